@@ -26,6 +26,7 @@ mod stack;
 mod start;
 mod thread;
 mod trace;
+mod vcalls;
 
 #[cfg(panic = "abort")]
 #[panic_handler]

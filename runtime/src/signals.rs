@@ -7,10 +7,9 @@ use crate::{locate, shadow, thread};
 use core::ffi::c_int;
 use core::ptr::{null, null_mut};
 use coretrace_abi::event::{Access, Kind};
+use coretrace_abi::layout::NULL_AREA;
 
 pub const STACK_SIZE: usize = 128 << 10;
-/// The kernel maps nothing below this.
-const NULL_AREA: usize = 64 << 10;
 
 pub fn start() {
     for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
@@ -83,7 +82,7 @@ fn classify(signal: c_int, mut address: usize, context: &Interrupted) -> Finding
     let below_stack = pointer < stack.start && (pointer..stack.start + PAGE).contains(&address);
     let kind = match object {
         _ if !paging || signal != libc::SIGSEGV => Kind::InvalidAccess,
-        _ if address < NULL_AREA => Kind::NullDereference,
+        _ if address < NULL_AREA as usize => Kind::NullDereference,
         Some(object) => object.fault_at(address),
         None if address.abs_diff(pointer) < 16 * PAGE && address != context.pc() || below_stack => {
             Kind::StackExhaustion

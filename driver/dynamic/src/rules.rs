@@ -80,4 +80,30 @@ rules! {
     INVALID_ACCESS: "invalid-access", 119, Error, "Fatal signal",
     "The program was stopped by a fatal signal, most often for using an address that is unmapped or read-only.\n\n\
      Look at where the pointer came from: it may be uninitialised, overwritten, or point at a string literal.";
+
+    VTABLE_NULL_THIS: "vtable-null-this", 476, Error, "Virtual call on a null object",
+    "The program called a virtual function through a null pointer.\n\n\
+     Test the pointer first; a failed dynamic_cast gives null.";
+
+    VTABLE_USE_AFTER_FREE: "vtable-use-after-free", 416, Error, "Virtual call on a freed object",
+    "The program called a virtual function of an object that had been deleted. Whoever reuses the memory chooses \
+     which code runs.\n\n\
+     Remove the object from every list of observers and callbacks before deleting it.";
+
+    VTABLE_CORRUPTED: "vtable-corrupted", 843, Error, "Corrupted virtual table pointer",
+    "An object's virtual table pointer did not point at a virtual table when a virtual function was called.\n\n\
+     Look for a memset, a memcpy or an overflow that covers the object, or for memory that no constructor ran on.";
+
+    VCALL_INVALID_TARGET: "vcall-invalid-target", 843, Error, "Virtual call to something that is not code",
+    "The entry of the virtual table that a call went through does not point at executable code.\n\n\
+     The object is of another class than the caller takes it for, or its table was forged or overwritten.";
+
+    VTABLE_TYPE_MISMATCH: "vtable-type-mismatch", 843, Warning, "Virtual call on an object of another class",
+    "A virtual function was called on an object whose class does not derive from the class of the pointer.\n\n\
+     Replace the static_cast or reinterpret_cast that made the pointer with a dynamic_cast, and test its result.";
+
+    VTABLE_DIAGNOSTIC: "vtable-diagnostic", 843, Warning, "Virtual call that cannot be verified",
+    "A virtual call leads to code, but through a table that no C++ compiler made, so the object's class is not known. \
+     It is reported only with --ct-vtable-diag.\n\n\
+     Unless the object comes from C or another language, look for a write over its start, or for a wrong cast.";
 }

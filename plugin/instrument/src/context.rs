@@ -137,6 +137,13 @@ pub fn call_as<'m>(
     call
 }
 
+/// Whether a function must be left as it is.
+pub fn is_exempt(function: Value) -> bool {
+    function.is_declaration()
+        || function.is_resolver()
+        || ["naked", "disable_sanitizer_instrumentation"].iter().any(|it| function.has_attribute(it))
+}
+
 pub fn instructions(function: Value) -> impl Iterator<Item = Value> {
     function.blocks().flat_map(Value::instructions)
 }

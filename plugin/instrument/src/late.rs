@@ -9,7 +9,7 @@ use crate::marker::{self, Marker};
 use crate::order::Order;
 use crate::origin::{self, Origin};
 use crate::scopes::{self, Scopes};
-use crate::{branches, frames, globals, library};
+use crate::{branches, frames, globals, library, vcalls};
 use coretrace_llvm::edit::Convention;
 use coretrace_llvm::read::{Opcode, Value};
 use rustc_hash::FxHashSet;
@@ -27,6 +27,7 @@ pub fn run(context: &Context) {
         check(context, function, &barriers, &mut escapes);
         function.remove_attribute(CHECKED);
     }
+    vcalls::check(context);
     // These have been inlined into functions that are not checked.
     context.erase_calls(marker::NAME);
     context.unit.functions().filter(|function| !function.is_declaration()).for_each(keep_frame_pointer);

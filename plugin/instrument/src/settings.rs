@@ -11,14 +11,19 @@ static AUTOFREE: Flag = Flag { name: "coretrace-autofree", help: "Free the block
 static NO_ABORT: Flag = Flag { name: "coretrace-bounds-no-abort", help: "Go on after a memory error" };
 static AGGRESSIVE: Flag = Flag { name: "coretrace-shadow-aggressive", help: "Hold any index to the block of its base" };
 static OPTNONE: Flag = Flag { name: "coretrace-optnone", help: "Do not optimise instrumented functions" };
+static VTABLE_DIAG: Flag = Flag { name: "coretrace-vtable-diag", help: "Report virtual calls that cannot be verified" };
+static VCALL_TRACE: Flag = Flag { name: "coretrace-vcall-trace", help: "Log each virtual call" };
 
-pub static FLAGS: &[&Flag] = &[&MODULES, &DISABLE, &ALLOC_TRACE, &AUTOFREE, &NO_ABORT, &AGGRESSIVE, &OPTNONE];
+pub static FLAGS: &[&Flag] =
+    &[&MODULES, &DISABLE, &ALLOC_TRACE, &AUTOFREE, &NO_ABORT, &AGGRESSIVE, &OPTNONE, &VTABLE_DIAG, &VCALL_TRACE];
 
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub trace: bool,
     pub alloc: bool,
     pub bounds: bool,
+    pub vtable: bool,
+    pub vcall_trace: bool,
     pub autofree: bool,
     pub aggressive: bool,
     pub optnone: bool,
@@ -54,11 +59,14 @@ impl Settings {
             (bounds, feature::BOUNDS),
             (ALLOC_TRACE.switch(false)?, feature::ALLOC_TRACE),
             (NO_ABORT.switch(false)?, feature::NO_ABORT),
+            (VTABLE_DIAG.switch(false)?, feature::VTABLE_DIAG),
         ];
         let settings = Self {
             trace,
             alloc,
             bounds,
+            vtable,
+            vcall_trace: VCALL_TRACE.switch(false)?,
             autofree: AUTOFREE.switch(false)?,
             aggressive: AGGRESSIVE.switch(false)?,
             optnone: OPTNONE.switch(false)?,

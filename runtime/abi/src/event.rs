@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub const DIRECTORY_VARIABLE: &str = "CT_EVENTS_DIR";
 pub const EXTENSION: &str = "events";
 /// Starts every file. Its last byte is the version of the format.
-pub const MAGIC: &[u8; 8] = b"CTEVENT\x01";
+pub const MAGIC: &[u8; 8] = b"CTEVENT\x02";
 
 /// A place in the code. Stacks list the innermost first, and hold none of the runtime's own frames.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -66,6 +66,15 @@ pub enum Event<'a, Stack> {
         fatal: bool,
         text: &'a str,
     },
+    /// From the tracing of virtual calls. `target` is one frame, in the function that is called.
+    VirtualCall {
+        thread: u32,
+        object: u64,
+        #[serde(borrow)]
+        call: Call<'a>,
+        site: Stack,
+        target: Stack,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,6 +93,21 @@ pub struct Fault<'a, Stack> {
     pub stack: Stack,
     #[serde(borrow)]
     pub object: Option<Object<'a, Stack>>,
+    /// The virtual call that was about to be made on the object at `address`.
+    #[serde(borrow)]
+    pub call: Option<Call<'a>>,
+}
+
+/// A virtual call. Its classes have mangled names, such as `5Shape`, and what is not known is empty or 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call<'a> {
+    /// The class that declares the function.
+    pub expected: &'a str,
+    /// The object's class.
+    pub actual: &'a str,
+    /// The object's vtable pointer, and the index of the function there.
+    pub table: u64,
+    pub slot: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,9 +186,20 @@ pub enum Kind {
     StackExhaustion,
     /// Another fatal signal or, with no signal, an access to memory that the program itself poisoned.
     InvalidAccess,
+    VtableNullThis,
+    VtableUseAfterFree,
+    VtableCorrupted,
+    VcallInvalidTarget,
+    VtableTypeMismatch,
+    VtableDiagnostic,
 }
 
 impl Kind {
+    /// Whether the program goes on after it.
+    pub const fn is_warning(self) -> bool {
+        matches!(self, Self::VtableTypeMismatch | Self::VtableDiagnostic)
+    }
+
     pub const fn rule(self) -> &'static str {
         match self {
             Self::HeapBufferOverflow => "heap-buffer-overflow",
@@ -181,6 +216,12 @@ impl Kind {
             Self::NullDereference => "null-dereference",
             Self::StackExhaustion => "stack-exhaustion",
             Self::InvalidAccess => "invalid-access",
+            Self::VtableNullThis => "vtable-null-this",
+            Self::VtableUseAfterFree => "vtable-use-after-free",
+            Self::VtableCorrupted => "vtable-corrupted",
+            Self::VcallInvalidTarget => "vcall-invalid-target",
+            Self::VtableTypeMismatch => "vtable-type-mismatch",
+            Self::VtableDiagnostic => "vtable-diagnostic",
         }
     }
 }

@@ -75,11 +75,34 @@ pub struct Unit {
     pub features: u64,
 }
 
+/// Describes a virtual call.
+#[repr(C)]
+pub struct CallSite {
+    /// The mangled name of the class that declares the function. Empty if the class has none outside its file.
+    pub class: *const c_char,
+    /// For such a class, the vtables that are its own or a derived class's. Ends with a null.
+    pub tables: *const usize,
+    /// The offset of the function in the vtable.
+    pub slot: u64,
+    /// Stands for the class and the slot.
+    pub key: u64,
+}
+
+/// The bytes of `__ct_verdicts`, which holds a ticket for each call that has been found right. A ticket is the vtable
+/// pointer plus the site's key.
+pub const VERDICTS_SIZE: u64 = 512 << 10;
+/// The bits of a ticket that are its offset there. If that place is taken, it lies elsewhere in the same line.
+pub const VERDICT_PLACE: u64 = VERDICTS_SIZE - 8;
+pub const VERDICT_LINE: u64 = 64;
+/// The kernel maps nothing below this.
+pub const NULL_AREA: u64 = 64 << 10;
+
 pub mod feature {
     pub const ALLOC: u64 = 1;
     pub const BOUNDS: u64 = 1 << 1;
     pub const ALLOC_TRACE: u64 = 1 << 2;
     pub const NO_ABORT: u64 = 1 << 3;
+    pub const VTABLE_DIAG: u64 = 1 << 4;
 }
 
 /// Bits that say what kind of access left its object.

@@ -1,4 +1,4 @@
-//! The start and end of the program and of its threads, and its own mappings.
+//! The start and end of the program and of its threads, and its own mappings and libraries.
 
 use super::malloc::with_caller;
 use crate::platform::{self, Caller, LARGE_HEAP, SMALL_HEAP, sys};
@@ -73,6 +73,11 @@ wrap! {
             mappings::forget(start, size, None);
         }
         start
+    }
+    fn dlclose(library) {
+        let error = call!();
+        crate::vcalls::verdicts::forget();
+        error
     }
     fn mprotect(start, size, protection) {
         if is_heap(start) {

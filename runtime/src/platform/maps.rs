@@ -8,6 +8,7 @@ use core::ops::Range;
 pub struct Mapping<'a> {
     pub range: Range<usize>,
     pub writable: bool,
+    pub executable: bool,
     pub path: &'a [u8],
 }
 
@@ -21,9 +22,11 @@ pub fn each_mapping(mut each: impl FnMut(Mapping)) -> bool {
 fn parse(line: &[u8]) -> Option<Mapping<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
+    let access = fields.next()?;
     Some(Mapping {
         range: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
-        writable: fields.next()?.starts_with(b"rw"),
+        writable: access.starts_with(b"rw"),
+        executable: access.contains(&b'x'),
         path: fields.nth(3).unwrap_or_default().trim_ascii_start(),
     })
 }

@@ -3,7 +3,7 @@
 use crate::thread::Local;
 use core::arch::{asm, global_asm, naked_asm};
 use core::ops::Range;
-use coretrace_abi::layout::{FRAME_CLASSES, RUN, SHADOW_OFFSET};
+use coretrace_abi::layout::{FRAME_CLASSES, RUN, SHADOW_OFFSET, VERDICT_LINE, VERDICT_PLACE};
 
 pub const PAGE: usize = 4096;
 pub const HUGE_PAGE: usize = 2 << 20;
@@ -296,6 +296,14 @@ global_asm!(
     "ct_unsized __ct_store, {store}",
     "ct_saving __ct_outside, {outside}",
     "ct_saving __ct_overlap, {overlap}",
+    "ct_saving __ct_vcall_object, {vcall_object}",
+    "ct_saving __ct_vcall_trace, {vcall_trace}",
+    // Looks for the ticket in rdx in the whole of its line.
+    "ct_entry __ct_vcall_table",
+    "mov r11d, edx", "and r11d, {verdict_place} & -{verdict_line}", "add r11, [rip + __ct_verdicts@GOTPCREL]",
+    "2: cmp rdx, [r11]", "je 3f", "add r11, 8", "test r11b, {verdict_line} - 1", "jnz 2b",
+    "lea r11, [rip + {vcall_table}]", "jmp .Lct_save_and_call",
+    "3: ret", ".cfi_endproc",
     // Whether a loop's whole range is valid, by the `preserve_most` convention. The range may be anywhere.
     "ct_entry __ct_valid",
     "mov rax, {lowest}", "add rax, rdi", "mov r11, {span}", "cmp rax, r11", "jae 2f",
@@ -330,4 +338,9 @@ global_asm!(
     store = sym crate::exports::compiled::store,
     outside = sym crate::exports::compiled::outside,
     overlap = sym crate::exports::compiled::overlap,
+    verdict_place = const VERDICT_PLACE,
+    verdict_line = const VERDICT_LINE,
+    vcall_object = sym crate::vcalls::check_object,
+    vcall_table = sym crate::vcalls::check_table,
+    vcall_trace = sym crate::vcalls::trace,
 );

@@ -13,7 +13,7 @@ use crate::stack::{DEPTH, Stack};
 use crate::{options, shadow};
 use core::ffi::{CStr, c_char};
 use core::fmt::{Arguments, Write};
-use coretrace_abi::event::{Access, Event, Family, Fault, Kind, Object};
+use coretrace_abi::event::{Access, Call, Event, Family, Fault, Kind, Object};
 use coretrace_abi::layout::feature;
 use log::Frames;
 
@@ -39,14 +39,15 @@ pub struct Finding {
     pub released_as: Option<Family>,
     pub signal: Option<i32>,
     pub object: Option<Found>,
+    pub call: Option<Call<'static>>,
 }
 
 impl Finding {
     pub fn new(kind: Kind, address: usize, object: Option<Found>) -> Self {
-        Self { kind, address, access: None, function: "", released_as: None, signal: None, object }
+        Self { kind, address, access: None, function: "", released_as: None, signal: None, object, call: None }
     }
 
-    /// Reports it where the thread is now, and aborts unless the user wants to go on.
+    /// Reports it where the thread is now, and aborts unless it is a warning or the user wants to go on.
     pub fn raise(self) {
         exclusively(|seen| {
             // SAFETY: this thread's variables. The pointer is withdrawn before its target goes.
@@ -58,7 +59,7 @@ impl Finding {
             };
             self.emit_once(seen, &stack.unwrap_or(Stack::of(&[])));
         });
-        if !options::any(feature::NO_ABORT) {
+        if !self.kind.is_warning() && !options::any(feature::NO_ABORT) {
             abort();
         }
     }
@@ -104,6 +105,7 @@ impl Finding {
             thread: sys::thread_id(),
             stack: Frames(stack),
             object,
+            call: self.call,
         }));
     }
 }
@@ -142,6 +144,18 @@ fn emit(event: &Event<Frames>) {
 /// Reports an event that has one stack, or none.
 pub fn event<'a>(stack: &'a [usize], make: impl FnOnce(Frames<'a>) -> Event<'a, Frames<'a>>) {
     exclusively(|_| emit(&make(Frames(stack))));
+}
+
+/// Traces a virtual call that the thread is about to make.
+pub fn virtual_call(object: usize, call: Call, target: usize) {
+    /// Enough to get from the C++ library's templates to the program's own code.
+    const FRAMES: usize = 8;
+    exclusively(|_| {
+        // Frames are return addresses, and so stand for the byte before them.
+        let (site, target) = (Stack::unwind(FRAMES).unwrap_or(Stack::of(&[])), [target.saturating_add(1)]);
+        let (thread, object) = (sys::thread_id(), object as u64);
+        emit(&Event::VirtualCall { thread, object, call, site: Frames(&site), target: Frames(&target) });
+    });
 }
 
 pub fn abort() -> ! {

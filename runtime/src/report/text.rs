@@ -6,7 +6,7 @@ use crate::platform::maps::module_at;
 use crate::platform::sys;
 use core::fmt::{self, Arguments, Display, Write};
 use core::ops::Deref;
-use coretrace_abi::event::{Event, Fault, Kind, Object, Storage};
+use coretrace_abi::event::{Call, Event, Fault, Kind, Object, Storage};
 
 /// Bytes on the stack. What does not fit is dropped.
 pub struct Buffer<const N: usize> {
@@ -100,6 +100,22 @@ pub fn print(event: &Event<Frames>) {
         Event::Allocate { address, size, family, .. } => say!("{}: {size} bytes at {address:#x}", family.allocator()),
         Event::Release { address, size, family, .. } => say!("{}: {size} bytes at {address:#x}", family.releaser()),
         Event::Notice { fatal, text } => say!("{}: {text}", if fatal { "error" } else { "note" }),
+        Event::VirtualCall { thread, object, call, .. } => say!("thread {thread}: {}, at {object:#x}", Virtual(call)),
+    }
+}
+
+struct Virtual<'a>(Call<'a>);
+
+impl Display for Virtual<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Call { expected, actual, table, slot } = self.0;
+        write!(f, "virtual function {slot}")?;
+        for (words, class) in [("of", expected), ("on an object of", actual)] {
+            if !class.is_empty() {
+                write!(f, " {words} class {class}")?;
+            }
+        }
+        if table == 0 { Ok(()) } else { write!(f, ", through the vtable pointer {table:#x}") }
     }
 }
 
@@ -117,8 +133,12 @@ fn fault(fault: &Fault<Frames>) {
     let _ = fault.function.map(|function| write!(what, " in {function}"));
     let _ = (fault.address != 0).then(|| write!(what, " at {:#x}", fault.address));
     let _ = fault.signal.map(|signal| write!(what, " (signal {signal})"));
-    say!("error: {}{}, in process {}", fault.kind.rule(), Lossy(&what), sys::process_id());
+    let level = if fault.kind.is_warning() { "warning" } else { "error" };
+    say!("{level}: {}{}, in process {}", fault.kind.rule(), Lossy(&what), sys::process_id());
     stack(fault.stack);
+    if let Some(call) = fault.call {
+        say!("  in a call of {}", Virtual(call));
+    }
     if let Some(found) = &fault.object {
         object(found, fault.kind);
     }

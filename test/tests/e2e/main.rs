@@ -4,6 +4,7 @@ mod generated;
 mod projects;
 mod running;
 mod situations;
+mod vcalls;
 mod wrapper;
 
 mod accuracy;

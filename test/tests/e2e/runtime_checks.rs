@@ -3,7 +3,7 @@
 use coretrace_test::workbench::Workbench;
 
 /// Each line that says `// expect: RULE` must be reported, and nothing else. Each clang takes the bugs at one level
-/// and the twins at the other.
+/// and the twins at the other. A first line `// flags: ...` adds to the compiler's.
 fn check(file: &str) {
     let bench = Workbench::with("runtime");
     let marked =
@@ -11,6 +11,8 @@ fn check(file: &str) {
     let mut expected: Vec<_> = (1..).zip(bench.read(file).lines()).filter_map(marked).collect();
     expected.sort();
     let compiler = if file.ends_with(".c") { "cc" } else { "c++" };
+    let source = bench.read(file);
+    let more = source.lines().next().and_then(|line| line.strip_prefix("// flags: ")).unwrap_or_default();
     let majors = coretrace_test::scan::clangs();
     let (oldest, newest) = (majors[0], majors[majors.len() - 1]);
     for (clang, flags) in
@@ -18,7 +20,7 @@ fn check(file: &str) {
     {
         bench
             .sh(&format!(
-                "CT_CLANG=clang-{clang} coretrace-driver {compiler} -w -fverify-intermediate-code {flags} {file}"
+                "CT_CLANG=clang-{clang} coretrace-driver {compiler} -w -fverify-intermediate-code {flags} {more} {file}"
             ))
             .expect(0);
         let (ran, fixed) = (bench.sh("coretrace-driver exec --format=json -- ./a.out"), flags.contains("FIXED"));
@@ -68,6 +70,11 @@ fn signals() {
 #[test]
 fn objects() {
     check("objects.cpp");
+}
+
+#[test]
+fn virtual_calls() {
+    check("vcalls.cpp");
 }
 
 #[test]

@@ -100,7 +100,10 @@ impl Request {
             flags.extend((facts == Facts::Omit).then(|| "-coretrace-facts=false".to_owned()));
             match &foreign {
                 Some(machine) => eprintln!("coretrace: note: not instrumented: the runtime does not support {machine}"),
-                None => flags.extend(self.options.plugin_flags()),
+                None => {
+                    flags.extend(self.options.plugin_flags());
+                    after.extend(self.options.clang_flags().iter().map(OsString::from));
+                }
             }
             // A level that the user gives comes later, and wins.
             before.push("-g".into());

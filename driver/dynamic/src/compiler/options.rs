@@ -28,10 +28,6 @@ pub fn is_ours(arg: &OsStr) -> bool {
     text.starts_with(b"--ct-") || arg == "--instrument" || (loads_plugin && text.ends_with(b"libcoretrace.so"))
 }
 
-fn is_about_vtables(arg: &str) -> bool {
-    arg.starts_with("--ct-") && (arg.contains("vtable") || arg.contains("vcall"))
-}
-
 impl Options {
     /// Reads our flags among `args`. A later one overrides an earlier one.
     pub fn parse(args: &[OsString]) -> Result<Self> {
@@ -42,13 +38,6 @@ impl Options {
                 Some(clang) => options.clang = Some(OsStr::from_bytes(clang).into()),
                 None => options.set(&String::from_utf8_lossy(flag))?,
             }
-        }
-        let names_vtable =
-            |arg: &OsString| arg.to_str().is_some_and(|arg| is_about_vtables(arg) && !arg.starts_with("--ct-no-"));
-        if args.iter().any(names_vtable) {
-            eprintln!(
-                "coretrace: warning: there is no vtable module yet, so virtual calls are neither checked nor traced"
-            );
         }
         Ok(options)
     }
@@ -66,6 +55,9 @@ impl Options {
             return Ok(());
         }
         let (name, on) = flag.strip_prefix("no-").map_or((flag, true), |name| (name, false));
+        if matches!(flag, "vtable-diag" | "vcall-trace") {
+            self.modules.insert("vtable");
+        }
         for (known, chosen) in [(&MODULES[..], &mut self.modules), (&SWITCHES[..], &mut self.switches)] {
             if let Some(&name) = known.iter().find(|&&known| known == name) {
                 _ = if on { chosen.insert(name) } else { chosen.remove(name) };
@@ -84,6 +76,15 @@ impl Options {
             ),
         }
         Ok(())
+    }
+
+    /// What clang must be asked for. These make it name the class of each virtual call, and the classes of each vtable.
+    pub fn clang_flags(&self) -> &'static [&'static str] {
+        if self.modules.contains("vtable") {
+            &["-Xclang", "-fwhole-program-vtables", "-Xclang", "-flto-unit"]
+        } else {
+            &[]
+        }
     }
 
     /// The plugin's flags that ask for this instrumentation.
@@ -108,6 +109,7 @@ mod tests {
         assert_eq!(flags("-O2 --instrument --ct-shadow").unwrap(), "modules=alloc,bounds");
         assert_eq!(flags("--ct-modules=all --ct-no-trace").unwrap(), "modules=alloc,bounds,vtable");
         assert_eq!(flags("--ct-trace --ct-modules=alloc").unwrap(), "modules=alloc");
+        assert_eq!(flags("--ct-vtable-diag").unwrap(), "vtable-diag modules=alloc,bounds,vtable");
         let line = "--ct-autofree --ct-bounds-no-abort --ct-no-autofree --ct-no-alloc";
         assert_eq!(flags(line).unwrap(), "bounds-no-abort modules=bounds");
     }

@@ -13,11 +13,12 @@ enum Counter {
     Allocations,
     BoundsErrors,
     Leaks,
+    Vtable,
     Warnings,
     Errors,
 }
 
-/// In the order of [`Counter`]. Nothing counts the last, but scripts read it.
+/// In the order of [`Counter`].
 const NAMES: [&str; 9] = [
     "coretrace_lines",
     "entry_events",
@@ -25,9 +26,9 @@ const NAMES: [&str; 9] = [
     "allocation_events",
     "bounds_errors",
     "leak_reports",
+    "vtable_events",
     "warnings",
     "errors",
-    "vtable_events",
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -41,11 +42,14 @@ impl Collection {
             Event::Enter { .. } => &[Entries],
             Event::Exit { .. } => &[Exits],
             Event::Allocate { .. } | Event::Release { .. } => &[Allocations],
+            Event::VirtualCall { .. } => &[Vtable],
             Event::Leak { .. } => &[Leaks, Warnings],
             Event::Notice { fatal: false, .. } => &[Warnings],
             Event::Notice { fatal: true, .. } => &[Errors],
             Event::Fault(fault) => match fault.kind {
                 Kind::DoubleFree | Kind::InvalidFree | Kind::AllocDeallocMismatch => &[Errors],
+                kind if kind.is_warning() => &[Vtable, Warnings],
+                _ if fault.call.is_some() => &[Vtable, Errors],
                 _ if fault.signal.is_some() => &[Errors],
                 _ => &[BoundsErrors, Errors],
             },

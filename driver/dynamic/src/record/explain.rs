@@ -3,7 +3,7 @@
 use super::Event;
 use super::symbols::{self, Symbolizer};
 use crate::rules::{self, RULES};
-use coretrace_abi::event::{self, Family, Frame, Kind, Storage};
+use coretrace_abi::event::{self, Call, Family, Frame, Kind, Storage};
 use coretrace_finding::{Finding, Note, Place};
 use std::collections::BTreeMap;
 
@@ -83,7 +83,10 @@ impl Explainer {
         };
         Some(match event {
             Event::Process { .. } => return None,
-            Event::Fault(fault) => format!("error {} {}", message(fault), at(&fault.stack)),
+            Event::Fault(fault) => {
+                let level = if fault.kind.is_warning() { "warning" } else { "error" };
+                format!("{level} {} {}", message(fault), at(&fault.stack))
+            }
             Event::Leak { blocks, bytes, allocated, .. } => {
                 format!("leak bytes={bytes} blocks={blocks} {}", at(allocated))
             }
@@ -96,6 +99,12 @@ impl Explainer {
                 format!("{} size={size} address={address:#x} {}", family.releaser(), at(site))
             }
             Event::Notice { text, .. } => format!("notice {text}"),
+            Event::VirtualCall { thread, object, call, site, target } => {
+                let (place, [expected, actual]) = (at(site), [call.expected, call.actual].map(class));
+                let function = self.stack(target).places.pop().map(|place| readable(&place.function));
+                let [function, expected, actual] = [function, expected, actual].map(|it| it.unwrap_or("?".into()));
+                format!("vcall {function} static={expected} dynamic={actual} this={object:#x} thread={thread} {place}")
+            }
         })
     }
 }
@@ -103,6 +112,9 @@ impl Explainer {
 /// It starts as the sanitizers' messages do, `heap-buffer-overflow WRITE of size 4`; the detail follows a colon.
 fn message(fault: &Fault) -> String {
     let mut text = fault.kind.rule().to_owned();
+    if let Some(call) = fault.call {
+        return format!("{text}: {}", of_call(fault.kind, call));
+    }
     if let Some(access) = fault.access.filter(|_| fault.kind != Kind::AllocDeallocMismatch) {
         text += if access.write { " WRITE" } else { " READ" };
         if access.size != 0 {
@@ -117,6 +129,28 @@ fn message(fault: &Fault) -> String {
         _ => format!("stopped by {}", signal_hook::low_level::signal_name(signal).unwrap_or("a signal")),
     }));
     if detail.is_empty() { text } else { format!("{text}: {}", detail.join(", ")) }
+}
+
+fn of_call(kind: Kind, call: Call) -> String {
+    let [expected, actual] = [call.expected, call.actual].map(|name| class(name).map(|name| format!("`{name}`")));
+    let function = expected.map_or("a virtual function".into(), |class| format!("a virtual function of {class}"));
+    let object = actual.map_or("an object".into(), |class| format!("an object of class {class}"));
+    let on = match kind {
+        Kind::VtableNullThis => "a null pointer".to_owned(),
+        Kind::VtableUseAfterFree => "an object that has been freed".to_owned(),
+        Kind::VtableTypeMismatch => format!("{object}, which has no such base at that address"),
+        Kind::VcallInvalidTarget => format!("{object}, and entry {} of its vtable is not code", call.slot),
+        Kind::VtableDiagnostic => format!("{object} whose vtable has no valid type information"),
+        _ if call.table == 0 => "an object whose vtable pointer is null".to_owned(),
+        _ => "an object whose vtable pointer does not point to a class's vtable".to_owned(),
+    };
+    format!("{function} is called on {on}")
+}
+
+/// The readable form of a class's mangled name, if there is one.
+fn class(name: &str) -> Option<String> {
+    let demangled = || cpp_demangle::Symbol::new(name).ok()?.demangle().ok();
+    (!name.is_empty()).then(|| demangled().unwrap_or_else(|| name.to_owned()))
 }
 
 fn of_object(fault: &Fault, object: &Object) -> String {

@@ -10,7 +10,7 @@ use crate::address::Offset;
 use crate::context::{self, CHECKED, Context, call, call_as, called, instructions};
 use crate::marker::{HIDDEN_MEMORY, Marker};
 use crate::origin::Origin;
-use crate::{library, scopes};
+use crate::{library, scopes, vcalls};
 use coretrace_abi::event::Storage;
 use coretrace_abi::layout::outside;
 use coretrace_llvm::edit::Convention;
@@ -24,17 +24,12 @@ pub const PIN: &str = "__ct_pin";
 
 pub fn run(context: &Context) {
     let settings = context.settings;
-    let exempt = |function: Value| {
-        function.is_resolver()
-            || ["naked", "disable_sanitizer_instrumentation"].iter().any(|it| function.has_attribute(it))
-    };
-    let functions: Vec<_> =
-        context.unit.functions().filter(|&function| !function.is_declaration() && !exempt(function)).collect();
-    if settings.alloc || settings.bounds {
+    let functions: Vec<_> = context.unit.functions().filter(|&function| !context::is_exempt(function)).collect();
+    if settings.alloc || settings.bounds || settings.vtable {
         keep_allocations(context);
     }
     let mut fields = Fields::new(context);
-    for function in functions {
+    for &function in &functions {
         if settings.autofree {
             autofree::run(context, function);
         }
@@ -52,6 +47,9 @@ pub fn run(context: &Context) {
             ["optsize", "minsize", "optdebug"].iter().for_each(|name| function.remove_attribute(name));
             ["optnone", "noinline"].iter().for_each(|name| function.add_attribute(name, 0));
         }
+    }
+    if settings.vtable {
+        vcalls::mark(context, &functions);
     }
 }
 

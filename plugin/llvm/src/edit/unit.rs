@@ -91,15 +91,17 @@ impl<'m> Unit<'m> {
         })
     }
 
+    /// Finds or declares a variable.
+    pub fn declare_variable(self, name: &str, contents: Type<'m>) -> Value<'m> {
+        let add = || checked!(value(LLVMAddGlobal(self.raw(), contents.raw(), c_name(name).as_ptr())));
+        self.variable(name).unwrap_or_else(add)
+    }
+
     /// A thread-local variable of a library that is loaded with the program.
     pub fn declare_thread_local(self, name: &str, contents: Type<'m>) -> Value<'m> {
-        self.variable(name).unwrap_or_else(|| {
-            checked!({
-                let global = LLVMAddGlobal(self.raw(), contents.raw(), c_name(name).as_ptr());
-                LLVMSetThreadLocalMode(global, LLVMThreadLocalMode::LLVMInitialExecTLSModel);
-                value(global)
-            })
-        })
+        let global = self.declare_variable(name, contents);
+        checked!(LLVMSetThreadLocalMode(global.raw(), LLVMThreadLocalMode::LLVMInitialExecTLSModel));
+        global
     }
 
     /// Finds or declares a function.

@@ -226,6 +226,35 @@ impl Value<'_> {
     }
 }
 
+/// The classes that clang names for link-time optimisation. Each is metadata: a string, or a node for a file's own.
+impl Value<'_> {
+    pub fn metadata_text(self) -> Option<String> {
+        let mut length = 0;
+        let text = checked!(LLVMGetMDString(self.raw(), &mut length));
+        let bytes = (!text.is_null()).then(|| checked!(std::slice::from_raw_parts(text.cast(), length as usize)))?;
+        Some(String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    /// For a vtable, each offset that an object may point to, with a class that it may then be taken for.
+    pub fn address_points(self) -> Vec<(i64, Self)> {
+        checked!(self.is_variable(), {
+            let (context, mut count) = (LLVMGetTypeContext(self.ty().raw()), 0);
+            let kind = LLVMGetMDKindIDInContext(context, c"type".as_ptr(), 4);
+            let all = LLVMGlobalCopyAllMetadata(self.raw(), &mut count);
+            let points = (0..count as u32).filter(|&index| LLVMValueMetadataEntriesGetKind(all, index) == kind);
+            let points = points.filter_map(|index| {
+                let node = LLVMMetadataAsValue(context, LLVMValueMetadataEntriesGetMetadata(all, index));
+                let mut pair = [std::ptr::null_mut(); 2];
+                (LLVMGetMDNodeNumOperands(node) == 2).then(|| LLVMGetMDNodeOperands(node, pair.as_mut_ptr()));
+                Some((Self::from_raw(pair[0])?.as_int()?, Self::from_raw(pair[1])?))
+            });
+            let points = points.collect();
+            LLVMDisposeValueMetadataEntries(all);
+            points
+        })
+    }
+}
+
 impl<'m> Type<'m> {
     /// The element type and the length of a vector.
     pub fn lanes(self) -> Option<(Self, u32)> {

@@ -8,6 +8,7 @@ const SUITES: [(&str, &[&str]); 2] = [
     ("leveldb", &["-DLEVELDB_BUILD_TESTS=ON", "-DLEVELDB_BUILD_BENCHMARKS=OFF"]),
     ("googletest", &["-Dgtest_build_tests=ON", "-Dgtest_build_samples=ON", "-DBUILD_GMOCK=OFF"]),
 ];
+const CHECKS: &str = "--ct-modules=alloc,bounds,vtable --ct-vtable-diag";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +39,7 @@ pub fn run(args: &Args) -> Result<()> {
             .arg(&build)
             .args(*options);
         cmake.arg("--toolchain").arg(checkout().join("target/lib/cmake/CoreTrace/toolchain.cmake"));
-        cmake.args(["C", "CXX"].map(|language| format!("-DCMAKE_{language}_FLAGS=-w -O{}", args.level)));
+        cmake.args(["C", "CXX"].map(|language| format!("-DCMAKE_{language}_FLAGS=-w -O{} {CHECKS}", args.level)));
         // A new flag for the linker makes Ninja link everything again.
         cmake.arg(format!("-DCMAKE_EXE_LINKER_FLAGS=-DLINK={}", std::process::id())).arg("-DCORETRACE_ANALYZE=OFF");
         corpus::run(&mut cmake)?;
