@@ -39,6 +39,8 @@ impl<'m> Types<'m> {
         Some(match ty.shape() {
             Shape::Void => return None,
             Shape::Int { bits: bits @ ..=64 } => Scalar::Int(bits as u8),
+            // The unit of a run of bit-fields may end a packed struct, so its padding is not part of it.
+            Shape::Int { bits } => Scalar::Other(bits.div_ceil(8)),
             Shape::Pointer => Scalar::Pointer,
             Shape::Float => Scalar::Float(size() as u8),
             Shape::Array { .. } | Shape::Struct { .. } => Scalar::Aggregate(size()),
