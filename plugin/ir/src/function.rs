@@ -68,6 +68,8 @@ pub struct Variable {
     pub scalar: Scalar,
     /// Whether its source type is a signed integer, where debug information says.
     pub signed: Option<bool>,
+    /// The struct that the source declares it to point to, named without scope or template arguments; else empty.
+    pub pointee: String,
 }
 
 /// A local of fixed size that lives in memory. [`Operand::Slot`] is its address.

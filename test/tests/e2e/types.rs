@@ -36,10 +36,10 @@ fn downcasts_are_checked_and_all_adds_the_unproved() {
     let bench = Workbench::with("types");
     assert_marked(&bench, "shapes.cpp", "typechk --annot shapes.lisp shapes.cpp");
     driver(&bench, "typechk --annot shapes.lisp shapes.cpp --debug --verbose")
-        .says("2 possibly unsafe cast(s) found (4 analyzed)")
+        .says("5 possibly unsafe cast(s) found (9 analyzed)")
         .says("casts `s` to `Square`, but its tag is 1, which stands for `Circle` [tag in {1}, allowed {2}]")
         .says("casts `s` to `Circle`, which its tag allows");
-    driver(&bench, "typechk --annot shapes.lisp shapes.cpp --all").says("3 possibly unsafe cast(s) found (4 analyzed)");
+    driver(&bench, "typechk --annot shapes.lisp shapes.cpp --all").says("6 possibly unsafe cast(s) found (9 analyzed)");
 }
 
 #[test]
@@ -65,6 +65,31 @@ fn a_bad_annotation_is_refused_with_its_place() {
         bench.write("bad.lisp", &bench.read("shapes.lisp").replace(right, wrong));
         driver(&bench, "typechk --annot bad.lisp shapes.cpp").expect(1).says(&format!("bad.lisp:{message}"));
     }
+}
+
+#[test]
+fn one_trusted_value_is_one_finding() {
+    let bench = Workbench::with("types");
+    let lines = [
+        "#include \"values.h\"",
+        "static long whole(struct Value *v) { return v->as.integer; }",
+        "long first(struct Value *v) { return whole(v); } // expect: WARNING",
+        "long second(struct Value *v) { return whole(v); }",
+        "long both(struct Value *a, struct Value *b) {",
+        "  long sum = a->as.integer; // expect: WARNING",
+        "  sum += b->as.integer; // expect: WARNING",
+        "  return sum * a->as.integer; }",
+        "static long either(struct Value *v, int real) { return real ? v->as.real",
+        "                                                            : v->as.integer; }",
+        "long third(struct Value *v, int real) { return either(v, real); } // expect: WARNING\n",
+    ];
+    bench.write("causes.c", &(lines.join("\n") + "struct Cursor cursor;\n"));
+    assert_marked(&bench, "causes.c", "typechk --annot values.lisp --fail-on=warning causes.c");
+    driver(&bench, "typechk --annot values.lisp causes.c")
+        .says("causes.c:4:")
+        .says("causes.c:8:")
+        .says("causes.c:9:")
+        .says("causes.c:10:");
 }
 
 #[test]

@@ -129,11 +129,13 @@ impl<'a> Engine<'a> {
         let &Touch { binding, pointer, offset, ref action } = touch;
         let address = self.evaluate(registers, pointer).plus(offset);
         let (key, schema) = (self.key(address), self.tracker().checker.schema);
-        let demand = |how, want: &Want| Demand { origin, pointer, binding, how, want: want.clone() };
+        let demand = |how, want: &Want| Demand { origin, pointer, binding, how, want: want.clone(), is_guess: false };
         match action {
             Action::ReadTag => _ = self.tag_at(state, binding, address),
             Action::Read(want) => self.demand(state, address, demand(Use::Read, want)),
-            Action::Downcast(want) => self.demand(state, address, demand(Use::Downcast, want)),
+            Action::Downcast(want, declared) => {
+                self.demand(state, address, Demand { is_guess: !declared, ..demand(Use::Downcast, want) })
+            }
             Action::Restrict(want) => self.demand(state, address, demand(Use::Restrict, want)),
             Action::RestrictTag(tag, want) => {
                 let tag = self.evaluate(registers, *tag);
@@ -256,7 +258,7 @@ impl<'a> Engine<'a> {
                 let all = &mut self.tracker().requirements;
                 all.extend((!all.contains(&requirement)).then_some(requirement));
                 verdict = Verdict::Required;
-            } else if demand.how == Use::Downcast
+            } else if demand.is_guess
                 && fact.tags == checker.schema.domain(demand.binding)
                 && self.program.entities[demand.origin.0].symbol.name.starts_with("_Z")
             {

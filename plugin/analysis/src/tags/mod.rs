@@ -47,6 +47,8 @@ pub(crate) struct Demand {
     pub binding: usize,
     pub how: Use,
     pub want: Want,
+    /// It is a downcast of a pointer that is only used as the base, and may be declared as something else.
+    pub is_guess: bool,
 }
 
 /// A demand on the tag that lies `offset` into a parameter.

@@ -23,8 +23,9 @@ pub enum Action {
     Write(Want),
     /// The payload gets bytes of no particular type.
     Fill,
-    Downcast(Want),
-    /// A restricted field is reached. If it is a pointer, the tag lies this far into what it points to.
+    /// With whether the pointer is declared as the base, and not just used as one.
+    Downcast(Want, bool),
+    /// An upcast is made, or a restricted field is reached. If that is a pointer, the tag lies this far into what it points to.
     Assume(Set, Option<i64>),
     /// A value is put in a restricted field, or a tag is.
     Restrict(Want),
@@ -74,12 +75,7 @@ pub fn plan<'a>(program: &Program, body: Body<'a>, schema: &Schema, pointees: &P
             _ => {}
         }
         for (pointer, pointee, _) in pointees.uses_in(&inst.op) {
-            let Some(binding) = pointees.used_as(pointer).and_then(|base| pointees.downcast(base)) else { continue };
-            let Pointee::Struct(name) = pointee else { continue };
-            let want = planner.want(binding, Type::Struct(name.to_owned()));
-            if name != schema.bindings[binding].structure && !want.allowed.is_empty() && !planner.is_this(pointer) {
-                planner.add(id, binding, pointer, schema.bindings[binding].tag_offset, Action::Downcast(want));
-            }
+            planner.convert(id, pointer, pointee, pointees);
         }
     }
     planner.plan
@@ -105,6 +101,25 @@ impl<'a, 's> Planner<'a, 's> {
 
     fn op(&self, operand: Operand) -> Option<&'a Op> {
         if let Operand::Inst(inst) = operand { Some(&self.body.function.insts[inst].op) } else { None }
+    }
+
+    /// A pointer is used as `pointee`, which may be a downcast or an upcast.
+    fn convert(&mut self, id: InstId, pointer: Operand, pointee: Pointee<'a>, pointees: &Pointees<'a, '_>) {
+        let (Pointee::Struct(to), declared) = (pointee, pointees.declared(pointer)) else { return };
+        let base = pointees.used_as(pointer).and_then(|base| pointees.downcast(base));
+        let (binding, derived) = match (base, pointees.downcast(pointee).zip(declared)) {
+            (Some(binding), _) if declared.is_some() || !self.is_this(pointer) => (binding, to),
+            (None, Some(upcast)) => upcast,
+            _ => return,
+        };
+        let (want, of) = (self.want(binding, Type::Struct(derived.to_owned())), &self.schema.bindings[binding]);
+        if derived != of.structure && !want.allowed.is_empty() {
+            let action = match base {
+                Some(_) => Action::Downcast(want, declared.is_some()),
+                None => Action::Assume(want.allowed, None),
+            };
+            self.add(id, binding, pointer, of.tag_offset, action);
+        }
     }
 
     /// A method uses its own object as its class and as each base, with no cast.

@@ -1,4 +1,4 @@
-//! What each pointer points to, as far as its uses show. The IR's pointers have no types.
+//! What each pointer points to, as far as its declaration or its uses show. The IR's pointers have no types.
 
 use super::annotation::Type;
 use super::schema::{Schema, structure};
@@ -41,7 +41,7 @@ pub type Signatures<'a> = FxHashMap<EntityId, Signature<'a>>;
 
 pub struct Pointees<'a, 's> {
     body: Body<'a>,
-    schema: &'s Schema,
+    schema: &'a Schema,
     signatures: &'s Signatures<'a>,
     /// Each use, and whether it is the holder's own or that of a copy.
     uses: FxHashMap<Holder, SmallVec<[(Pointee<'a>, bool); 2]>>,
@@ -54,7 +54,7 @@ pub fn callee(body: Body, call: &Call) -> Option<EntityId> {
 }
 
 impl<'a, 's> Pointees<'a, 's> {
-    pub fn new(body: Body<'a>, schema: &'s Schema, signatures: &'s Signatures<'a>) -> Self {
+    pub fn new(body: Body<'a>, schema: &'a Schema, signatures: &'s Signatures<'a>) -> Self {
         let mut this = Self { body, schema, signatures, uses: FxHashMap::default(), sources: FxHashMap::default() };
         for inst in body.function.insts.values() {
             if let Op::Set(variable, value) = inst.op {
@@ -124,8 +124,21 @@ impl<'a, 's> Pointees<'a, 's> {
         bindings.position(|it| it.payload_offset.is_none() && pointee == Pointee::Struct(&it.structure))
     }
 
-    /// A base, if the holder is itself used as one; else the one type that its uses agree on.
+    /// The struct of the annotation that a variable is declared to point to, if the operand is such a variable's value.
+    pub fn declared(&self, operand: Operand) -> Option<&'a str> {
+        self.declared_for(self.holder(operand))
+    }
+
+    fn declared_for(&self, holder: Holder) -> Option<&'a str> {
+        let Holder::Variable(variable) = holder else { return None };
+        self.schema.known_as(&self.body.function.variables[variable].pointee)
+    }
+
+    /// What it is declared as; else a base, if it is itself used as one; else the one type that its uses agree on.
     fn held(&self, holder: Holder) -> Option<Pointee<'a>> {
+        if let Some(name) = self.declared_for(holder) {
+            return Some(Pointee::Struct(name));
+        }
         let uses = self.uses.get(&holder)?;
         let (bases, others): (Vec<_>, Vec<_>) = uses.iter().copied().partition(|it| self.downcast(it.0).is_some());
         match (bases.iter().find(|it| it.1), others.first()) {

@@ -38,6 +38,8 @@ pub struct Cast {
     pub place: Place,
     /// What is used, as the source names it.
     pub subject: String,
+    /// The type that it is used as.
+    pub ty: String,
     pub verdict: Verdict,
     pub message: String,
     /// Where a callee makes the use.
@@ -102,6 +104,7 @@ fn cast(program: &Program, schema: &Schema, function: EntityId, seen: &Observati
     Some(Cast {
         place: program.place(function, body.function.insts[*inst].location),
         subject: name.unwrap_or_default(),
+        ty,
         verdict: *verdict,
         message: format!("{who}{action}{reason}"),
         origin: (!is_own).then(|| program.place(home.entity, home.function.insts[demand.origin.1].location)),
@@ -109,19 +112,28 @@ fn cast(program: &Program, schema: &Schema, function: EntityId, seen: &Observati
     })
 }
 
-/// One finding for each wrong cast, and one for a function's casts that trust an untested tag: those mostly rest on
-/// one belief about its input, or come from one macro. With `debug`, each message ends with the cast's state.
+/// One finding for each wrong cast, and one for each value that a function takes for a type on trust: those uses, and
+/// the calls that lead to them. With `debug`, each message ends with the cast's state.
 pub fn findings<'c>(casts: impl IntoIterator<Item = &'c Cast>, debug: bool) -> Vec<Finding> {
     let mut groups: BTreeMap<_, Vec<&Cast>> = BTreeMap::new();
     for cast in casts {
-        let Place { file, function, line, column } = &cast.place;
-        let place = (cast.verdict == Verdict::Wrong).then_some((line, column));
-        groups.entry((file, function, cast.verdict, place)).or_default().push(cast);
+        let Place { file, function, .. } = cast.origin.as_ref().unwrap_or(&cast.place);
+        let cause = if cast.verdict == Verdict::Wrong {
+            Err(&cast.place)
+        } else {
+            Ok((file, function, &cast.subject, &cast.ty))
+        };
+        groups.entry((cause, cast.verdict)).or_default().push(cast);
+    }
+    // A report keeps one finding of a value at a place, and a call may lead to several uses of one.
+    let mut leading: BTreeMap<_, Vec<&Cast>> = BTreeMap::new();
+    for mut group in groups.into_values() {
+        group.sort_by_key(|&cast| (cast.origin.is_some(), cast));
+        group.dedup_by_key(|cast| (&cast.place, &cast.origin));
+        leading.entry((&group[0].place, &group[0].subject, group[0].verdict)).or_default().extend(group);
     }
     let text = |cast: &Cast| if debug { format!("{} [{}]", cast.message, cast.state) } else { cast.message.clone() };
-    let finding = |mut group: Vec<&Cast>| {
-        group.sort();
-        group.dedup_by_key(|cast| (&cast.place, &cast.origin));
+    let finding = |group: Vec<&Cast>| {
         let (first, rest) = (group[0], &group[1..]);
         let (severity, confidence) = match first.verdict {
             Verdict::Wrong => (Severity::Error, Confidence::High),
@@ -131,9 +143,10 @@ pub fn findings<'c>(casts: impl IntoIterator<Item = &'c Cast>, debug: bool) -> V
         let origin =
             |cast: &Cast| cast.origin.clone().map(|place| Note { place, message: "it happens here".to_owned() });
         let also = |cast: &Cast| Note { place: cast.place.clone(), message: format!("also: {}", text(cast)) };
-        let others = rest.iter().flat_map(|cast| [Some(also(cast)), origin(cast)]);
+        let is_new = |cast: &&Cast| cast.origin != first.origin && cast.origin.as_ref() != Some(&first.place);
+        let others = rest.iter().flat_map(|cast| [Some(also(cast)), Some(*cast).filter(is_new).and_then(origin)]);
         let (subject, related) = (first.subject.clone(), [origin(first)].into_iter().chain(others).flatten().collect());
         Finding { severity, confidence, subject, related, ..RULE.finding(first.place.clone(), text(first)) }
     };
-    groups.into_values().map(finding).collect()
+    leading.into_values().map(finding).collect()
 }

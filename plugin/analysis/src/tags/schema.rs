@@ -36,12 +36,20 @@ pub struct Schema {
     usual: Vec<Set>,
     /// Each struct with one that it starts with, or is a downcast of.
     bases: FxHashSet<(String, String)>,
+    /// The structs that the annotation names, by their bare names, unless another struct has the same.
+    by_bare_name: FxHashMap<String, String>,
     /// Struct names in cases that the program never looks into.
     pub unused: Vec<Problem>,
 }
 
 pub fn structure(module: &Module, ty: TypeId) -> Option<(&str, &[Field])> {
     if let TypeKind::Struct { name, fields } = &module.types[ty].kind { Some((name, fields)) } else { None }
+}
+
+/// `Node` for `class.ns::Node<int>`.
+fn bare(name: &str) -> &str {
+    let name = name.trim_end_matches(".base");
+    name.split('<').next().and_then(|scoped| scoped.rsplit(['.', ':']).next()).unwrap_or(name)
 }
 
 type Structs<'m> = FxHashMap<&'m str, (&'m Module, &'m [Field])>;
@@ -60,16 +68,24 @@ impl Schema {
             }
         }
         let (samples, mut unused) = (samples(&annotation)?, Vec::new());
+        let mut names: FxHashSet<_> = annotation.applications.iter().map(|it| &it.structure).collect();
         for case in annotation.refiners.iter().flat_map(|refiner| &refiner.cases) {
             let named = if let Type::Pointer(to) = &case.ty { to } else { &case.ty };
-            if matches!(named, Type::Struct(name) if !structs.contains_key(&name[..])) {
+            let Type::Struct(name) = named else { continue };
+            names.insert(name);
+            if !structs.contains_key(&name[..]) {
                 unused.push(case.at.problem(format!("the code never uses a field of {named}")));
             }
         }
+        let is_sole =
+            |name: &&String| structs.keys().all(|it| bare(it) != bare(name) || it.trim_end_matches(".base") == *name);
+        let by_bare_name =
+            names.into_iter().filter(is_sole).map(|name| (bare(name).to_owned(), name.clone())).collect();
         let tags_of = |case: &Case| (0..samples.len()).filter(|&at| case.condition.at(samples[at]) != 0).collect();
         let cases = annotation.refiners.iter().map(|refiner| refiner.cases.iter().map(tags_of).collect()).collect();
         let (bindings, restrictions, usual) = Default::default();
-        let mut schema = Self { annotation, samples, bindings, restrictions, cases, usual, bases, unused };
+        let mut schema =
+            Self { annotation, samples, bindings, restrictions, cases, usual, bases, by_bare_name, unused };
         let mut applications = std::mem::take(&mut schema.annotation.applications);
         applications.sort_by_key(|application| matches!(application.mode, Mode::Restrict { .. }));
         applications.iter().try_for_each(|application| schema.apply(application, &structs))?;
@@ -80,8 +96,7 @@ impl Schema {
     fn apply(&mut self, application: &Application, structs: &Structs) -> Result<(), Problem> {
         let (name, refiner) = (&application.structure, application.refiner);
         let Some(&(module, fields)) = structs.get(&name[..]) else {
-            let bare = |name: &str| name.rsplit(['.', ':']).next().unwrap_or_default().to_lowercase();
-            let near = structs.keys().filter(|known| bare(known) == bare(name)).min();
+            let near = structs.keys().filter(|known| bare(known).eq_ignore_ascii_case(bare(name))).min();
             let hint = near.map_or_else(
                 || ": the code uses none of that name".to_owned(),
                 |near| format!("; did you mean \"{near}\"?"),
@@ -168,6 +183,11 @@ impl Schema {
         let read = (0..64).map(|bit| 1 << bit).filter(is_read).fold(0, |all, bit| all | bit);
         let plain: Set = (0..self.samples.len()).filter(|&at| self.samples[at] & !read == 0).collect();
         Ok(self.tags_where(refiner, |_| true) & plain & (both | !narrowed))
+    }
+
+    /// The annotation's struct that the source calls so.
+    pub(super) fn known_as(&self, bare: &str) -> Option<&str> {
+        self.by_bare_name.get(bare).map(String::as_str)
     }
 
     pub(super) fn is_a(&self, ty: &Type, base: &Type) -> bool {

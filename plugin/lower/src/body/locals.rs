@@ -5,6 +5,9 @@ use crate::types::layers;
 use coretrace_ir::{Inst, Location, Op, Operand, Parameter, Passing, Scalar, Slot, Variable, VariableId};
 use coretrace_llvm::read::{Declare, Node, Opcode, Ordering, Shape, Tag, Value};
 
+/// Each path of the engine holds every variable, so the locals beyond this many stay in memory.
+const MOST_VARIABLES: usize = 1024;
+
 impl<'m> Body<'_, 'm> {
     pub(super) fn locals(&mut self, function: Value<'m>, entry: Value<'m>) {
         for declare in function.declares() {
@@ -13,7 +16,7 @@ impl<'m> Body<'_, 'm> {
         // A coroutine's locals outlive its return, so each must have an address that can escape.
         let promote = !function.has_attribute("presplitcoroutine");
         for alloca in entry.instructions().filter(|&inst| is_fixed_local(inst)) {
-            self.local(alloca, promote);
+            self.local(alloca, promote && self.function.variables.len() < MOST_VARIABLES);
         }
         for (index, argument) in (0..).zip(function.parameters()) {
             self.values.insert(argument, Operand::Parameter(index));
@@ -40,7 +43,8 @@ impl<'m> Body<'_, 'm> {
             Some(scalar @ (Scalar::Int(_) | Scalar::Pointer | Scalar::Float(_))) if promote && is_private(alloca) => {
                 // Clang declares parameters and its own variables after it has set them.
                 let unset_at = declare.filter(|declare| !name.is_empty() && !declare.variable.is_parameter());
-                let id = self.function.variables.push(Variable { name, location, scalar, signed: signed(source_type) });
+                let (signed, pointee) = (signed(source_type), pointee(source_type).unwrap_or_default());
+                let id = self.function.variables.push(Variable { name, location, scalar, signed, pointee });
                 self.variables.insert(alloca, id);
                 if let Some(declare) = unset_at {
                     self.declared_before.entry(declare.before).or_default().push(id);
@@ -143,6 +147,14 @@ fn is_private(alloca: Value) -> bool {
 fn signed(ty: Option<Node>) -> Option<bool> {
     let ty = layers(ty).last()?;
     if ty.tag() == Tag::Enumeration { signed(ty.base()) } else { ty.signed() }
+}
+
+/// An unnamed struct goes by its typedef.
+fn pointee(ty: Option<Node>) -> Option<String> {
+    let target = layers(ty).last().filter(|ty| matches!(ty.tag(), Tag::Pointer | Tag::Reference))?.base();
+    layers(target).last().filter(|ty| ty.tag() == Tag::Struct)?;
+    let name = layers(target).map(Node::name).filter(|name| !name.is_empty()).last()?;
+    name.split('<').next().map(str::to_owned)
 }
 
 fn passing(parameter: Node) -> Passing {

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use coretrace_test::corpus::{Fetched, LUA_5_4_0};
-use coretrace_test::{checkout, scan, timing};
+use coretrace_test::scan::{self, Report};
+use coretrace_test::{checkout, timing};
 use regex::Regex;
-use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
@@ -17,6 +17,9 @@ pub struct Args {
     /// Also time a cold check beside a cold scan
     #[arg(long)]
     time: bool,
+    /// Add gained findings to the verdict file as unread, and drop lost ones
+    #[arg(long)]
+    update: bool,
 }
 
 const OF_EACH_KIND: usize = 14;
@@ -66,13 +69,11 @@ fn printed(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-/// How many findings there are, and every line that they name.
-fn reported(command: &mut Command) -> Result<(usize, Lines)> {
-    let report: Value = serde_json::from_str(&printed(command)?)?;
-    let findings = report["diagnostics"].as_array().context("no diagnostics")?;
-    let places = findings.iter().flat_map(|it| it["related"].as_array().into_iter().flatten().chain([it]));
-    let line = |it: &Value| Some((it["location"]["file"].as_str()?.to_owned(), it["location"]["startLine"].as_u64()?));
-    Ok((findings.len(), places.map(line).collect::<Option<_>>().context("a malformed place")?))
+/// Every line that the findings name.
+fn named_lines(report: &Report) -> Lines {
+    let warnings = report.diagnostics.iter().map(|found| found.warning());
+    let places = warnings.flat_map(|it| it.notes.into_iter().chain([(it.file, it.line)]));
+    places.map(|(file, line)| (file.display().to_string(), line.into())).collect()
 }
 
 /// Every edit whose line is not reported already. A test counts only if a read of the same value follows it closely.
@@ -118,8 +119,10 @@ fn candidates(lua: &Fetched, known: &Lines) -> Result<Vec<Plant>> {
 pub fn run(args: &Args) -> Result<()> {
     let (lua, annotation) = (LUA_5_4_0.fetch()?, checkout().join("test/fixtures/types/lua.lisp"));
     let annotated = ["--annot", annotation.to_str().context("the checkout's path is not UTF-8")?];
-    let (findings, known) = reported(&mut typechk(&lua, &annotated))?;
-    println!("Lua 5.4.0: {findings} findings");
+    let report = scan::report(&mut typechk(&lua, &annotated))?;
+    let (findings, known) = (report.diagnostics.len(), named_lines(&report));
+    let ([real, wrong, unread], changes) = crate::verdicts::judge(LUA_5_4_0.name, &report, args.update)?;
+    println!("Lua 5.4.0: {findings} findings; of their lines {real} are true, {wrong} false and {unread} unread");
     ensure!(findings <= 100, "too many findings to read");
 
     let inferred = printed(&mut typechk(&lua, &["--infer"]))?;
@@ -147,7 +150,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let header = copy.sources.join("lobject.h");
     fs::write(&header, fs::read_to_string(&header)? + HELPERS)?;
-    let lines = reported(&mut typechk(&copy, &annotated))?.1;
+    let lines = named_lines(&scan::report(&mut typechk(&copy, &annotated))?);
     let missed: Vec<_> = plants.iter().filter(|it| !lines.contains(&(it.file.clone(), it.fault))).collect();
     missed.iter().for_each(|it| println!("missed ({}) {}:{}: {}", it.kind, it.file, it.line + 1, it.text.trim()));
     println!("planted: {} of {} found", plants.len() - missed.len(), plants.len());
@@ -160,5 +163,6 @@ pub fn run(args: &Args) -> Result<()> {
         }
     }
     ensure!(plants.len() >= 30 && 10 * missed.len() <= plants.len(), "fewer than 90% of 30 or more were found");
+    ensure!(changes == 0 || args.update, "{changes} findings were gained or lost: read them, then use --update");
     Ok(())
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use coretrace_test::accuracy::Family;
 use coretrace_test::checkout;
 use coretrace_test::corpus::{self, Project};
+use coretrace_test::scan::Report;
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -49,12 +50,11 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Prints what has changed. Returns the project's row of the table, and the number of changes.
-fn compare(project: &Project, args: &Args) -> Result<(String, usize)> {
-    let (name, fetched) = (project.name, project.fetch()?);
+/// Prints what a report of the project `name` has gained and lost. Returns how many of its findings are true, false and
+/// unread, and the number of changes.
+pub fn judge(name: &str, report: &Report, update: bool) -> Result<([usize; 3], usize)> {
     let path = checkout().join(format!("test/corpus/{name}.tsv"));
     let mut before = parse(&fs::read_to_string(&path)?).with_context(|| path.display().to_string())?;
-    let report = fetched.scan(args.reuse_facts)?;
     let (mut now, mut changes) = (Verdicts::new(), 0);
     for warning in report.diagnostics.iter().map(|found| found.warning()) {
         let key = (warning.file.display().to_string(), warning.line, warning.rule.clone());
@@ -69,17 +69,25 @@ fn compare(project: &Project, args: &Args) -> Result<(String, usize)> {
     for ((file, line, rule), (verdict, reason)) in &before {
         println!("lost    target/corpus/{name}/src/{file}:{line}: [{rule}] {verdict}: {reason}");
     }
-    if args.update {
+    if update {
         let lines = now
             .iter()
             .map(|((file, line, rule), (verdict, reason))| format!("{verdict}\t{file}:{line}\t{rule}\t{reason}\n"));
         fs::write(&path, HEADING.to_owned() + &lines.collect::<String>())?;
     }
+    let counts = ["true", "false", "unread"].map(|kind| now.values().filter(|it| it.0 == kind).count());
+    Ok((counts, changes + before.len()))
+}
+
+/// Returns the project's row of the table, and the number of changes.
+fn compare(project: &Project, args: &Args) -> Result<(String, usize)> {
+    let (name, fetched) = (project.name, project.fetch()?);
+    let report = fetched.scan(args.reuse_facts)?;
+    let ([real, wrong, unread], changes) = judge(name, &report, args.update)?;
     let mut lines = 0;
     for entry in &fetched.entries {
         lines += fs::read(&entry.file)?.iter().filter(|&&byte| byte == b'\n').count();
     }
-    let [real, wrong, unread] = ["true", "false", "unread"].map(|kind| now.values().filter(|it| it.0 == kind).count());
     let (files, functions) = (fetched.entries.len(), report.coverage.functions);
     let finished = 100.0 - 100.0 * report.coverage.unfinished_functions.len() as f64 / functions as f64;
     // What nobody has read counts against us.
@@ -87,7 +95,7 @@ fn compare(project: &Project, args: &Args) -> Result<(String, usize)> {
     let row = format!(
         "| {name} | {files} | {lines} | {functions} | {finished:.1}% | {real} | {wrong} | {unread} | {rate:.2} |"
     );
-    Ok((row, changes + before.len()))
+    Ok((row, changes))
 }
 
 /// An overflow, and a use after free whose `free` lies in another file, must each be found in a copy of Lua.
