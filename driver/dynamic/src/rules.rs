@@ -95,8 +95,10 @@ rules! {
      Look for a memset, a memcpy or an overflow that covers the object, or for memory that no constructor ran on.";
 
     VCALL_INVALID_TARGET: "vcall-invalid-target", 843, Error, "Virtual call to something that is not code",
-    "The entry of the virtual table that a call went through does not point at executable code.\n\n\
-     The object is of another class than the caller takes it for, or its table was forged or overwritten.";
+    "The entry of the virtual table that a call went through does not point at executable code, or is that of a pure \
+     virtual function.\n\n\
+     The object is of another class than the caller takes it for, its table was forged or overwritten, or its \
+     constructor or destructor is running.";
 
     VTABLE_TYPE_MISMATCH: "vtable-type-mismatch", 843, Warning, "Virtual call on an object of another class",
     "A virtual function was called on an object whose class does not derive from the class of the pointer.\n\n\

@@ -108,6 +108,8 @@ pub struct Call<'a> {
     /// The object's vtable pointer, and the index of the function there.
     pub table: u64,
     pub slot: u64,
+    /// That entry is a pure virtual function's.
+    pub is_pure: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -132,6 +132,19 @@ pub fn local() -> *mut Local {
     local
 }
 
+/// The address of what the C++ library puts in a vtable for a pure virtual function, or 0 without that library.
+pub fn pure_virtual() -> usize {
+    let address;
+    // SAFETY: reads the loader's table. Rust has no stable way to name a weak symbol.
+    unsafe {
+        asm!(
+            ".weak __cxa_pure_virtual", "mov {}, [rip + __cxa_pure_virtual@GOTPCREL]",
+            out(reg) address, options(pure, nomem, nostack),
+        );
+    }
+    address
+}
+
 #[inline(always)]
 pub fn stack_pointer() -> usize {
     let pointer;

@@ -108,8 +108,8 @@ struct Virtual<'a>(Call<'a>);
 
 impl Display for Virtual<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Call { expected, actual, table, slot } = self.0;
-        write!(f, "virtual function {slot}")?;
+        let Call { expected, actual, table, slot, is_pure } = self.0;
+        write!(f, "{}virtual function {slot}", if is_pure { "pure " } else { "" })?;
         for (words, class) in [("of", expected), ("on an object of", actual)] {
             if !class.is_empty() {
                 write!(f, " {words} class {class}")?;

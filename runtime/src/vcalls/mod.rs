@@ -5,7 +5,7 @@ mod memory;
 pub mod verdicts;
 
 use crate::platform::maps::module_at;
-use crate::platform::{FRAMES, LARGE_HEAP, SMALL_HEAP};
+use crate::platform::{self, FRAMES, LARGE_HEAP, SMALL_HEAP};
 use crate::report::{self, Finding};
 use crate::{check, locate, options, thread};
 use class::Header;
@@ -82,13 +82,16 @@ impl<'s> Seen<'s> {
 
     fn call(&self) -> Call<'static> {
         let actual = self.header.and_then(|header| header.class).map_or("", |class| class.name);
-        Call { actual, table: self.table as u64, ..described(self.site) }
+        Call { actual, table: self.table as u64, is_pure: self.is_pure(), ..described(self.site) }
     }
 
     fn fault(&self) -> Option<Kind> {
         let stack = thread::current().map_or(0..0, |thread| thread.stack.clone());
         let made_by_program = [SMALL_HEAP, LARGE_HEAP, FRAMES, stack].iter().any(|area| area.contains(&self.table))
             && module_at(self.table).is_none();
+        if self.is_pure() {
+            return Some(Kind::VcallInvalidTarget);
+        }
         if !self.target.is_some_and(is_code) {
             // Any two zeros pass for the header of a class without RTTI.
             let is_table = |header: Header| header.class.is_some() || !made_by_program && self.has_functions();
@@ -105,6 +108,10 @@ impl<'s> Seen<'s> {
             Some(right) => (!right).then_some(Kind::VtableTypeMismatch),
             None => options::any(feature::VTABLE_DIAG).then_some(Kind::VtableDiagnostic),
         }
+    }
+
+    fn is_pure(&self) -> bool {
+        self.target.is_some_and(|target| target != 0 && target == platform::pure_virtual())
     }
 
     fn has_functions(&self) -> bool {

@@ -139,6 +139,7 @@ fn of_call(kind: Kind, call: Call) -> String {
         Kind::VtableNullThis => "a null pointer".to_owned(),
         Kind::VtableUseAfterFree => "an object that has been freed".to_owned(),
         Kind::VtableTypeMismatch => format!("{object}, which has no such base at that address"),
+        Kind::VcallInvalidTarget if call.is_pure => format!("{object}, in which it is pure virtual"),
         Kind::VcallInvalidTarget => format!("{object}, and entry {} of its vtable is not code", call.slot),
         Kind::VtableDiagnostic => format!("{object} whose vtable has no valid type information"),
         _ if call.table == 0 => "an object whose vtable pointer is null".to_owned(),
