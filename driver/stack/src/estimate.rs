@@ -33,6 +33,8 @@ pub fn graph(context: &Context) -> Graph {
     graph.nodes.resize_with(linked.entities.len(), Node::default);
     graph.of = linked.ids().map(|id| linked.is_function(id).then_some(id)).collect();
     let unknown = graph.add(context.opaque(crate::UNKNOWN_TARGET));
+    // Sites share their lists of targets, which can be long.
+    let mut choices = rustc_hash::FxHashMap::default();
     for id in linked.ids().filter(|&id| linked.is_function(id)) {
         let name = linked.name(id);
         let mut node = match linked.body(id).filter(|_| context.model.cost(name).is_none()) {
@@ -52,7 +54,8 @@ pub fn graph(context: &Context) -> Graph {
         }
         node.edges.extend((!targets.is_empty()).then(|| call(graph.choice(targets))));
         for (inst, site) in sites.into_iter().flatten().filter(|_| stated.is_none()) {
-            node.edges.push(call(graph.choice(site.targets.clone())));
+            let choice = choices.entry(site.targets.as_ptr()).or_insert_with(|| graph.choice(site.targets.to_vec()));
+            node.edges.push(call(*choice));
             if site.is_open {
                 context.open_call(&mut node, depth, Some((id, *inst)), || unknown);
             }

@@ -84,7 +84,7 @@ impl<'c, 'l, 'a> Origins<'c, 'l, 'a> {
             done += 1;
             let direct = linked.calls[id].iter().map(|call| (call.1, true));
             let sites = pointers.calls.get(&id).into_iter().flatten();
-            let indirect = sites.flat_map(|(_, site)| &site.targets).map(|&target| (target, false));
+            let indirect = sites.flat_map(|(_, site)| site.targets.iter()).map(|&target| (target, false));
             for (callee, is_direct) in direct.chain(indirect).filter(|call| is_here(call.0) && seen.insert(*call)) {
                 // A call that is gone was dead, or inlined and then merged with other code.
                 let is_small = linked.body(callee).is_some_and(|body| body.insts.len() <= TRACELESS);

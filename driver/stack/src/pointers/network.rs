@@ -230,8 +230,11 @@ pub struct Successors {
 }
 
 impl Successors {
-    pub fn count(&self) -> usize {
-        self.starts.len() - 2
+    /// How many edges lead to each node.
+    pub fn entries(&self) -> Vec<u32> {
+        let mut entries = vec![0; self.starts.len() - 2];
+        self.targets.iter().for_each(|&node| entries[node as usize] += 1);
+        entries
     }
 
     pub fn of(&self, node: Node) -> &[Node] {
