@@ -76,15 +76,23 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
     })
 }
 
-struct Summaries<'a>(Pack<'a>);
+/// The cache as one program sees it.
+struct Summaries<'a> {
+    pack: &'a Pack<'a>,
+    modules: Vec<Digest>,
+}
 
 impl Cache for Summaries<'_> {
+    fn digest(&self, module: usize) -> [u8; 32] {
+        self.modules[module]
+    }
+
     fn get(&self, key: &[u8; 32]) -> Option<Vec<u8>> {
-        self.0.get(key)
+        self.pack.get(key)
     }
 
     fn put(&self, key: [u8; 32], value: Vec<u8>) {
-        self.0.put(key, value);
+        self.pack.put(key, value);
     }
 }
 
@@ -96,7 +104,7 @@ struct Analyser<'a> {
     /// Of all that results depend on, but for the code.
     settings: Digest,
     store: &'a Store,
-    summaries: Summaries<'a>,
+    summaries: Pack<'a>,
     status: &'a Status,
     analysed: AtomicUsize,
     reused: AtomicUsize,
@@ -112,7 +120,7 @@ impl<'a> Analyser<'a> {
         status: &'a Status,
     ) -> Self {
         let home = project.database.as_ref().or(project.sources.first()).map(|path| path.as_os_str());
-        let summaries = Summaries(Pack::new(store, digest(&("summaries", settings, home))));
+        let summaries = Pack::new(store, digest(&("summaries", settings, home)));
         Self {
             project,
             models,
@@ -129,10 +137,7 @@ impl<'a> Analyser<'a> {
 
     /// A program whose every unit is unchanged is answered without a look at its code.
     fn all(self) -> Vec<Outcome> {
-        let key = |program: &Program| {
-            let units: Vec<_> = program.members.iter().map(|&member| self.project.facts[member].digest).collect();
-            digest(&("program", self.settings, program.whole, units))
-        };
+        let key = |program: &Program| digest(&("program", self.settings, program.whole, self.digests(program)));
         let (mut results, mut stale) = (Vec::new(), Vec::new());
         for (program, key) in self.project.programs.iter().map(|program| (program, key(program))) {
             match self.store.get(&key) {
@@ -160,7 +165,7 @@ impl<'a> Analyser<'a> {
         results.par_extend(stale[in_turn..].par_iter().map(|program| analyse(program, false)));
         drop(bar);
 
-        self.summaries.0.save();
+        self.summaries.save();
         warn_if_unwritable(self.store, self.status);
         self.status.detail(|| {
             let (analysed, reused) = (self.analysed.into_inner(), self.reused.into_inner());
@@ -170,18 +175,18 @@ impl<'a> Analyser<'a> {
         results
     }
 
+    fn digests(&self, program: &Program) -> Vec<Digest> {
+        program.members.iter().map(|&member| self.project.facts[member].digest).collect()
+    }
+
     fn one(&self, program: &Program, parallel: bool) -> Outcome {
         let modules: Vec<_> = program.members.iter().map(|&member| self.project.facts[member].module()).collect();
         let options = Options { whole_program: program.whole, parallel, ..self.options };
         let shared = self.store.is_enabled() || self.project.programs.len() > 1;
+        let summaries = Summaries { pack: &self.summaries, modules: self.digests(program) };
         let refuter = self.solvers.map(|solvers| solvers as &dyn Refuter);
-        let outcome = coretrace_analysis::analyze_with(
-            &modules,
-            self.models,
-            options,
-            shared.then_some(&self.summaries),
-            refuter,
-        );
+        let outcome =
+            coretrace_analysis::analyze(&modules, self.models, options, shared.then_some(&summaries), refuter);
         self.analysed.fetch_add(outcome.functions, Ordering::Relaxed);
         self.reused.fetch_add(outcome.reused, Ordering::Relaxed);
         outcome

@@ -41,7 +41,7 @@ pub struct Options {
     pub parallel: bool,
     /// The size of the stack, if it is not [`USUAL_STACK`].
     pub stack_limit: Option<u64>,
-    /// Keep the paths to each finding, for a [`Refuter`](crate::Refuter). `analyze_with` sets it.
+    /// Keep the paths to each finding, for a [`Refuter`](crate::Refuter). `analyze` sets it.
     pub formulas: bool,
 }
 
@@ -61,6 +61,8 @@ pub struct Extent {
 
 /// Keeps each function's summary and findings between runs. Keys are digests of content.
 pub trait Cache: Sync {
+    /// Of the content of the module at this place among those that were given.
+    fn digest(&self, module: usize) -> [u8; 32];
     fn get(&self, key: &[u8; 32]) -> Option<Vec<u8>>;
     fn put(&self, key: [u8; 32], value: Vec<u8>);
 }

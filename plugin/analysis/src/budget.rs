@@ -2,11 +2,16 @@
 
 use crate::Profile;
 
+/// A function whose loops lie deeper is not analysed. Each `goto` that leads back makes a loop.
+pub const LOOP_NESTING: usize = 256;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     /// Paths that may reach a point unmerged, and paths that may go on from it.
     pub paths_unmerged: usize,
     pub paths: usize,
+    /// Paths that may wait for a block before they are merged.
+    pub paths_waiting: usize,
     /// Ways in which one call may return.
     pub outcomes: usize,
     /// Turns of a loop that are run one by one while nothing in them is in doubt.
@@ -34,6 +39,12 @@ pub struct Budget {
     pub total: Allowance,
     /// Characters of a string that are read one by one.
     pub string: i64,
+    /// The most that a path holds: objects, parts of one object, and facts about numbers.
+    pub objects: usize,
+    pub cells: usize,
+    pub constraints: usize,
+    /// How many of a path's steps, the latest, a question about its past looks at.
+    pub history: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +63,7 @@ impl Budget {
     const FULL: Self = Self {
         paths_unmerged: 2,
         paths: 6,
+        paths_waiting: 256,
         outcomes: 4,
         exact_turns: 5,
         data_turns: 24,
@@ -68,6 +80,10 @@ impl Budget {
         thrift: Allowance { base: 30_000, per_instruction: 40 },
         total: Allowance { base: 60_000, per_instruction: 100 },
         string: 2048,
+        objects: 192,
+        cells: 512,
+        constraints: 1024,
+        history: 2048,
     };
 
     pub fn of(profile: Profile) -> Self {

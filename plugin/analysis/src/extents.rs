@@ -133,7 +133,7 @@ impl<'a> Bounder<'a> {
             return Vec::new();
         }
         let passed = calls.into_iter().map(|(caller, inst)| {
-            let caller = program.body(caller).expect("only bodies hold calls");
+            let Some(caller) = program.body(caller) else { return Vec::new() };
             let Op::Call(call) = &caller.function.insts[inst].op else { unreachable!("only calls are listed") };
             let operands: Vec<_> = call.arguments.iter().map(|argument| (inst, argument.0)).collect();
             let ranges = self.ranges(caller, &operands, depth - 1).into_iter().zip(&call.arguments);

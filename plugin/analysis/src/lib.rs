@@ -21,4 +21,4 @@ pub use extents::extents;
 pub use models::Models;
 pub use refute::{Formula, Refuter, Verdict};
 pub use rules::RULES;
-pub use schedule::{analyze, analyze_with};
+pub use schedule::analyze;

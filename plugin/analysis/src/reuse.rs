@@ -59,7 +59,7 @@ impl<'a> Reuse<'a> {
             runs_first,
             hooks,
         ));
-        let modules = crate::schedule::map(program.modules, options.parallel, digest);
+        let modules = (0..program.modules.len()).map(|module| digest(&cache.digest(module))).collect();
         let names: Vec<_> = (program.entities.values().iter())
             .map(|entity| {
                 let (module, name) = (program.modules[entity.module], &entity.symbol.name);

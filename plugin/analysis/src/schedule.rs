@@ -1,5 +1,6 @@
 //! Analyses a program's functions, callees first, and gathers their findings.
 
+use crate::budget::LOOP_NESTING;
 use crate::program::{EntityId, Program};
 use crate::reuse::Reuse;
 use crate::summary::{Report, Summaries};
@@ -25,13 +26,8 @@ struct Done {
     unfinished: Option<String>,
 }
 
-/// Analyses the modules as one program.
-pub fn analyze(modules: &[&Module], models: &Models, options: Options, cache: Option<&dyn Cache>) -> Outcome {
-    analyze_with(modules, models, options, cache, None)
-}
-
-/// As [`analyze`], but drops each finding whose every path the refuter shows to be impossible.
-pub fn analyze_with(
+/// Analyses the modules as one program. A finding is dropped if the refuter shows its every path to be impossible.
+pub fn analyze(
     modules: &[&Module],
     models: &Models,
     options: Options,
@@ -50,13 +46,18 @@ pub fn analyze_with(
     let analyze_one = |id: EntityId| {
         let cached = reuse.as_ref().and_then(|reuse| reuse.get(id));
         let reused = cached.is_some();
-        let analysis = cached.unwrap_or_else(|| {
-            let body = program.body(id).expect("only functions with bodies are scheduled");
+        let Some(analysis) = cached.or_else(|| {
+            let body = program.body(id)?;
             let mut analysis = engine::analyze(&program, &summaries, options, body);
             analysis.reports.extend(rules::survey(&program, body, &mut analysis.consulted, options));
             reuse.iter().for_each(|reuse| reuse.put(id, &analysis));
-            analysis
-        });
+            Some(analysis)
+        }) else {
+            return Done {
+                unfinished: Some(format!("its loops lie more than {LOOP_NESTING} deep")),
+                ..Done::default()
+            };
+        };
         summaries.insert(id, analysis.summary);
         Done {
             reports: analysis.reports,

@@ -180,7 +180,19 @@ impl Constraints {
     }
 
     pub fn len(&self) -> usize {
-        self.ranges.len() + self.holes.len() + self.blurred.len()
+        self.ranges.len() + self.holes.len() + self.vetted.len() + self.blurred.len()
+    }
+
+    /// Keeps `most` facts of each sort about the terms before `old`, and as many of the newest.
+    pub fn keep_newest(&mut self, most: usize, old: Term) {
+        fn cut<T>(sorted: &mut Vec<T>, most: usize, is_old: impl Fn(&T) -> bool) {
+            let from = sorted.partition_point(is_old).min(most);
+            sorted.drain(from..sorted.len().saturating_sub(most).max(from));
+        }
+        cut(&mut self.ranges, most, |entry| entry.0 < old);
+        cut(&mut self.holes, most, |entry| entry.0 < old);
+        cut(&mut self.vetted, most, |entry| entry.0 < old);
+        cut(&mut self.blurred, most, |&term| term < old);
     }
 
     /// Drops what is known of terms that cannot come up again.

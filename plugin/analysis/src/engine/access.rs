@@ -8,7 +8,7 @@ use super::state::{Marks, State};
 use super::trace::{Step, What};
 use super::{Engine, Region, View};
 use crate::domain::{Constraints, Kind, Range, Reach, Solver, Stamp, Term, Traits, Value};
-use crate::program::is_required;
+use crate::program::{expects_null, is_required};
 use coretrace_ir::{Op, Operand, TypeKind};
 
 /// Addresses below this are null plus an offset.
@@ -140,7 +140,10 @@ impl Engine<'_> {
                 // A test inside a callee that has returned is that callee's caution, and says nothing of this pointer.
                 _ if step.assumption().zip(atom).is_some_and(|(assumed, atom)| self.mentions(assumed.0, atom)) => {
                     let is_own = self.is_active(step.site) && !self.in_system_code(step.site);
-                    return (is_own && !may_have_stopped).then_some(Null::Tested(stamp));
+                    let function = self.activations[step.site.activation as usize].body.function;
+                    let is_meant =
+                        !matches!(step.what, What::Choice { operand, .. } if !expects_null(function, operand));
+                    return (is_own && is_meant && !may_have_stopped).then_some(Null::Tested(stamp));
                 }
                 _ => {}
             }

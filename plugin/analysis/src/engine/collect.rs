@@ -3,15 +3,24 @@
 
 use super::Engine;
 use super::object::{Content, INITIAL, Life};
-use super::state::State;
+use super::state::{Path, Phase, State};
 use crate::domain::{Kind, Term, Value};
+use fixedbitset::FixedBitSet;
 
 /// A state is swept once it has grown to twice what the last sweep left, plus this.
 const SLACK: usize = 12;
 
 impl Engine<'_> {
+    pub(super) fn collect_path(&mut self, Path { state, registers, turns }: &mut Path, live: &FixedBitSet) {
+        let counters = turns
+            .iter()
+            .filter_map(|turn| if let Phase::General(counter) = turn.phase { Some(Value::of(counter)) } else { None });
+        self.collect(state, self.here.activation, live.ones().map(|register| registers[register]).chain(counters));
+    }
+
     /// `held` are the activation's own live values. Terms older than the activation may be held by its callers.
     pub(super) fn collect(&mut self, state: &mut State, activation: u32, held: impl Iterator<Item = Value>) {
+        self.shed_objects(state);
         if state.constraints.len() < 2 * state.swept + SLACK {
             return;
         }
@@ -36,8 +45,9 @@ impl Engine<'_> {
         live.dedup();
         let mut constraints = std::mem::take(&mut state.constraints);
         constraints.retain(|term| self.can_recur(state, term, activation.horizon, &live, 6));
-        state.swept = constraints.len();
         state.constraints = constraints;
+        self.shed_constraints(state);
+        state.swept = state.constraints.len();
     }
 
     /// Whether the path holds the term, or could compute it again.

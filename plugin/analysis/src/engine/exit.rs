@@ -110,6 +110,7 @@ impl Engine<'_> {
         self.spent.following = self.budget.object_call;
         let ends = self.call_known(destructor, &invocation, exit.state.clone()).unwrap_or_default();
         self.reports.truncate(reports);
+        self.reported.retain(|_, at| *at < reports);
         for mut end in ends.into_iter().filter(|end| end.state.doubt < before) {
             end.state.remove(this.term);
             let reachable = self.reachable(&end.state, Value::ZERO);

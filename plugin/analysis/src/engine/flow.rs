@@ -1,9 +1,9 @@
 //! Moves paths through a function's blocks, in an order that lets them meet and be merged.
 
-use super::state::{Exit, Path, Phase, State};
+use super::state::{Exit, Path, State};
 use super::{Activation, Engine, OutOfSteps, Site};
 use crate::domain::Value;
-use crate::program::{Body, Stop, phis};
+use crate::program::{Body, Stop, is_expanded, phis};
 use coretrace_ir::{BlockId, InstId, Op, Operand, Scalar, Terminator};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -74,12 +74,7 @@ impl<'a> Engine<'a> {
             .filter(|_| block.start < block.end)
             .map_or(block.location, |inst| inst.location);
         let live = layout.live_in(id);
-        for Path { state, registers, turns } in &mut paths {
-            let counters = turns.iter().filter_map(|turn| {
-                if let Phase::General(counter) = turn.phase { Some(Value::of(counter)) } else { None }
-            });
-            self.collect(state, self.here.activation, live.ones().map(|register| registers[register]).chain(counters));
-        }
+        paths.iter_mut().for_each(|path| self.collect_path(path, live));
         self.reduce(&mut paths, live);
         if let Some(within) = layout.nest.innermost[id].filter(|&within| layout.nest.loops[within].cut == id) {
             paths = self.begin_turn(within, paths);
@@ -94,6 +89,7 @@ impl<'a> Engine<'a> {
                 continue;
             }
             if matches!(function.insts[inst].op, Op::Call(_) | Op::Select { .. }) {
+                paths.iter_mut().for_each(|path| self.shed_objects(&mut path.state));
                 paths = self.fork_at(work, id, inst, paths)?;
                 if paths.len() > self.budget.paths {
                     self.reduce(&mut paths, &layout.live_before(function, id, InstId(inst.0 + 1)));
@@ -192,12 +188,9 @@ impl<'a> Engine<'a> {
     /// A phi's value on an edge. The null that a macro such as `i < n ? &a[i] : NULL` gives is the macro's caution.
     fn incoming(&mut self, path: &mut Path, phi: InstId, value: Operand) -> Value {
         let function = self.body().function;
-        let this = &function.insts[phi];
-        if let (Op::Phi(edges), Operand::Int(0), Some(Scalar::Pointer)) = (&this.op, value, this.scalar) {
-            let mut arms = edges.iter().flat_map(|edge| function.blocks[edge.0].insts());
-            if this.location.line != 0 && arms.any(|inst| function.insts[inst].location == this.location) {
-                return self.failure(&mut path.state);
-            }
+        if (value, function.insts[phi].scalar) == (Operand::Int(0), Some(Scalar::Pointer)) && is_expanded(function, phi)
+        {
+            return self.failure(&mut path.state);
         }
         self.evaluate(&path.registers, value)
     }
@@ -218,6 +211,10 @@ impl<'a> Engine<'a> {
         {
             position = again.end;
         }
-        work.waiting.entry(position).or_default().push(path);
+        let waiting = work.waiting.entry(position).or_default();
+        waiting.push(path);
+        if waiting.len() > self.budget.paths_waiting {
+            self.reduce(waiting, layout.live_in(to));
+        }
     }
 }

@@ -105,6 +105,10 @@ impl Engine<'_> {
             (turn.started, turn.version) = (0, turn.version.min(other.version));
         }
         self.join_states(&mut kept.state, other.state, lost);
+        if kept.state.constraints.len() > self.budget.constraints / 4 || kept.state.objects.len() > self.budget.objects
+        {
+            self.collect_path(kept, live);
+        }
     }
 
     /// Merges the ways in which a function ends, so that at most `most` stay. They are told apart by their results
@@ -198,15 +202,19 @@ impl Engine<'_> {
     /// `kept` is the path that is in less doubt, so its story is the one that is told.
     fn join_states(&mut self, kept: &mut State, other: State, mut lost: Loose) {
         self.spent.steps += 1 + kept.objects.len() as u64 / 4;
-        let mut bases: Vec<Term> = kept.objects.iter().chain(&other.objects).map(|entry| entry.0).collect();
-        bases.sort_unstable();
-        bases.dedup();
-        let objects = bases.into_iter().map(|base| {
-            let [a, b] = [&*kept, &other].map(|state| state.position(base).ok().map(|at| state.objects[at].1.clone()));
+        let [mut own, mut theirs] = [&*kept, &other].map(|state| state.objects.iter().peekable());
+        let pairs = std::iter::from_fn(|| {
+            let base = own.peek().into_iter().chain(theirs.peek()).map(|entry| entry.0).min()?;
+            let [a, b] = [&mut own, &mut theirs].map(|rest| rest.next_if(|entry| entry.0 == base));
+            Some((base, a.map(|entry| entry.1.clone()), b.map(|entry| entry.1.clone())))
+        });
+        let objects = pairs.map(|(base, a, b)| {
             let joined = match (a, b) {
                 (Some(a), Some(b)) if Rc::ptr_eq(&a, &b) => a,
                 // It was acquired on one path alone.
-                (Some(only), None) | (None, Some(only)) if self.resource(base).is_some() => {
+                (Some(only), None) | (None, Some(only))
+                    if self.resource(base).is_some() && !self.shed.contains(&base) =>
+                {
                     lost.pointers.push(Value::of(base));
                     only
                 }

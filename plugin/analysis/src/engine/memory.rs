@@ -194,6 +194,7 @@ impl<'a> Engine<'a> {
     }
 
     pub(super) fn put(&mut self, state: &mut State, base: Term, start: i64, end: i64, content: Content) {
+        self.shed_cells(state, base);
         let written = self.next_version();
         let object = self.object_to_write(state, base);
         object.write(Cell { start, end, content, written });

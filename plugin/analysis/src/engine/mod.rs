@@ -20,6 +20,7 @@ mod memory;
 mod object;
 mod query;
 mod resource;
+mod shed;
 mod stack;
 mod state;
 mod step;
@@ -105,6 +106,8 @@ pub struct Engine<'a> {
     spent: Spent,
     /// Callees that proved too costly to follow.
     costly: FxHashSet<EntityId>,
+    /// Objects that some path has dropped. Nothing is known of them on a path that does not hold them.
+    shed: FxHashSet<Term>,
     /// Everything outside the function that the result depends on.
     consulted: FxHashSet<EntityId>,
     /// The family by which each parameter has been released, on any path.
@@ -115,6 +118,8 @@ pub struct Engine<'a> {
     /// How many paths have ended in a function that does not return.
     stops: u32,
     reports: Vec<Report>,
+    /// The place in `reports` of each rule's finding at a location.
+    reported: FxHashMap<(&'static str, Location), usize>,
     watches: Vec<Watch>,
     /// Present in a check of tags.
     tracker: Option<Box<tags::Tracker<'a>>>,
@@ -158,12 +163,14 @@ fn start<'a>(program: &'a Program<'a>, summaries: &'a Summaries, options: Option
             library: budget.library.steps(size),
         },
         costly: FxHashSet::default(),
+        shed: FxHashSet::default(),
         consulted: FxHashSet::default(),
         released: FxHashMap::default(),
         late_checks: branch::LateChecks::default(),
         lossy: false,
         stops: 0,
         reports: Vec::new(),
+        reported: FxHashMap::default(),
         watches: Vec::new(),
         tracker: None,
         spoken_of: FxHashSet::default(),

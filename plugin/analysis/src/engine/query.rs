@@ -273,23 +273,24 @@ impl Engine<'_> {
         }
         let site = at.map_or(self.here, |stamp| self.trace[stamp as usize].site);
         let sites: Vec<Site> = self.chain(site).collect();
-        let chain: Vec<Place> = sites.iter().rev().map(|&site| self.place_of(site)).collect();
-        finding.place = chain[0].clone();
-        let earlier = self
-            .reports
-            .iter()
-            .position(|report| report.finding.rule == rule.id && report.finding.place == finding.place);
+        let key = (rule.id, sites[sites.len() - 1].location);
+        let earlier = self.reported.get(&key).copied();
         let is_repeat = about.is_some_and(|object| !self.spoken_of.insert((rule.id, object)));
         let path = self.options.formulas.then(|| state.constraints.formula(&self.terms, self.claim));
         // A report that stands for this one too may be dropped only if this path is impossible as well.
-        for (at, report) in self.reports.iter_mut().enumerate().filter(|_| path.is_some()) {
-            if earlier.map_or(is_repeat && report.finding.rule == rule.id, |earlier| earlier == at) {
-                report.add_path(path.as_ref());
+        match (earlier, &path) {
+            (Some(at), Some(_)) => self.reports[at].add_path(path.as_ref()),
+            (None, Some(_)) if is_repeat => {
+                let alike = self.reports.iter_mut().filter(|report| report.finding.rule == rule.id);
+                alike.for_each(|report| report.add_path(path.as_ref()));
             }
+            _ => {}
         }
         if earlier.map_or(is_repeat, |at| self.reports[at].finding.severity >= finding.severity) {
             return;
         }
+        let chain: Vec<Place> = sites.iter().rev().map(|&site| self.place_of(site)).collect();
+        finding.place = chain[0].clone();
         if finding.severity < Severity::Error {
             finding.confidence =
                 if finding.severity == Severity::Warning { Confidence::Medium } else { Confidence::Low };
@@ -312,7 +313,10 @@ impl Engine<'_> {
         }
         match earlier {
             Some(at) => (self.reports[at].finding, self.reports[at].chain) = (finding, chain),
-            None => self.reports.push(Report { finding, chain, paths: path.into_iter().collect() }),
+            None => {
+                self.reported.insert(key, self.reports.len());
+                self.reports.push(Report { finding, chain, paths: path.into_iter().collect() });
+            }
         }
     }
 

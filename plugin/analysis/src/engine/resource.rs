@@ -98,6 +98,9 @@ impl Engine<'_> {
 
     /// An object that the path has not changed.
     pub(super) fn untouched(&self, base: Term) -> Object {
+        if self.shed.contains(&base) {
+            return Object { life: Life::Unsure, shared: true, ..Object::filled(Content::Ambient) };
+        }
         Object::filled(match *self.terms.kind(base) {
             Kind::Slot(activation, _) if !self.activations[activation as usize].finished => {
                 Content::Unset(self.activations[activation as usize].started)

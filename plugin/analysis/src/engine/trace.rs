@@ -85,10 +85,13 @@ impl Engine<'_> {
         if value.tag == 0 && value.constant().is_some() { value.tagged(self.mark()) } else { value }
     }
 
-    /// The path's steps, the latest first.
+    /// The path's recent steps, the latest first.
     pub(super) fn steps(&self, state: &State) -> impl Iterator<Item = (Stamp, &Step)> {
         let stamps = std::iter::successors(Some(state.trace), |&stamp| Some(self.trace[stamp as usize].parent));
-        stamps.take_while(|&stamp| stamp != 0).map(|stamp| (stamp, &self.trace[stamp as usize]))
+        stamps
+            .take_while(|&stamp| stamp != 0)
+            .take(self.budget.history)
+            .map(|stamp| (stamp, &self.trace[stamp as usize]))
     }
 
     /// The site, then the calls that led to it.

@@ -205,8 +205,10 @@ impl Engine<'_> {
         let within = &body.layout.nest.loops[body.layout.nest.innermost[block_of(body.function, inst)]?];
         let is_bounded = self.counters.get(&counter)?.sure && !state.constraints.is_related(&self.terms, counter);
         let (start, end) = self.extent(state, target, bytes);
-        let is_sweep =
-            bytes <= 8 && target.offset.scale == bytes && is_bounded && within.effects.contains(&(inst, true));
+        let is_sweep = bytes <= 8
+            && target.offset.scale == bytes
+            && is_bounded
+            && within.effects.binary_search(&(inst, true)).is_ok();
         let before = self.cells(state, target.base, start - bytes, start);
         let was_forgotten = matches!(before[..], [Cell { content: Content::Unknown(unknown), .. }] if unknown.blurred);
         is_sweep.then_some((if was_forgotten { start - bytes } else { start }, end))

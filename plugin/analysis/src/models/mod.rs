@@ -15,10 +15,12 @@ const SHIPPED: &[&str] = &[
     include_str!("../../../../models/c.model"),
     include_str!("../../../../models/posix.model"),
     include_str!("../../../../models/cxx.model"),
-    include_str!("../../../../models/openssl.model"),
-    include_str!("../../../../models/vulkan.model"),
     include_str!("../../../../models/threads.model"),
 ];
+
+/// These describe a library as its callers see it, which does not hold inside it. So they give way to its code.
+const LIBRARIES: &[&str] =
+    &[include_str!("../../../../models/openssl.model"), include_str!("../../../../models/vulkan.model")];
 
 /// Models by exact name, and by pattern in the order that they were read.
 #[derive(Clone, Default)]
@@ -37,6 +39,7 @@ struct Glob {
 #[derive(Clone, Default)]
 pub struct Models {
     shipped: Index,
+    libraries: Index,
     user: Index,
     /// The entries with an effect on threads, shipped and the user's. They stand beside a function's other model.
     threads: [Index; 2],
@@ -90,9 +93,11 @@ impl Index {
 impl Models {
     pub fn shipped() -> Self {
         let mut models = Self::default();
-        for text in SHIPPED {
-            models.shipped.add(&mut models.threads[0], text).expect("a test reads every shipped model");
-            models.digest.update(text.as_bytes());
+        for (index, texts) in [(&mut models.shipped, SHIPPED), (&mut models.libraries, LIBRARIES)] {
+            for text in texts {
+                index.add(&mut models.threads[0], text).expect("a test reads every shipped model");
+                models.digest.update(text.as_bytes());
+            }
         }
         models
     }
@@ -127,7 +132,8 @@ impl Models {
         let has_user_models = !self.lines.is_empty() || !self.user.exact.is_empty() || !self.user.patterns.is_empty();
         let readable = if has_user_models { [names::demangled(name), names::qualified(name)] } else { [None, None] };
         let spellings: Vec<&str> = [name].into_iter().chain(readable.iter().flatten().map(String::as_str)).collect();
-        let stated = self.user.find(&spellings).or_else(|| self.shipped.find(&[name]).filter(|_| !is_file_local));
+        let shipped = || self.shipped.find(&[name]).or_else(|| self.libraries.find(&[name]).filter(|_| !has_body));
+        let stated = self.user.find(&spellings).or_else(|| shipped().filter(|_| !is_file_local));
         if let Some(model) = stated {
             return Some(model.clone());
         }

@@ -19,13 +19,13 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(module: &Module, function: &Function) -> Self {
+    pub fn new(module: &Module, function: &Function) -> Option<Self> {
         let Uses { insts: usage, named } = Uses::new(module, function);
-        let (nest, register) = (Nest::new(module, function), vec![0; function.insts.len()].into());
-        let mut layout = Self { nest, registers: named.len(), usage, named, register, live_in: Table::default() };
-        layout.assign_registers(function);
+        let nest = Nest::new(module, function)?;
+        let (register, registers) = super::registers::assign(function, &nest, named.len());
+        let mut layout = Self { nest, registers, usage, named, register, live_in: Table::default() };
         layout.solve_liveness(function);
-        layout
+        Some(layout)
     }
 
     pub fn register(&self, inst: InstId) -> Register {
@@ -37,46 +37,6 @@ impl Layout {
             Operand::Inst(inst) => Some(self.register(inst)),
             Operand::Parameter(index) => Some(function.variables.len() + index as usize),
             _ => None,
-        }
-    }
-
-    /// A value that leaves its block has a register of its own. The others share a few.
-    fn assign_registers(&mut self, function: &Function) {
-        let mut pending: Table<InstId, u32> = vec![0; function.insts.len()].into();
-        let mut free = Vec::new();
-        for block in function.blocks.values() {
-            let is_own = |operand| {
-                if let Operand::Inst(inst) = operand {
-                    (block.start..block.end).contains(&inst).then_some(inst)
-                } else {
-                    None
-                }
-            };
-            let plain = block.insts().filter(|&inst| !matches!(function.insts[inst].op, Op::Phi(_)));
-            let mut count = |operand| is_own(operand).into_iter().for_each(|used| pending[used] += 1);
-            plain.for_each(|inst| function.insts[inst].op.for_each_operand(&mut count));
-            block.terminator.operand().into_iter().for_each(count);
-            for inst in block.insts() {
-                let op = &function.insts[inst].op;
-                let shares = pending[inst] == self.usage[inst].uses && !matches!(op, Op::Phi(_));
-                self.register[inst] = shares.then(|| free.pop()).flatten().unwrap_or_else(|| {
-                    self.registers += 1;
-                    self.registers as u32 - 1
-                });
-                // One use more than there are keeps a register from ever being freed.
-                pending[inst] += u32::from(!shares);
-                free.extend((pending[inst] == 0).then(|| self.register[inst]));
-                let mut release = |operand| {
-                    if let Some(used) = is_own(operand) {
-                        pending[used] -= 1;
-                        free.extend((pending[used] == 0).then(|| self.register[used]));
-                    }
-                };
-                if !matches!(op, Op::Phi(_)) {
-                    op.for_each_operand(&mut release);
-                }
-                block.terminator.operand().filter(|_| inst.0 + 1 == block.end.0).into_iter().for_each(release);
-            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! A function's loops: where each is decided, and what a turn of it changes.
 
 use super::flow::Flow;
+use crate::budget::LOOP_NESTING;
 use coretrace_ir::{Binary, BlockId, Cast, Function, InstId, Module, Op, Operand, Table, Terminator, VariableId};
 
 coretrace_ir::ids! { LoopId }
@@ -33,7 +34,7 @@ pub struct Loop {
     pub start: u32,
     pub end: u32,
     pub changes: Vec<(Carrier, Change)>,
-    /// Its calls and stores, each with whether every turn makes it.
+    /// Its calls and stores in order, each with whether every turn makes it.
     pub effects: Vec<(InstId, bool)>,
 }
 
@@ -59,7 +60,8 @@ impl Loop {
 }
 
 impl Nest {
-    pub fn new(module: &Module, function: &Function) -> Self {
+    /// `None` if loops lie more than [`LOOP_NESTING`] deep.
+    pub fn new(module: &Module, function: &Function) -> Option<Self> {
         let flow = Flow::new(function);
         let mut nest = Self {
             order: Vec::with_capacity(flow.order.len()),
@@ -67,22 +69,27 @@ impl Nest {
             loops: Table::default(),
             innermost: vec![None; function.blocks.len()].into(),
         };
-        let members = nest.find_loops(&flow);
+        let members = nest.find_loops(&flow)?;
         nest.arrange(&members);
         if !nest.loops.is_empty() {
             let dominators = flow.dominators();
             nest.loops.ids().for_each(|id| nest.describe(module, function, &flow, &dominators, id));
         }
-        nest
+        Some(nest)
     }
 
     pub fn block_at(&self, position: u32) -> Option<BlockId> {
         if let Stop::Block(block) = self.order[position as usize] { Some(block) } else { None }
     }
 
+    /// Whether some way leads from the function's start to the block.
+    pub fn reaches(&self, block: BlockId) -> bool {
+        self.block_at(self.position[block]) == Some(block)
+    }
+
     /// Returns what lies directly in the function, then in each loop; an inner loop is listed by its header.
-    fn find_loops(&mut self, flow: &Flow) -> Vec<Vec<BlockId>> {
-        let mut members = vec![Vec::new()];
+    fn find_loops(&mut self, flow: &Flow) -> Option<Vec<Vec<BlockId>>> {
+        let (mut members, mut depths) = (vec![Vec::new()], vec![0]);
         let list_of = |within: Option<LoopId>| within.map_or(0, |id| id.0 as usize + 1);
         for &header in &flow.order {
             let parent = self.innermost[header];
@@ -103,6 +110,7 @@ impl Nest {
                 effects,
             });
             members.push(Vec::new());
+            depths.push(Some(depths[list_of(parent)] + 1).filter(|&depth| depth <= LOOP_NESTING)?);
             self.innermost[header] = Some(id);
             while let Some(block) = stack.pop() {
                 if self.innermost[block] == parent && flow.rank[block] > flow.rank[header] {
@@ -111,7 +119,7 @@ impl Nest {
                 }
             }
         }
-        members
+        Some(members)
     }
 
     fn arrange(&mut self, members: &[Vec<BlockId>]) {
@@ -182,6 +190,7 @@ impl Nest {
                 }
             }
         }
+        effects.sort_unstable();
         changes.sort_by_key(|change| change.0);
         changes.dedup_by(|later, kept| {
             let same = later.0 == kept.0;

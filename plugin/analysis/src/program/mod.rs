@@ -1,13 +1,16 @@
 //! Modules linked into one program, and what can be told of it without running the engine.
 
+mod choices;
 mod flow;
 mod hooks;
 mod layout;
 mod loops;
 mod order;
 mod references;
+mod registers;
 mod usage;
 
+pub use choices::{expects_null, is_expanded};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
 pub use loops::{Carrier, Change, LoopId, Stop};
@@ -37,7 +40,7 @@ pub struct Entity<'a> {
     /// Its definition is the one that runs.
     pub trusted: bool,
     model: OnceLock<Option<Arc<Model>>>,
-    layout: OnceLock<Box<Layout>>,
+    layout: OnceLock<Option<Box<Layout>>>,
 }
 
 pub struct Program<'a> {
@@ -119,8 +122,7 @@ impl<'a> Program<'a> {
         for (index, entity) in program.entities.values_mut().iter_mut().enumerate() {
             entity.level = levels[index];
             entity.mutable = references.written[index];
-            let [trusting, testing, passing] = references.callers[index];
-            entity.is_tested = trusting <= 1 && (passing == 0 || testing >= 3 && testing >= 2 * passing);
+            entity.is_tested = references.tested[index];
         }
         program
     }
@@ -194,10 +196,11 @@ impl<'a> Program<'a> {
         function.is_some_and(|function| self.module_of(entity).files[function.location.file].system)
     }
 
+    /// `None` also for a function whose loops lie too deep.
     pub fn body(&self, id: EntityId) -> Option<Body<'_>> {
         let entity = &self.entities[id];
         let (function, module) = (entity.symbol.body()?, self.modules[entity.module]);
-        let layout = entity.layout.get_or_init(|| Box::new(Layout::new(module, function)));
+        let layout = entity.layout.get_or_init(|| Layout::new(module, function).map(Box::new)).as_deref()?;
         let (system, resolved) = (self.is_system(id), &self.resolved[entity.module][..]);
         Some(Body { entity: id, module, function, layout, system, resolved })
     }

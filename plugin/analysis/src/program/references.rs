@@ -9,8 +9,8 @@ pub struct References {
     /// For each entity, the functions and constants that it names.
     pub edges: Vec<Vec<EntityId>>,
     pub written: Vec<bool>,
-    /// For each function, how many calls use its pointer without testing it, test it, or only pass it on.
-    pub callers: Vec<[u32; 3]>,
+    /// For each function, whether its callers mostly test its pointer for null.
+    pub tested: Vec<bool>,
 }
 
 /// The symbol that an address is a field or an element of.
@@ -27,9 +27,13 @@ fn root(function: &Function, mut address: Operand) -> Option<SymbolId> {
     }
 }
 
-fn count_tests(program: &Program) -> Vec<[u32; 3]> {
-    // By name, since each file has its own copy of a header's `static inline` function.
+fn count_tests(program: &Program) -> Vec<bool> {
+    let name = |id: EntityId| program.entities[id].symbol.name.as_str();
+    // How many calls use a pointer without testing it, test it, or only pass it on. By name, since each file has its
+    // own copy of a header's `static inline` function.
     let mut callers: FxHashMap<&str, [u32; 3]> = FxHashMap::default();
+    // The function whose result each wrapper returns.
+    let mut wrapped: FxHashMap<&str, &str> = FxHashMap::default();
     for (id, entity) in program.entities.iter().filter(|entry| !program.is_system(entry.0)) {
         let Some(function) = entity.symbol.body() else { continue };
         let mut uses = None;
@@ -37,16 +41,24 @@ fn count_tests(program: &Program) -> Vec<[u32; 3]> {
             let Op::Call(call) = &made.op else { continue };
             let Operand::Symbol(callee, _) = call.callee else { continue };
             let usage = uses.get_or_insert_with(|| Uses::new(program.module_of(id), function)).insts[inst];
+            let callee = name(program.resolve(id, callee));
             let kind = if usage.tested { 1 } else { 2 * usize::from(!usage.dereferenced) };
-            callers.entry(&program.entities[program.resolve(id, callee)].symbol.name).or_default()[kind] += 1;
+            callers.entry(callee).or_default()[kind] += 1;
+            wrapped.extend(usage.returned.then_some((name(id), callee)));
         }
     }
-    program
-        .entities
-        .values()
-        .iter()
-        .map(|entity| callers.get(entity.symbol.name.as_str()).copied().unwrap_or_default())
-        .collect()
+    // Those who trust a wrapper trust what it wraps, and with that its other wrappers.
+    let mut through: FxHashMap<&str, u32> = FxHashMap::default();
+    for (wrapper, inner) in &wrapped {
+        *through.entry(inner).or_default() += callers.get(wrapper).map_or(0, |counts| counts[0]);
+    }
+    let trusting = |name| callers.get(name).map_or(0, |counts| counts[0]) + through.get(name).unwrap_or(&0);
+    let is_tested = |name| {
+        let [_, testing, passing] = callers.get(name).copied().unwrap_or_default();
+        trusting(name).max(wrapped.get(name).map_or(0, |&inner| trusting(inner))) <= 1
+            && (passing == 0 || testing >= 3 && testing >= 2 * passing)
+    };
+    program.entities.ids().map(name).map(is_tested).collect()
 }
 
 pub fn collect(program: &Program) -> References {
@@ -96,5 +108,5 @@ pub fn collect(program: &Program) -> References {
         edges.dedup();
         edges
     });
-    References { edges: edges.collect(), written, callers: count_tests(program) }
+    References { edges: edges.collect(), written, tested: count_tests(program) }
 }

@@ -9,7 +9,7 @@ mod smtlib;
 use coretrace_ir::Binary;
 use serde::{Deserialize, Serialize};
 
-/// Decides formulas, for [`analyze_with`](crate::analyze_with).
+/// Decides formulas, for [`analyze`](crate::analyze).
 pub trait Refuter: Sync {
     /// Whether the path to a finding of this rule is shown to be impossible.
     fn refutes(&self, rule: &str, path: &Formula) -> bool;
