@@ -29,7 +29,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub(crate) fn read(folder: &Path, list_events: bool) -> Result<Self> {
+    pub fn read(folder: &Path, list_events: bool) -> Result<Self> {
         let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut files: Vec<_> = listed.context("cannot read the runtime's events")?;
         files.retain(|file| file.extension().is_some_and(|extension| extension == event::EXTENSION));
