@@ -13,7 +13,7 @@ export PREFIX DESTDIR
 place = mkdir -p $(dir $2) && { cmp -s $1 $2 || { cp $1 $2.$$$$ && mv -f $2.$$$$ $2; }; }
 manual = mkdir -p $(dir target/share/$2) && target/bin/coretrace-driver manual $1 >target/share/$2
 
-.PHONY: build plugins runtime driver names files dist check-dist demo test lint install rules-page lint-actions corpus bench
+.PHONY: build plugins runtime driver names files dist check-dist demo test lint install rules-page lint-actions corpus bench fuzz
 .NOTPARALLEL:
 
 plugin_for = --no-default-features --features coretrace-plugin/llvm$1
@@ -66,7 +66,7 @@ test:
 	CT_CACHE_DIR="$(CURDIR)/target/cache" $(CARGO) test --workspace --exclude coretrace-runtime --tests --no-fail-fast
 
 corpus:
-	@.ci/setup test
+	@.ci/setup corpus
 	@$(MAKE) --no-print-directory build
 	$(LAB) corpus
 	$(LAB) accuracy --peers
@@ -76,13 +76,23 @@ corpus:
 	$(LAB) suites
 	$(LAB) stack
 	$(LAB) types
+	$(LAB) csmith
 
 bench:
-	@.ci/setup test
+	@.ci/setup corpus
 	@$(MAKE) --no-print-directory build
 	$(LAB) bench static
 	$(LAB) bench cache
+	$(LAB) bench interfaces
+	$(LAB) bench growth
+	$(LAB) bench million
 	$(LAB) bench runtime
+	$(LAB) bench vtable
+
+fuzz:
+	@.ci/setup test
+	@$(MAKE) --no-print-directory build
+	test/fuzz/run
 
 dist:
 	@.ci/setup dist

@@ -5,6 +5,7 @@ pub mod corpus;
 pub mod fixture;
 pub mod generator;
 pub mod scan;
+pub mod shapes;
 pub mod stack;
 pub mod timing;
 pub mod workbench;

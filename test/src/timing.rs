@@ -22,6 +22,17 @@ pub fn cost(command: &mut Command) -> Result<Cost> {
     Ok(Cost { cpu: children_cpu()? - before, wall, stdout: output.stdout })
 }
 
+/// As [`cost`], with the most MiB that any of its processes held.
+pub fn cost_and_peak(command: &Command) -> Result<(Cost, f64)> {
+    let written = tempfile::NamedTempFile::new()?;
+    let mut timed = Command::new("time");
+    timed.args(["-f", "%M", "-o"]).arg(written.path()).arg(command.get_program()).args(command.get_args());
+    timed.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
+    timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let cost = cost(&mut timed)?;
+    Ok((cost, std::fs::read_to_string(written.path())?.trim().parse::<f64>()? / 1024.0))
+}
+
 fn children_cpu() -> Result<f64> {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)

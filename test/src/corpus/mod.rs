@@ -1,5 +1,9 @@
 //! Real projects, taken from their registries at pinned versions into `target/corpus`. None is committed.
 
+mod list;
+
+pub use list::{JSON, LUA_5_4_0, OPENSSL, PROJECTS, ZSTD, project, projects};
+
 use crate::checkout;
 use crate::scan::{self, Report};
 use anyhow::{Context, Result, bail, ensure};
@@ -28,82 +32,8 @@ enum Build {
     /// These files of the top folder, or all its C files if none is named, with these flags.
     Files(&'static [&'static str], &'static [&'static str]),
     CMake(&'static [&'static str]),
-}
-
-/// The release that the annotation in `test/fixtures/types` is checked against.
-pub static LUA_5_4_0: Project = Project {
-    name: "lua-5.4.0",
-    origin: Origin::Crate("lua-src", "540.0.0", "lua-5.4.0"),
-    build: Build::Files(&[], &["-DLUA_USE_LINUX"]),
-};
-
-pub static PROJECTS: &[Project] = &[
-    Project {
-        name: "lua",
-        origin: Origin::Crate("lua-src", "551.1.1", "lua-5.4.9"),
-        build: Build::Files(&[], &["-DLUA_USE_LINUX"]),
-    },
-    Project {
-        name: "zlib",
-        origin: Origin::Crate("libz-sys", "1.1.33", "src/zlib"),
-        build: Build::Files(&[], &["-DHAVE_UNISTD_H", "-D_LARGEFILE64_SOURCE"]),
-    },
-    Project {
-        name: "bzip2",
-        origin: Origin::Crate("bzip2-sys", "0.1.13", "bzip2-1.0.8"),
-        build: Build::Files(
-            &[
-                "blocksort.c",
-                "bzip2.c",
-                "bzlib.c",
-                "compress.c",
-                "crctable.c",
-                "decompress.c",
-                "huffman.c",
-                "randtable.c",
-            ],
-            &["-D_FILE_OFFSET_BITS=64"],
-        ),
-    },
-    Project {
-        name: "sqlite",
-        origin: Origin::Crate("libsqlite3-sys", "0.41.0", "sqlite3"),
-        build: Build::Files(&["sqlite3.c"], &[]),
-    },
-    Project {
-        name: "libgit2",
-        origin: Origin::Crate("libgit2-sys", "0.19.0", "libgit2"),
-        build: Build::CMake(&[
-            "-DBUILD_TESTS=OFF",
-            "-DUSE_HTTPS=OFF",
-            "-DUSE_SSH=OFF",
-            "-DUSE_AUTH_NTLM=OFF",
-            "-DUSE_NTLMCLIENT=OFF",
-        ]),
-    },
-    Project {
-        name: "leveldb",
-        origin: Origin::Crate("leveldb-sys", "2.0.9", "deps/leveldb-1.22"),
-        build: Build::CMake(&["-DLEVELDB_BUILD_TESTS=OFF", "-DLEVELDB_BUILD_BENCHMARKS=OFF"]),
-    },
-    Project {
-        name: "googletest",
-        origin: Origin::Package("googletest", "/usr/src/googletest"),
-        build: Build::CMake(&["-Dgtest_build_samples=ON"]),
-    },
-];
-
-/// The named projects, or all if none is named.
-pub fn projects(names: &[String]) -> Result<Vec<&'static Project>> {
-    if names.is_empty() { Ok(PROJECTS.iter().collect()) } else { names.iter().map(|name| project(name)).collect() }
-}
-
-pub fn project(name: &str) -> Result<&'static Project> {
-    let known = || PROJECTS.iter().map(|project| project.name).collect::<Vec<_>>().join(", ");
-    PROJECTS
-        .iter()
-        .find(|project| project.name == name)
-        .with_context(|| format!("no project `{name}` among {}", known()))
+    /// A script that leaves a Makefile in the top folder, and every generated file.
+    Make(&'static str),
 }
 
 /// One compile of a project.
@@ -247,9 +177,18 @@ impl Build {
                 run(cmake.arg("-S").arg(sources).arg("-B").arg(build))?;
                 for listed in serde_json::from_slice::<Vec<Listed>>(&fs::read(build.join("compile_commands.json"))?)? {
                     let words = shlex::split(&listed.command).context("CMake wrote a command that does not split")?;
-                    let flags = words.into_iter().skip(1).take_while(|word| word != "-o");
-                    let flags = flags.filter(|flag| !flag.starts_with("-O") && !flag.starts_with("-W"));
-                    entries.push(Entry::new(&listed.directory, &listed.file, flags));
+                    entries.push(Entry::new(&listed.directory, &listed.file, plain_flags(words)));
+                }
+            }
+            Build::Make(script) => {
+                run(Command::new("sh").current_dir(sources).args(["-ec", script]))?;
+                let planned = Command::new("make").current_dir(sources).arg("--dry-run").output()?.stdout;
+                for words in String::from_utf8_lossy(&planned).lines().filter_map(shlex::split) {
+                    if let [.., compile, _, _, file] = &words[..]
+                        && compile == "-c"
+                    {
+                        entries.push(Entry::new(sources, &sources.join(file), plain_flags(words.clone())));
+                    }
                 }
             }
         }
@@ -257,6 +196,12 @@ impl Build {
         entries.dedup_by(|left, right| left.file == right.file);
         Ok(entries)
     }
+}
+
+/// The flags of a compile command that bear on what its source means.
+fn plain_flags(words: Vec<String>) -> impl Iterator<Item = String> {
+    let flags = words.into_iter().skip(1).take_while(|word| !["-o", "-c", "-MMD"].contains(&word.as_str()));
+    flags.filter(|flag| !flag.starts_with("-O") && !flag.starts_with("-W"))
 }
 
 /// Makes the folder, and waits until no other process holds it.

@@ -1,6 +1,7 @@
 //! End-to-end tests, through the real clang, plugin, driver and runtime.
 mod driver;
 mod generated;
+mod growth;
 mod projects;
 mod running;
 mod situations;

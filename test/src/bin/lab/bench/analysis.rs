@@ -5,7 +5,6 @@ use anyhow::Result;
 use coretrace_test::corpus::{self, Entry, Fetched};
 use coretrace_test::scan;
 use coretrace_test::timing::cost;
-use std::fs;
 use std::process::Command;
 
 /// Clang's analyzer is given no more files of a project once it has used this many seconds.
@@ -34,17 +33,17 @@ pub fn run(args: &Args) -> Result<()> {
     println!("|---|{}", "---:|".repeat(8));
     for project in corpus::projects(&args.projects)? {
         let fetched = project.fetch()?;
-        let (mut compiled, mut scanned, mut peak) = (f64::MAX, f64::MAX, 0);
+        let (mut compiled, mut scanned, mut peak) = (f64::MAX, f64::MAX, 0f64);
         for _ in 0..args.rounds {
             let each = fetched.entries.iter().map(|entry| compile(entry, "-O0", &[]));
             compiled = compiled.min(each.sum::<Result<f64>>()?);
-            let (cpu, memory) = cold_scan(&fetched)?;
-            (scanned, peak) = (scanned.min(cpu), peak.max(memory));
+            let (scan, memory) = super::cold_scan(&fetched.folder, &[])?;
+            (scanned, peak) = (scanned.min(scan.cpu), peak.max(memory));
         }
         let peer = if args.no_peer { "|".into() } else { beside_analyzer(&fetched, scanned)? };
         let bare = if args.no_bare { "|".into() } else { bare_plugin(&fetched, args.rounds)? };
         println!(
-            "| {} | {compiled:.2} | {scanned:.2} | {:.2} | {peak} | {peer} | {bare} |",
+            "| {} | {compiled:.2} | {scanned:.2} | {:.2} | {peak:.0} | {peer} | {bare} |",
             project.name,
             scanned / compiled
         );
@@ -54,17 +53,6 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn compile(entry: &Entry, level: &str, more: &[String]) -> Result<f64> {
     Ok(cost(entry.clang(newest_clang()).args([level, "-g", "-c", "-o", "/dev/null"]).args(more))?.cpu)
-}
-
-/// Its time, and the most MiB that any of its processes held.
-fn cold_scan(project: &Fetched) -> Result<(f64, u64)> {
-    let scratch = tempfile::tempdir()?;
-    let (scan, memory) = (scan::command(&project.sources), scratch.path().join("memory"));
-    let mut command = Command::new("time");
-    command.args(["-f", "%M", "-o"]).arg(&memory).arg(scan.get_program()).args(scan.get_args());
-    command.arg(format!("--clang={}", newest_clang())).arg("--compdb").arg(&project.folder);
-    let cpu = cost(command.arg("--cache-dir").arg(scratch.path().join("cache")))?.cpu;
-    Ok((cpu, fs::read_to_string(memory)?.trim().parse::<u64>()? / 1024))
 }
 
 fn beside_analyzer(project: &Fetched, scanned: f64) -> Result<String> {

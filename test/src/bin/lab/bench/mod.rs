@@ -2,7 +2,15 @@
 
 mod analysis;
 mod cache;
+mod growth;
+mod interfaces;
+mod million;
 mod runtime;
+mod vtable;
+
+use coretrace_test::scan;
+use coretrace_test::timing::{Cost, cost_and_peak};
+use std::path::Path;
 
 #[derive(clap::Subcommand)]
 pub enum Bench {
@@ -10,14 +18,32 @@ pub enum Bench {
     Static(analysis::Args),
     /// A re-run and a one-file edit beside a cold scan, and a small file beside its compile
     Cache(cache::Args),
+    /// Scans of generated projects, each beside one of a tenth of its size
+    Growth(growth::Args),
+    /// Every command and format, on a small input and on large ones
+    Interfaces(interfaces::Args),
+    /// A million lines of real code in one scan, with one job and with two
+    Million,
     /// Instrumented programs beside plain ones and AddressSanitizer's
     Runtime(runtime::Args),
+    /// The vtable module beside clang's -fsanitize=vptr
+    Vtable(vtable::Args),
 }
 
 pub fn run(bench: &Bench) -> anyhow::Result<()> {
     match bench {
         Bench::Static(args) => analysis::run(args),
         Bench::Cache(args) => cache::run(args),
+        Bench::Growth(args) => growth::run(args),
+        Bench::Interfaces(args) => interfaces::run(args),
+        Bench::Million => million::run(),
         Bench::Runtime(args) => runtime::run(args),
+        Bench::Vtable(args) => vtable::run(args),
     }
+}
+
+/// Scans the database in `folder` with an empty cache. Gives the peak in MiB too.
+fn cold_scan(folder: &Path, flags: &[&str]) -> anyhow::Result<(Cost, f64)> {
+    let (cache, clang) = (tempfile::tempdir()?, format!("--clang={}", crate::peers::newest_clang()));
+    cost_and_peak(scan::command(folder).args(["--compdb=.", &clang, "--cache-dir"]).arg(cache.path()).args(flags))
 }

@@ -1,0 +1,97 @@
+//! The projects, and how each is configured.
+
+use super::{Build, Origin, Project};
+use anyhow::{Context, Result};
+
+/// The release that the annotation in `test/fixtures/types` is checked against.
+pub static LUA_5_4_0: Project = Project {
+    name: "lua-5.4.0",
+    origin: Origin::Crate("lua-src", "540.0.0", "lua-5.4.0"),
+    build: Build::Files(&[], &["-DLUA_USE_LINUX"]),
+};
+
+pub static PROJECTS: &[Project] = &[
+    Project {
+        name: "lua",
+        origin: Origin::Crate("lua-src", "551.1.1", "lua-5.4.9"),
+        build: Build::Files(&[], &["-DLUA_USE_LINUX"]),
+    },
+    Project {
+        name: "zlib",
+        origin: Origin::Crate("libz-sys", "1.1.33", "src/zlib"),
+        build: Build::Files(&[], &["-DHAVE_UNISTD_H", "-D_LARGEFILE64_SOURCE"]),
+    },
+    Project {
+        name: "bzip2",
+        origin: Origin::Crate("bzip2-sys", "0.1.13", "bzip2-1.0.8"),
+        build: Build::Files(
+            &[
+                "blocksort.c",
+                "bzip2.c",
+                "bzlib.c",
+                "compress.c",
+                "crctable.c",
+                "decompress.c",
+                "huffman.c",
+                "randtable.c",
+            ],
+            &["-D_FILE_OFFSET_BITS=64"],
+        ),
+    },
+    Project {
+        name: "sqlite",
+        origin: Origin::Crate("libsqlite3-sys", "0.41.0", "sqlite3"),
+        build: Build::Files(&["sqlite3.c"], &[]),
+    },
+    Project {
+        name: "libgit2",
+        origin: Origin::Crate("libgit2-sys", "0.19.0", "libgit2"),
+        build: Build::CMake(&[
+            "-DBUILD_TESTS=OFF",
+            "-DUSE_HTTPS=OFF",
+            "-DUSE_SSH=OFF",
+            "-DUSE_AUTH_NTLM=OFF",
+            "-DUSE_NTLMCLIENT=OFF",
+        ]),
+    },
+    Project {
+        name: "leveldb",
+        origin: Origin::Crate("leveldb-sys", "2.0.9", "deps/leveldb-1.22"),
+        build: Build::CMake(&["-DLEVELDB_BUILD_TESTS=OFF", "-DLEVELDB_BUILD_BENCHMARKS=OFF"]),
+    },
+    Project {
+        name: "googletest",
+        origin: Origin::Package("googletest", "/usr/src/googletest"),
+        build: Build::CMake(&["-Dgtest_build_samples=ON"]),
+    },
+];
+
+/// A large project that the rules were not tuned on. Its findings have no verdicts.
+pub static OPENSSL: Project = Project {
+    name: "openssl",
+    origin: Origin::Crate("openssl-src", "400.1.1", "openssl"),
+    build: Build::Make(
+        "perl Configure no-asm no-shared no-module no-tests no-docs; make build_generated; \
+         echo 'sources: $(filter-out doc/%,$(GENERATED))' | make -f Makefile -f - sources",
+    ),
+};
+
+/// Two more that nothing was tuned to, whose sources the benchmarks build by themselves.
+pub static ZSTD: Project =
+    Project { name: "zstd", origin: Origin::Crate("zstd-sys", "2.2.1", "zstd/lib"), build: Build::Files(&[], &[]) };
+pub static JSON: Project = Project {
+    name: "nlohmann",
+    origin: Origin::Package("nlohmann-json3-dev", "/usr/include/nlohmann"),
+    build: Build::Files(&[], &[]),
+};
+
+/// The named projects, or all of [`PROJECTS`] if none is named.
+pub fn projects(names: &[String]) -> Result<Vec<&'static Project>> {
+    if names.is_empty() { Ok(PROJECTS.iter().collect()) } else { names.iter().map(|name| project(name)).collect() }
+}
+
+pub fn project(name: &str) -> Result<&'static Project> {
+    let all = || PROJECTS.iter().chain([&OPENSSL]);
+    let known = || all().map(|project| project.name).collect::<Vec<_>>().join(", ");
+    all().find(|project| project.name == name).with_context(|| format!("no project `{name}` among {}", known()))
+}

@@ -1,0 +1,62 @@
+//! Code that is larger than what a path keeps. `lab bench growth` times the same shapes.
+
+use coretrace_test::shapes::{SHAPES, repeated};
+use coretrace_test::workbench::{Outcome, Workbench};
+use serde_json::json;
+
+fn scan(files: &[String]) -> Outcome {
+    let bench = Workbench::default();
+    files.iter().enumerate().for_each(|(index, text)| bench.write(&format!("{index}.c"), text));
+    bench.sh("coretrace-driver --format=json --fail-on=none --no-cache *.c").expect(0)
+}
+
+#[test]
+fn the_fault_at_the_end_of_each_shape_is_found_and_no_other() {
+    for shape in SHAPES {
+        let size = if ["database", "programs"].contains(&shape.name) { 10 } else { 1200 };
+        let run = scan(&(shape.files)(size));
+        assert_eq!(run.findings().len(), (shape.findings)(size), "{}: {run}", shape.name);
+        assert_eq!(run.json()["coverage"]["unfinishedFunctions"], json!([]), "{}", shape.name);
+    }
+}
+
+#[test]
+fn what_a_path_has_to_forget_raises_no_alarm() {
+    let each = |line: fn(usize) -> String| repeated(1200, line);
+    let function = |name: &str, parts: [String; 2]| format!("int {name}(int n) {{\n{}return n; }}\n", parts.concat());
+    let text = [
+        "#include <stdlib.h>\nvoid fill(int *);\n".to_owned(),
+        function("blocks", [each(|i| format!("char *p{i} = malloc(1);")), each(|i| format!("free(p{i});"))]),
+        function("arrays", [each(|i| format!("int a{i}[2] = {{n, 1}};")), each(|i| format!("n /= a{i}[1];"))]),
+        function(
+            "table",
+            [
+                "char *t[1200];\n".to_owned() + &each(|i| format!("t[{i}] = malloc(1);")),
+                each(|i| format!("free(t[{i}]);")),
+            ],
+        ),
+        function(
+            "tests",
+            [
+                "int a[4] = {0}, in[1200];\n".to_owned()
+                    + &each(|i| format!("int v{i} = in[{i}] = rand(); if (v{i} > 3) return 0;")),
+                each(|i| format!("n ^= a[v{i}];")),
+            ],
+        ),
+    ];
+    assert_eq!(scan(&[text.concat()]).findings(), []);
+}
+
+#[test]
+fn a_function_whose_loops_lie_too_deep_is_named_and_the_others_are_analysed() {
+    let nested = |name, depth: usize| {
+        let labels = repeated(depth, |i| format!("l{i}: n++;"));
+        let jumps = repeated(depth, |i| format!("if (*p++) goto l{};", depth - 1 - i));
+        format!("unsigned {name}(char *p, unsigned n) {{\n{labels}{jumps}return n; }}\n")
+    };
+    let run = scan(&[nested("deep", 257) + "int zero(char *p) { return deep(p, 0) / (*p - *p); }\n"]);
+    let unfinished = &run.json()["coverage"]["unfinishedFunctions"];
+    assert_eq!(unfinished[0]["reason"], "its loops lie more than 256 deep", "{run}");
+    assert_eq!(unfinished[0]["location"]["function"], "deep");
+    assert_eq!(run.findings().len(), 1, "{run}");
+}

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(timed C CXX)
+file(GLOB sources *.c *.cpp common/*.c decompress/*.c)
+add_executable(program ${sources})
+target_compile_definitions(program PRIVATE ZSTD_DISABLE_ASM)
