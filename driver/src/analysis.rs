@@ -26,6 +26,7 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
             Profile::Full => coretrace_analysis::Profile::Full,
         },
         advice: reporter.wants_advice(),
+        without_concurrency: !reporter.wants_concurrency(),
         system: args.stl,
         stack_limit: args.stack.stack_limit,
         ..Options::default()
@@ -137,9 +138,9 @@ impl<'a> Analyser<'a> {
 
     /// A program whose every unit is unchanged is answered without a look at its code.
     fn all(self) -> Vec<Outcome> {
-        let key = |program: &Program| digest(&("program", self.settings, program.whole, self.digests(program)));
+        let key = |program: &Program| digest(&("program", self.settings, self.project.digest(program)));
         let (mut results, mut stale) = (Vec::new(), Vec::new());
-        for (program, key) in self.project.programs.iter().map(|program| (program, key(program))) {
+        for (program, key) in self.project.joined.iter().map(|program| (program, key(program))) {
             match self.store.get(&key) {
                 Some(found) => results.push(found),
                 None => stale.push((program, key)),
@@ -175,18 +176,15 @@ impl<'a> Analyser<'a> {
         results
     }
 
-    fn digests(&self, program: &Program) -> Vec<Digest> {
-        program.members.iter().map(|&member| self.project.facts[member].digest).collect()
-    }
-
     fn one(&self, program: &Program, parallel: bool) -> Outcome {
-        let modules: Vec<_> = program.members.iter().map(|&member| self.project.facts[member].module()).collect();
         let options = Options { whole_program: program.whole, parallel, ..self.options };
-        let shared = self.store.is_enabled() || self.project.programs.len() > 1;
-        let summaries = Summaries { pack: &self.summaries, modules: self.digests(program) };
+        let shared = self.store.is_enabled() || self.project.joined.len() > 1;
+        let modules = program.members.iter().map(|&member| self.project.facts[member].digest).collect();
+        let summaries = Summaries { pack: &self.summaries, modules };
         let refuter = self.solvers.map(|solvers| solvers as &dyn Refuter);
-        let outcome =
-            coretrace_analysis::analyze(&modules, self.models, options, shared.then_some(&summaries), refuter);
+        let outcome = self.project.linked(program, |modules| {
+            coretrace_analysis::analyze(modules, self.models, options, shared.then_some(&summaries), refuter)
+        });
         self.analysed.fetch_add(outcome.functions, Ordering::Relaxed);
         self.reused.fetch_add(outcome.reused, Ordering::Relaxed);
         outcome

@@ -1,5 +1,9 @@
 //! Sorts translation units into the programs that they make, as a linker would.
 
+mod families;
+
+pub(crate) use families::joined;
+
 use crate::facts::{Interface, Name, hash};
 use crate::inputs::nearness;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -7,19 +11,21 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// Units that are analysed together.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Program {
     /// The source that holds `main`, or else the first one.
     pub name: PathBuf,
-    /// Ascending places in [`crate::Project::facts`].
+    /// Places in [`crate::Project::facts`].
     pub members: Vec<usize>,
+    /// Where several programs have been joined, the one that each member is a part of.
+    pub owners: Vec<u32>,
     /// No other code of the user's can write its variables.
     pub whole: bool,
 }
 
 impl Program {
-    pub(crate) fn alone(member: usize, source: &Path) -> Self {
-        Self { name: source.to_owned(), members: vec![member], whole: false }
+    pub(crate) fn new(name: &Path, members: impl IntoIterator<Item = usize>, whole: bool) -> Self {
+        Self { name: name.to_owned(), members: members.into_iter().collect(), owners: Vec::new(), whole }
     }
 }
 
@@ -60,8 +66,7 @@ pub(crate) fn resolve(
     if linker.strong.values().all(|definers| definers.len() == 1) {
         let whole = complete && (members.len() > 1 || !mains.is_empty());
         let first = members.get(mains.first().copied().unwrap_or(0));
-        let all =
-            first.map(|first| Program { name: first.source.to_owned(), members: (0..members.len()).collect(), whole });
+        let all = first.map(|first| Program::new(first.source, 0..members.len(), whole));
         return (Vec::from_iter(all), Vec::new());
     }
 
@@ -85,7 +90,7 @@ pub(crate) fn resolve(
         let alone = program_count == 0 && group.members.len() > 1;
         let whole =
             complete && (alone || index < program_count && !written.iter().any(|name| group.strong.contains(name)));
-        Program { name: members[group.root].source.to_owned(), members: group.members.into_iter().collect(), whole }
+        Program::new(members[group.root].source, group.members, whole)
     };
     let mut programs: Vec<_> = groups.into_iter().enumerate().map(program).collect();
     programs.sort_by(|left, right| left.members.cmp(&right.members));

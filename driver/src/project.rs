@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use coretrace_cache::{Digest, Store};
 use coretrace_compdb::{Kind, PathMap, Unit};
 use coretrace_finding::Finding;
+use coretrace_ir::link::Modules;
 use coretrace_report::Coverage;
 use coretrace_toolchain::Toolchain;
 use rayon::prelude::*;
@@ -22,6 +23,8 @@ pub struct Project {
     pub facts: Vec<Facts>,
     pub sources: Vec<PathBuf>,
     pub programs: Vec<Program>,
+    /// The same, but with programs that share most of their code joined.
+    pub joined: Vec<Program>,
     /// The only sources to report on, if some were named beside a database.
     pub named: Option<BTreeSet<PathBuf>>,
     /// What clang's own warnings showed.
@@ -62,12 +65,16 @@ impl Project {
 
         project.programs = status.phase("finding the programs", || match cross_tu {
             true => project.find_programs(&built, !inputs.partial, status),
-            false => (0..project.facts.len()).map(|index| Program::alone(index, &project.sources[index])).collect(),
+            false => {
+                (0..project.facts.len()).map(|index| Program::new(&project.sources[index], [index], false)).collect()
+            }
         });
         if let Some(named) = &inputs.named {
             let sources = &project.sources;
             project.programs.retain(|program| program.members.iter().any(|&member| named.contains(&sources[member])));
         }
+        let interfaces: Vec<_> = project.facts.iter().map(|facts| &facts.interface).collect();
+        project.joined = programs::joined(&project.programs, &interfaces);
         let coverage = &mut project.coverage;
         (coverage.skipped, coverage.failed) = (inputs.skipped, inputs.failed);
         for gaps in [&mut coverage.skipped, &mut coverage.failed] {
@@ -84,6 +91,18 @@ impl Project {
             .retain(|gap| !failed.contains(&gap.name) && coverage.analysed.binary_search(&gap.name).is_err());
         project.named = inputs.named;
         Ok(project)
+    }
+
+    /// Does some work on the modules of a program.
+    pub fn linked<R>(&self, program: &Program, work: impl FnOnce(Modules) -> R) -> R {
+        let all: Vec<_> = program.members.iter().map(|&member| self.facts[member].module()).collect();
+        work(Modules { all: &all, owners: &program.owners })
+    }
+
+    /// Of all in a program that its results depend on.
+    pub(crate) fn digest(&self, program: &Program) -> Digest {
+        let units: Vec<_> = program.members.iter().map(|&member| self.facts[member].digest).collect();
+        coretrace_cache::digest(&(program.whole, units, &program.owners))
     }
 
     /// Returns the place in `facts` of each of `builds`.

@@ -96,7 +96,7 @@ fn analyze(
         let function = lowered.symbols[skipped.symbol].name.clone();
         printer.unfinished(&Place { file: lowered.source.clone(), function, ..Place::default() }, &skipped.reason);
     }
-    let outcome = coretrace_analysis::analyze(&[lowered], &settings::models()?, options, None, None);
+    let outcome = coretrace_analysis::analyze([lowered][..].into(), &settings::models()?, options, None, None);
     outcome.findings.iter().for_each(|finding| printer.finding(finding, settings.werror));
     for unfinished in outcome.unfinished.iter().filter(|it| settings.verbose || it.reason.starts_with("internal error"))
     {

@@ -3,9 +3,8 @@
 use crate::memory::{Memory, Storage};
 use crate::value::{Kind, Value, signed};
 use anyhow::{Context, Result, bail, ensure};
-use coretrace_ir::{
-    BlockId, Call, Function, InstId, Linkage, Module, Op, Operand, Passing, Scalar, Symbol, SymbolKind, Terminator,
-};
+use coretrace_ir::link::{Bound, Modules};
+use coretrace_ir::{BlockId, Call, Function, InstId, Module, Op, Operand, Passing, Scalar, Symbol, Terminator};
 use std::collections::HashMap;
 use std::io::Write;
 
@@ -52,13 +51,13 @@ pub fn run<'a>(
     ensure!(modules.iter().all(is_usual), "only code for 64-bit little-endian targets can be run");
     let (addresses, symbols, memory) = Default::default();
     let mut machine = Machine { modules, addresses, symbols, memory, output, settings };
-    let named = machine.link()?;
+    let entry = machine.link(entry)?;
     for (index, module) in modules.iter().enumerate() {
         for constructor in &module.constructors {
             machine.finish(machine.addresses[index][constructor.0 as usize])?;
         }
     }
-    machine.finish(*named.get(entry).with_context(|| format!("there is no function `{entry}`"))?)
+    machine.finish(entry)
 }
 
 impl Frame<'_> {
@@ -68,38 +67,31 @@ impl Frame<'_> {
 }
 
 impl<'a> Machine<'a> {
-    /// Gives the address of each external name.
-    fn link(&mut self) -> Result<HashMap<&'a str, u64>> {
-        let modules = self.modules.iter().enumerate();
-        let mut all: Vec<_> =
-            modules.flat_map(|(at, it)| it.symbols.iter().map(move |(id, it)| (at, id, it))).collect();
-        let is_alias = |symbol: &Symbol| matches!(symbol.kind, SymbolKind::Alias(_));
-        all.sort_by_key(|&(_, _, it)| (!it.is_defined(), is_alias(it), it.linkage == Linkage::Weak));
-        self.addresses = self.modules.iter().map(|module| vec![0; module.symbols.len()]).collect();
-        let (mut named, mut globals) = (HashMap::new(), Vec::new());
-        for (module, id, symbol) in all {
-            let is_shared = symbol.linkage != Linkage::Internal;
-            let data = symbol.global().and_then(|it| Some((it, it.initializer.as_ref().filter(|data| !data.partial)?)));
-            let address = match (named.get(&symbol.name[..]).filter(|_| is_shared), &symbol.kind, data) {
-                (Some(&address), ..) => {
-                    let is_strong = |it: &Symbol| it.is_defined() && it.linkage == Linkage::External;
-                    let is_twice = is_strong(symbol) && is_strong(self.symbols[&address].1);
-                    ensure!(!is_twice, "`{}` is defined in two of the files", symbol.name);
-                    address
-                }
-                (_, SymbolKind::Alias(target), _) => self.addresses[module][target.0 as usize],
-                (.., Some((global, data))) => {
+    /// Gives each function and global an address. Returns that of the entry.
+    fn link(&mut self, entry: &str) -> Result<u64> {
+        let bindings = Modules::from(self.modules).bind();
+        if let Some(name) = bindings.ambiguous.first() {
+            bail!("`{name}` is defined in two of the files");
+        }
+        let (mut addresses, mut globals) = (Vec::new(), Vec::new());
+        for &Bound { symbol, module, .. } in &bindings.bound {
+            let address = match symbol
+                .global()
+                .and_then(|it| Some((it, it.initializer.as_ref().filter(|data| !data.partial)?)))
+            {
+                Some((global, data)) => {
                     let address =
                         self.memory.create(Storage::Global, self.modules[module].types[global.ty].size, Kind::Plain)?;
                     globals.push((module, address, global.constant, data));
                     address
                 }
-                _ => self.memory.create(Storage::Opaque, 0, Kind::Unset)?,
+                None => self.memory.create(Storage::Opaque, 0, Kind::Unset)?,
             };
-            self.symbols.entry(address).or_insert((module, symbol));
-            self.addresses[module][id.0 as usize] = address;
-            named.extend(is_shared.then_some((&symbol.name[..], address)));
+            self.symbols.insert(address, (module, symbol));
+            addresses.push(address);
         }
+        let each = |ids: &Vec<u32>| ids.iter().map(|&id| addresses[id as usize]).collect();
+        self.addresses = bindings.resolved.iter().map(each).collect();
         for (module, address, constant, data) in globals {
             self.memory.write(address, &data.bytes.iter().map(|&byte| (byte, Kind::Plain)).collect::<Vec<_>>())?;
             for it in &data.addresses {
@@ -108,7 +100,7 @@ impl<'a> Machine<'a> {
             }
             self.memory.object(address)?.0 = if constant { Storage::Constant } else { Storage::Global };
         }
-        Ok(named)
+        Ok(addresses[bindings.find(entry).with_context(|| format!("there is no function `{entry}`"))?])
     }
 
     fn enter(&mut self, address: u64, mut arguments: Vec<Value>) -> Result<Frame<'a>> {

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use coretrace_analysis::{Models, Options, USUAL_STACK};
 use coretrace_cache::{Digest, digest};
 use coretrace_compdb::resolve;
+use coretrace_ir::link::Modules;
 use coretrace_report::{FailOn, Format, FunctionStack, Gap, Report, ReportArgs, Reporter, STATIC_TOOL, output};
 use coretrace_stack::code::Code;
 use coretrace_stack::view::{self, Saved};
@@ -96,9 +97,8 @@ impl Request {
         let code = is_abi.then(|| status.phase("generating code", || generate(build, project, status))).transpose()?;
         let store = build.cache.for_summaries();
         let one = |program: &Program| {
-            let units: Vec<_> = program.members.iter().map(|&member| project.facts[member].digest).collect();
             let key = cached.filter(|_| !is_abi).map(|models| {
-                digest(&("stack", project.driver, models, &self.settings, &self.model_texts, program.whole, units))
+                digest(&("stack", project.driver, models, &self.settings, &self.model_texts, project.digest(program)))
             });
             key.and_then(|key| store.get(&key)).or_else(|| {
                 // A fault of ours here must not cost the user the other findings.
@@ -108,17 +108,18 @@ impl Request {
                 Some(usage)
             })
         };
-        let usages: Vec<Option<Usage>> =
-            status.phase("measuring the stack", || project.programs.par_iter().map(one).collect());
+        // Each function is listed with its worst figures anyway, so only entries and true frames need programs apart.
+        let programs = if is_abi || self.settings.is_detailed { &project.programs } else { &project.joined };
+        let usages: Vec<Option<Usage>> = status.phase("measuring the stack", || programs.par_iter().map(one).collect());
 
         let (mut all, mut listed) = (Usage::default(), HashMap::<_, usize>::new());
-        for (program, usage) in project.programs.iter().zip(usages) {
+        for (program, usage) in programs.iter().zip(usages) {
             let Some(mut usage) = usage else {
                 let name = format!("the stack figures of {}", status.name(&program.name));
                 project.coverage.failed_tools.push(Gap::new(name, "internal error"));
                 continue;
             };
-            if project.programs.len() > 1 {
+            if programs.len() > 1 {
                 usage.entries.iter_mut().for_each(|(entry, _)| entry.program = status.name(&program.name));
             }
             all.entries.extend(usage.entries);
@@ -154,10 +155,12 @@ impl Request {
         store: &coretrace_cache::Store,
     ) -> Usage {
         let modules: Vec<_> = program.members.iter().map(|&member| project.facts[member].module()).collect();
+        let modules = Modules { all: &modules, owners: &program.owners };
         // A library's functions have callers that are not among its modules.
-        let has_main = modules.iter().any(|module| module.functions().any(|(id, _)| module.symbols[id].name == "main"));
+        let has_main =
+            modules.all.iter().any(|module| module.functions().any(|(id, _)| module.symbols[id].name == "main"));
         let options = Options { whole_program: program.whole && has_main, ..Options::default() };
-        let extents = coretrace_analysis::extents(&modules, models, options).into_iter();
+        let extents = coretrace_analysis::extents(modules, models, options).into_iter();
         let extents = extents.filter_map(|it| Some((it.module, it.function, it.inst, it.most?))).collect();
         let unit = code.and_then(|_| project.units.iter().find(|(member, _)| program.members.contains(member)));
         let libraries =
@@ -168,14 +171,7 @@ impl Request {
             library: &library,
         });
         let (settings, model) = (&self.settings, &self.model);
-        coretrace_stack::analyse(&Input {
-            modules: &modules,
-            is_whole: program.whole,
-            extents,
-            generated,
-            settings,
-            model,
-        })
+        coretrace_stack::analyse(&Input { modules, is_whole: program.whole, extents, generated, settings, model })
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{BuildArgs, ModelArgs, Project, models};
 use anyhow::{Context, Result, anyhow};
 use coretrace_analysis::tags::{self, Annotation, Checked, Schema, Verdict};
 use coretrace_analysis::{Models, Options, Outcome};
+use coretrace_ir::link::Modules;
 use coretrace_report::{FailOn, Report, ReportArgs, Reporter, STATIC_TOOL, output};
 use serde_json::json;
 use std::cmp::Reverse;
@@ -72,10 +73,10 @@ impl<'a> Annotated<'a> {
     fn check(self, project: &Project, models: &Models, options: Options, status: &Status) -> Result<Checked> {
         let mut all = Checked::default();
         let Some(schema) = self.bind(project, status)? else { return Ok(all) };
-        for program in &project.programs {
-            let modules: Vec<_> = program.members.iter().map(|&member| project.facts[member].module()).collect();
+        for program in &project.joined {
             let options = Options { whole_program: program.whole, parallel: true, advice: false, ..options };
-            let checked = status.phase("checking the tags", || tags::check(&modules, models, options, &schema));
+            let check = |modules: Modules| tags::check(modules, models, options, &schema);
+            let checked = status.phase("checking the tags", || project.linked(program, check));
             all.casts.extend(checked.casts);
             all.unfinished.extend(checked.unfinished);
         }

@@ -26,7 +26,8 @@ pub use worst::Bound;
 
 use code::{Code, Machine};
 use coretrace_finding::Finding;
-use coretrace_ir::{InstId, Module, SymbolId};
+use coretrace_ir::link::Modules;
+use coretrace_ir::{InstId, SymbolId};
 use coretrace_report::{FunctionStack, names_function};
 use graph::{Context, Gap, Graph, Kind};
 use link::Linked;
@@ -73,7 +74,7 @@ pub struct Generated<'a> {
 }
 
 pub struct Input<'a> {
-    pub modules: &'a [&'a Module],
+    pub modules: Modules<'a>,
     /// The modules are all of the user's code.
     pub is_whole: bool,
     /// The most bytes of each block of variable size that has a bound, by its module, function and instruction.
@@ -111,8 +112,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 pub fn analyse(input: &Input) -> Usage {
     let (linked, settings) = (&Linked::new(input.modules), input.settings);
     let vectors = starts::vectors(linked);
-    let has_main =
-        ["main", "app_main"].iter().any(|name| linked.find(name).is_some_and(|id| linked.body(id).is_some()));
+    let has_main = linked.functions().any(|(id, _)| ["main", "app_main"].contains(&linked.name(id)));
     let is_closed = input.is_whole && (has_main || vectors.is_some());
     let creator = |id| linked.is_function(id).then(|| starts::creator(linked.name(id), input.model))?;
     let creators: Vec<_> = linked.ids().map(creator).collect();

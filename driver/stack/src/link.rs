@@ -1,8 +1,8 @@
 //! The modules of one program, with each name bound to the definition that a linker would choose.
 
 use coretrace_finding::Place;
-use coretrace_ir::{Call, Function, InstId, Linkage, Location, Module, Op, Operand, Symbol, SymbolId, SymbolKind};
-use rustc_hash::FxHashMap;
+use coretrace_ir::link::{Bindings, Bound, Modules};
+use coretrace_ir::{Call, Function, InstId, Location, Module, Op, Operand, Symbol, SymbolId, SymbolKind};
 use std::path::{Path, PathBuf};
 
 /// A place in [`Linked::entities`].
@@ -20,50 +20,20 @@ pub struct Linked<'a> {
     pub entities: Vec<Entity<'a>>,
     /// The direct calls in each entity, with their callees.
     pub calls: Vec<Vec<(InstId, Id)>>,
-    resolved: Vec<Vec<Id>>,
-    shared: FxHashMap<&'a str, Id>,
+    bindings: Bindings<'a>,
 }
 
 impl<'a> Linked<'a> {
-    pub fn new(modules: &'a [&'a Module]) -> Self {
-        let strength = |symbol: &Symbol| match symbol.linkage {
-            _ if !symbol.is_defined() => 0,
-            Linkage::Weak => 1,
-            Linkage::Shared => 2,
-            _ => 3,
-        };
-        let (mut entities, mut shared) = (Vec::<Entity>::new(), FxHashMap::default());
-        let mut resolved: Vec<Vec<Id>> = Vec::new();
-        for (module, symbols) in modules.iter().map(|module| &module.symbols).enumerate() {
-            let bind = |symbol: &'a Symbol| {
-                let entity = Entity { symbol, module, address_taken: false };
-                let next = entities.len();
-                let at = if symbol.linkage == Linkage::Internal {
-                    next
-                } else {
-                    *shared.entry(&*symbol.name).or_insert(next)
-                };
-                match entities.get_mut(at) {
-                    Some(held) if strength(symbol) > strength(held.symbol) => *held = entity,
-                    Some(_) => {}
-                    None => entities.push(entity),
-                }
-                at
-            };
-            resolved.push(symbols.values().iter().map(bind).collect());
-        }
-        let target = |(id, entity): (Id, &Entity)| match entity.symbol.kind {
-            SymbolKind::Alias(target) => resolved[entity.module][target.0 as usize],
-            _ => id,
-        };
-        let targets: Vec<_> = entities.iter().enumerate().map(target).collect();
-        resolved.iter_mut().flatten().chain(shared.values_mut()).for_each(|id| *id = targets[*id]);
-        for (module, ids) in modules.iter().zip(&resolved) {
+    pub fn new(modules: Modules<'a>) -> Self {
+        let bindings = modules.bind();
+        let entity = |bound: &Bound<'a>| Entity { symbol: bound.symbol, module: bound.module, address_taken: false };
+        let mut entities: Vec<_> = bindings.bound.iter().map(entity).collect();
+        for (module, ids) in modules.all.iter().zip(&bindings.resolved) {
             for (symbol, &id) in module.symbols.values().iter().zip(ids) {
-                entities[id].address_taken |= symbol.address_taken;
+                entities[id as Id].address_taken |= symbol.address_taken;
             }
         }
-        let mut linked = Self { modules, entities, calls: Vec::new(), resolved, shared };
+        let mut linked = Self { modules: modules.all, entities, calls: Vec::new(), bindings };
         let calls = |id: Id| {
             let insts = linked.body(id).into_iter().flat_map(|body| body.insts.iter());
             let direct = |(inst, found): (InstId, &coretrace_ir::Inst)| match &found.op {
@@ -110,12 +80,12 @@ impl<'a> Linked<'a> {
     }
 
     pub fn resolve_in(&self, module: usize, symbol: SymbolId) -> Id {
-        self.resolved[module][symbol.0 as usize]
+        self.bindings.resolved[module][symbol.0 as usize] as Id
     }
 
     /// The entity of a name that is visible in every module.
     pub fn find(&self, name: &str) -> Option<Id> {
-        self.shared.get(name).copied()
+        self.bindings.find(name)
     }
 
     /// `None` for a call through a pointer.

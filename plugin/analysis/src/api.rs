@@ -33,6 +33,8 @@ pub struct Options {
     pub profile: Profile,
     /// Also report advice.
     pub advice: bool,
+    /// Leave out the concurrency rules.
+    pub without_concurrency: bool,
     /// Also report faults that lie wholly in system headers.
     pub system: bool,
     /// The modules are all of the user's code, so a global that none of them writes keeps its first value.
@@ -84,6 +86,4 @@ pub struct Outcome {
     pub unfinished: Vec<Unfinished>,
     /// How many findings were dropped because every path to them was refuted.
     pub refuted: usize,
-    /// Names with several strong definitions among the modules. Calls to them from other modules are unknown calls.
-    pub ambiguous: Vec<String>,
 }

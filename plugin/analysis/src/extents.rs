@@ -5,7 +5,8 @@ use crate::engine::{self, Watch};
 use crate::program::{Body, EntityId, Program};
 use crate::summary::Summaries;
 use crate::{Extent, Models, Options};
-use coretrace_ir::{BlockId, Function, InstId, Linkage, Module, Op, Operand, Scalar, Terminator};
+use coretrace_ir::link::Modules;
+use coretrace_ir::{BlockId, Function, InstId, Linkage, Op, Operand, Scalar, Terminator};
 use rustc_hash::FxHashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -25,11 +26,11 @@ struct Bounder<'a> {
 }
 
 /// Every [`Op::Allocate`] of the modules, which are one program.
-pub fn extents(modules: &[&Module], models: &Models, options: Options) -> Vec<Extent> {
+pub fn extents(modules: Modules, models: &Models, options: Options) -> Vec<Extent> {
     let allocates =
         |function: &Function| function.insts.values().iter().any(|inst| matches!(inst.op, Op::Allocate { .. }));
     let mut wanted = Vec::new();
-    for (index, module) in modules.iter().enumerate() {
+    for (index, module) in modules.all.iter().enumerate() {
         wanted.extend(module.functions().filter(|entry| allocates(entry.1)).map(|entry| (index, entry.0)));
     }
     if wanted.is_empty() {
@@ -41,7 +42,7 @@ pub fn extents(modules: &[&Module], models: &Models, options: Options) -> Vec<Ex
     let mut extents = Vec::new();
     for (module, symbol) in wanted {
         let Some(body) = program.body(program.entity_of(module, symbol)) else { continue };
-        if !modules[module].symbols[symbol].body().is_some_and(|own| std::ptr::eq(own, body.function)) {
+        if !modules.all[module].symbols[symbol].body().is_some_and(|own| std::ptr::eq(own, body.function)) {
             continue;
         }
         let blocks = body.function.insts.iter().filter_map(|(id, inst)| match inst.op {

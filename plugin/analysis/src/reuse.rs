@@ -4,6 +4,7 @@ use crate::models::Models;
 use crate::program::{EntityId, Program};
 use crate::summary::{Analysis, Report, Summaries, Summary};
 use crate::{Cache, Options};
+use coretrace_ir::link::{COMMON, Modules};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::sync::OnceLock;
@@ -16,7 +17,7 @@ pub struct Reuse<'a> {
     summaries: &'a Summaries,
     setting: Digest,
     modules: Vec<Digest>,
-    /// What an entity is called in any run: its name, and its file if it is local to one.
+    /// What an entity is called in any run: its name, and its file or program if it is local to one.
     names: Vec<Digest>,
     by_name: FxHashMap<Digest, EntityId>,
     summary_digests: Vec<OnceLock<Digest>>,
@@ -39,6 +40,7 @@ fn digest(item: &impl Serialize) -> Digest {
 impl<'a> Reuse<'a> {
     pub fn new(
         cache: &'a dyn Cache,
+        linked: Modules,
         program: &'a Program<'a>,
         summaries: &'a Summaries,
         models: &Models,
@@ -59,13 +61,16 @@ impl<'a> Reuse<'a> {
             runs_first,
             hooks,
         ));
-        let modules = (0..program.modules.len()).map(|module| digest(&cache.digest(module))).collect();
+        let modules: Vec<_> = (0..program.modules.len()).map(|module| digest(&cache.digest(module))).collect();
+        let mut owners: FxHashMap<u32, Digest> = FxHashMap::default();
+        for (&owner, module) in linked.owners.iter().zip(&modules).filter(|entry| *entry.0 != COMMON) {
+            owners.insert(owner, digest(&(owners.get(&owner), module)));
+        }
         let names: Vec<_> = (program.entities.values().iter())
             .map(|entity| {
                 let (module, name) = (program.modules[entity.module], &entity.symbol.name);
-                let is_local = entity.symbol.linkage == coretrace_ir::Linkage::Internal
-                    || program.ambiguous.binary_search(name).is_ok();
-                digest(&(name, is_local.then_some((&module.directory, &module.source))))
+                let owner = owners.get(&linked.owner(entity.module));
+                digest(&(name, entity.is_local.then_some((&module.directory, &module.source)), owner))
             })
             .collect();
         let by_name = names.iter().copied().zip(program.entities.ids()).collect();

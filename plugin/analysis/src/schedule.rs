@@ -6,7 +6,7 @@ use crate::reuse::Reuse;
 use crate::summary::{Report, Summaries};
 use crate::{Cache, Models, Options, Outcome, Refuter, Unfinished, engine, rules};
 use coretrace_finding::Finding;
-use coretrace_ir::Module;
+use coretrace_ir::link::Modules;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -28,7 +28,7 @@ struct Done {
 
 /// Analyses the modules as one program. A finding is dropped if the refuter shows its every path to be impossible.
 pub fn analyze(
-    modules: &[&Module],
+    modules: Modules,
     models: &Models,
     options: Options,
     cache: Option<&dyn Cache>,
@@ -37,7 +37,7 @@ pub fn analyze(
     let options = Options { formulas: refuter.is_some(), ..options };
     let program = Program::link(modules, models, options.whole_program);
     let summaries = Summaries::new(&program);
-    let reuse = cache.map(|cache| Reuse::new(cache, &program, &summaries, models, options));
+    let reuse = cache.map(|cache| Reuse::new(cache, modules, &program, &summaries, models, options));
     let is_wanted =
         |&id: &EntityId| program.entities[id].symbol.body().is_some() && (options.system || !program.is_system(id));
     let mut functions: Vec<_> = program.entities.ids().filter(is_wanted).collect();
@@ -77,16 +77,26 @@ pub fn analyze(
 
     let mut outcome = Outcome { functions: functions.len(), ..Outcome::default() };
     let mut reports = Vec::new();
-    for level in functions.chunk_by(|&a, &b| program.entities[a].level == program.entities[b].level) {
-        for (&id, done) in level.iter().zip(map(level, options.parallel, guarded)) {
-            reports.extend(done.reports);
-            outcome.reused += usize::from(done.reused);
-            let location = program.entities[id].symbol.body().map(|function| function.location);
-            outcome.unfinished.extend(
-                done.unfinished.zip(location).map(|(reason, at)| Unfinished { place: program.place(id, at), reason }),
-            );
+    let mut run_engine = || {
+        for level in functions.chunk_by(|&a, &b| program.entities[a].level == program.entities[b].level) {
+            for (&id, done) in level.iter().zip(map(level, options.parallel, guarded)) {
+                reports.extend(done.reports);
+                outcome.reused += usize::from(done.reused);
+                let location = program.entities[id].symbol.body().map(|function| function.location);
+                outcome.unfinished.extend(
+                    done.unfinished
+                        .zip(location)
+                        .map(|(reason, at)| Unfinished { place: program.place(id, at), reason }),
+                );
+            }
         }
-    }
+    };
+    // The concurrency rules need no summaries, so their serial parts run beside the engine.
+    let mut unfinished = Vec::new();
+    let mut run_threads = || crate::threads::analyze(&program, models, options, &mut unfinished);
+    let ((), hazards) =
+        if options.parallel { rayon::join(run_engine, run_threads) } else { (run_engine(), run_threads()) };
+    outcome.unfinished.extend(unfinished);
     if let Some(refuter) = refuter {
         let is_refuted = |report: &Report| {
             !report.paths.is_empty() && report.paths.iter().all(|path| refuter.refutes(&report.finding.rule, path))
@@ -96,10 +106,9 @@ pub fn analyze(
         reports.retain(|_| refuted.next() == Some(false));
         outcome.refuted = before - reports.len();
     }
-    reports.extend(crate::threads::analyze(&program, models, options, &mut outcome.unfinished));
+    reports.extend(hazards);
     outcome.findings = distinct(reports);
     outcome.unfinished.sort();
-    outcome.ambiguous.clone_from(&program.ambiguous);
     outcome
 }
 

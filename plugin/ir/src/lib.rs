@@ -7,6 +7,7 @@ mod dump;
 pub mod facts;
 mod function;
 mod id;
+pub mod link;
 mod module;
 mod validate;
 

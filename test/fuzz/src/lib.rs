@@ -29,5 +29,5 @@ pub fn saved(name: &str, bytes: &[u8]) -> PathBuf {
 
 pub fn analyse(modules: &[Module], models: &Models) -> Outcome {
     let options = Options { advice: true, whole_program: true, ..Options::default() };
-    coretrace_analysis::analyze(&Vec::from_iter(modules), models, options, None, None)
+    coretrace_analysis::analyze(Vec::from_iter(modules)[..].into(), models, options, None, None)
 }

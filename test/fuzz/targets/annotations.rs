@@ -9,6 +9,6 @@ use coretrace_fuzz::{MODELS, SAMPLE};
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let modules = Vec::from_iter(&*SAMPLE);
     if let Ok(schema) = Annotation::parse(text).and_then(|annotation| Schema::bind(annotation, &modules)) {
-        tags::check(&modules, &MODELS, Options::default(), &schema);
+        tags::check(modules[..].into(), &MODELS, Options::default(), &schema);
     }
 });

@@ -60,3 +60,24 @@ fn a_function_whose_loops_lie_too_deep_is_named_and_the_others_are_analysed() {
     assert_eq!(unfinished[0]["location"]["function"], "deep");
     assert_eq!(run.findings().len(), 1, "{run}");
 }
+
+/// They are analysed in one pass.
+#[test]
+fn each_of_many_programs_over_one_library_sees_its_own_definitions() {
+    let bench = Workbench::default();
+    let library = repeated(200, |i| format!("int spare{i}(int n) {{ return n; }}"));
+    bench.write("library.cpp", &(library + "void drop(char *p) { delete p; }\n"));
+    bench.write("runner.cpp", "int parts();\nextern int calls;\nint share() { calls++;\nreturn 60 / parts(); }\n");
+    for test in 0..10 {
+        let (parts, drops) = (u8::from(test != 3), if test == 7 { "drop(p);" } else { "" });
+        let text = format!(
+            "void drop(char *);\nint share(), calls;\nint parts() {{ return {parts}; }}\n\
+             inline void use(char *p) {{ {drops} }}\n\
+             int main() {{ char *p = new char; use(p); drop(p); int n = share(); return n / calls; }}\n"
+        );
+        bench.write(&format!("test{test}.cpp"), &text);
+    }
+    let run = bench.sh("coretrace-driver --format=json --no-cache --verbose *.cpp").says("analysed 1 of 1 groups");
+    let expected = [("DivisionByZero", "runner.cpp", 4), ("ResourceLifetime.DoubleRelease", "test7.cpp", 5)];
+    assert_eq!(run.findings(), expected.map(|(rule, file, line)| (rule.to_owned(), file.to_owned(), line)), "{run}");
+}

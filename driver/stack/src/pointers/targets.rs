@@ -46,11 +46,11 @@ struct Ways {
 }
 
 /// The sorted targets of each site. Notes in `handed` what is given to each function without a body.
-pub fn find(
+pub fn find<'s>(
     linked: &Linked,
     search: &mut Search,
     taken: &[Id],
-    (pending, signatures): (&[Pending], &[Signature]),
+    (pending, signatures): (&[Pending], &'s [Signature]),
     handed: &mut FxHashMap<Id, Vec<Id>>,
 ) -> Vec<Rc<[Id]>> {
     let mut ways = vec![Ways::default(); pending.len()];
@@ -82,11 +82,10 @@ pub fn find(
 
     let mut fitting: FxHashMap<(Node, &Signature), Vec<Id>> = FxHashMap::default();
     let mut lists: FxHashMap<(Ways, &Signature), Rc<[Id]>> = FxHashMap::default();
-    let mut list = |(ways, signature): &(Ways, _)| {
+    let mut list = |(ways, signature): &(Ways, &'s Signature)| {
         let mut all = [&ways.direct[..], if ways.takes_strays { &strays } else { &[] }].concat();
         for &node in &ways.through {
-            let suiting =
-                || passing[&node].iter().copied().filter(|&it| Signature::suits(*signature, linked, it)).collect();
+            let suiting = || passing[&node].iter().copied().filter(|&it| signature.suits(linked, it)).collect();
             all.extend_from_slice(match search.is_vague(node) {
                 true => fitting.entry((node, *signature)).or_insert_with(suiting),
                 false => &passing[&node],

@@ -3,14 +3,14 @@
 
 use super::{EntityId, Program};
 use crate::models::Effect;
-use coretrace_ir::{Function, Module, Op, Operand, Scalar, SymbolId, TypeId, TypeKind};
+use coretrace_ir::{Function, Module, Op, Operand, Scalar, Symbol, TypeId, TypeKind};
 use std::collections::BTreeMap;
 
 /// The most instructions in a function that only passes a request on to the allocator.
 const WRAPPER_SIZE: usize = 60;
 
 /// Where a function pointer is kept: a struct's name and an offset in it, or a global's name.
-type Hook<'a> = (&'a str, u64);
+pub type Hook<'a> = (&'a str, u64);
 
 /// The default allocation or release function of each hook.
 pub type Hooks<'a> = BTreeMap<Hook<'a>, EntityId>;
@@ -22,15 +22,14 @@ fn in_type(module: &Module, ty: TypeId, offset: u64) -> Option<Hook<'_>> {
         .or((field.offset == offset && !name.is_empty()).then_some((name, offset)))
 }
 
-fn in_global(module: &Module, symbol: SymbolId, offset: u64) -> Option<Hook<'_>> {
-    let ty = module.symbols[symbol].global()?.ty;
-    in_type(module, ty, offset)
-        .or((module.types[ty].kind == TypeKind::Pointer).then_some((&module.symbols[symbol].name, 0)))
+pub fn in_global<'a>(module: &'a Module, symbol: &'a Symbol, offset: u64) -> Option<Hook<'a>> {
+    let ty = symbol.global()?.ty;
+    in_type(module, ty, offset).or((module.types[ty].kind == TypeKind::Pointer).then_some((&symbol.name, 0)))
 }
 
-fn at<'a>(module: &'a Module, function: &Function, address: Operand) -> Option<Hook<'a>> {
+pub fn at<'a>(module: &'a Module, function: &Function, address: Operand) -> Option<Hook<'a>> {
     match address {
-        Operand::Symbol(symbol, offset) => in_global(module, symbol, offset as u64),
+        Operand::Symbol(symbol, offset) => in_global(module, &module.symbols[symbol], offset as u64),
         Operand::Inst(inst) => match function.insts[inst].op {
             Op::Field { ty, index, .. } => in_type(module, ty, module.field(ty, index)?.offset),
             _ => None,
@@ -110,7 +109,7 @@ impl<'a> Program<'a> {
             for (symbol, global) in module.symbols.iter().filter_map(|(id, symbol)| Some((id, symbol.global()?))) {
                 let addresses = global.initializer.iter().flat_map(|initializer| &initializer.addresses);
                 installed.extend(addresses.filter_map(|address| {
-                    Some((in_global(module, symbol, address.at)?, resolved[address.symbol.0 as usize]))
+                    Some((in_global(module, &module.symbols[symbol], address.at)?, resolved[address.symbol.0 as usize]))
                 }));
             }
         }

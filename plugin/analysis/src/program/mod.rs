@@ -2,10 +2,10 @@
 
 mod choices;
 mod flow;
-mod hooks;
+pub mod hooks;
 mod layout;
 mod loops;
-mod order;
+pub mod order;
 mod references;
 mod registers;
 mod usage;
@@ -17,6 +17,7 @@ pub use loops::{Carrier, Change, LoopId, Stop};
 
 use crate::models::{Model, Models};
 use coretrace_finding::Place;
+use coretrace_ir::link::{Bindings, Bound, Modules};
 use coretrace_ir::{Attributes, Function, Global, Linkage, Location, Module, Symbol, SymbolId, SymbolKind, Table};
 use rustc_hash::FxHashMap;
 use std::path::Path;
@@ -31,6 +32,8 @@ pub struct Entity<'a> {
     /// Its definition, or else its first declaration.
     pub symbol: &'a Symbol,
     pub module: usize,
+    /// No other module can name it.
+    pub is_local: bool,
     /// For a global: some code may write it.
     pub mutable: bool,
     /// For a function that returns a pointer: all of its callers but one test it for null before using it.
@@ -46,13 +49,11 @@ pub struct Entity<'a> {
 pub struct Program<'a> {
     pub modules: &'a [&'a Module],
     pub entities: Table<EntityId, Entity<'a>>,
-    /// Names with several strong definitions.
-    pub ambiguous: Vec<String>,
     pub whole: bool,
     pub hooks: hooks::Hooks<'a>,
     resolved: Vec<Vec<EntityId>>,
-    /// By the start of the mangled name, which names the class.
-    destructors: FxHashMap<&'a str, EntityId>,
+    /// By the start of the mangled name, which names the class. `None` where several classes have that name.
+    destructors: FxHashMap<&'a str, Option<EntityId>>,
     models: &'a Models,
 }
 
@@ -83,39 +84,41 @@ impl Entity<'_> {
     }
 }
 
-/// How a symbol ranks among those of its name.
-fn strength(symbol: &Symbol) -> u8 {
-    match symbol.linkage {
-        _ if !symbol.is_defined() => 0,
-        Linkage::Weak => 1,
-        Linkage::Shared => 2,
-        Linkage::External | Linkage::Internal => 3,
-    }
-}
-
 impl<'a> Program<'a> {
-    pub fn link(modules: &'a [&'a Module], models: &'a Models, whole: bool) -> Self {
+    pub fn link(modules: impl Into<Modules<'a>>, models: &'a Models, whole: bool) -> Self {
+        let modules = modules.into();
+        let Bindings { bound, resolved, .. } = modules.bind();
+        let entity = |Bound { symbol, module, is_local }| Entity {
+            symbol,
+            module,
+            is_local,
+            mutable: true,
+            is_tested: false,
+            level: 0,
+            trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
+            model: OnceLock::new(),
+            layout: OnceLock::new(),
+        };
         let mut program = Self {
-            modules,
-            entities: Table::default(),
-            ambiguous: Vec::new(),
+            modules: modules.all,
+            entities: bound.into_iter().map(entity).collect(),
             whole,
             hooks: hooks::Hooks::new(),
-            resolved: Vec::new(),
+            resolved: resolved.into_iter().map(|ids| ids.into_iter().map(EntityId).collect()).collect(),
             destructors: FxHashMap::default(),
             models,
         };
-        program.resolve_symbols();
         // A lone file that calls functions which nobody knows is a part of some program, not all of it.
         let is_missing = |id| {
             !program.entities[id].symbol.is_defined()
                 && program.entities[id].symbol.global().is_none()
                 && program.model(id).is_none()
         };
-        program.whole &= modules.len() > 1 || !program.entities.ids().any(is_missing);
+        program.whole &= modules.all.len() > 1 || !program.entities.ids().any(is_missing);
         let defined = program.entities.iter().filter(|entry| entry.1.trusted);
-        program.destructors =
-            defined.filter_map(|(id, entity)| Some((entity.symbol.name.strip_suffix("D2Ev")?, id))).collect();
+        for (class, id) in defined.filter_map(|(id, entity)| Some((entity.symbol.name.strip_suffix("D2Ev")?, id))) {
+            program.destructors.entry(class).and_modify(|known| *known = None).or_insert(Some(id));
+        }
         program.hooks = program.find_hooks();
         let references = references::collect(&program);
         let levels = order::levels(&references.edges);
@@ -125,57 +128,6 @@ impl<'a> Program<'a> {
             entity.is_tested = references.tested[index];
         }
         program
-    }
-
-    fn resolve_symbols(&mut self) {
-        let modules = self.modules;
-        let mut winners: FxHashMap<&str, Option<(usize, SymbolId)>> = FxHashMap::default();
-        for (index, module) in modules.iter().enumerate() {
-            for (id, symbol) in module.symbols.iter().filter(|entry| entry.1.linkage != Linkage::Internal) {
-                let winner = winners.entry(&symbol.name).or_insert(Some((index, id)));
-                let Some(held) = winner.filter(|&held| held != (index, id)) else { continue };
-                match (strength(&modules[held.0].symbols[held.1]), strength(symbol)) {
-                    (3, 3) => {
-                        *winner = None;
-                        self.ambiguous.push(symbol.name.clone());
-                    }
-                    (old, new) if new > old => *winner = Some((index, id)),
-                    _ => {}
-                }
-            }
-        }
-        self.ambiguous.sort();
-        let mut known: FxHashMap<(usize, SymbolId), EntityId> = FxHashMap::default();
-        for (index, module) in modules.iter().enumerate() {
-            let resolved = module.symbols.iter().map(|(id, symbol)| {
-                let mut home = (index, id);
-                if symbol.linkage != Linkage::Internal {
-                    home = winners[symbol.name.as_str()].unwrap_or(home);
-                }
-                if let SymbolKind::Alias(target) = modules[home.0].symbols[home.1].kind {
-                    let name = modules[home.0].symbols[target].name.as_str();
-                    let shared = modules[home.0].symbols[target].linkage != Linkage::Internal;
-                    home = shared.then(|| winners[name]).flatten().unwrap_or((home.0, target));
-                }
-                *known.entry(home).or_insert_with(|| {
-                    let symbol = &modules[home.0].symbols[home.1];
-                    let trusted = symbol.is_defined() && (self.whole || symbol.linkage != Linkage::Weak);
-                    let (model, layout) = (OnceLock::new(), OnceLock::new());
-                    self.entities.push(Entity {
-                        symbol,
-                        module: home.0,
-                        mutable: true,
-                        is_tested: false,
-                        level: 0,
-                        trusted,
-                        model,
-                        layout,
-                    })
-                })
-            });
-            let resolved = resolved.collect();
-            self.resolved.push(resolved);
-        }
     }
 
     pub fn module_of(&self, entity: EntityId) -> &'a Module {
@@ -231,7 +183,7 @@ impl<'a> Program<'a> {
     pub fn destructor_for(&self, function: EntityId) -> Option<EntityId> {
         let name = &self.entities[function].symbol.name;
         let mut ends = name.match_indices("C2E").chain(name.match_indices("C1E"));
-        ends.find_map(|(class, _)| self.destructors.get(&name[..class]).copied())
+        ends.find_map(|(class, _)| self.destructors.get(&name[..class]).copied())?
     }
 
     pub fn place(&self, function: EntityId, location: Location) -> Place {

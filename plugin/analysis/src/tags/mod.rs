@@ -22,7 +22,8 @@ pub use syntax::Problem;
 use crate::program::{EntityId, Program};
 use crate::summary::Summaries;
 use crate::{Models, Options, Unfinished, engine, schedule};
-use coretrace_ir::{InstId, Module, Op, Operand};
+use coretrace_ir::link::Modules;
+use coretrace_ir::{InstId, Op, Operand};
 use plan::{Plan, Want};
 use pointees::{Pointees, Signatures};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -83,7 +84,7 @@ pub struct Checked {
 }
 
 /// Checks the modules as one program.
-pub fn check(modules: &[&Module], models: &Models, options: Options, schema: &Schema) -> Checked {
+pub fn check(modules: Modules, models: &Models, options: Options, schema: &Schema) -> Checked {
     let program = Program::link(modules, models, options.whole_program);
     let (observed, unfinished) = observe(&program, options, schema);
     let casts = observed.iter().flat_map(|(function, seen)| report::casts(&program, schema, *function, seen));
