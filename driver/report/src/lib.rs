@@ -67,6 +67,10 @@ impl Reporter {
         self.selection.wants_advice()
     }
 
+    pub fn wants_concurrency(&self) -> bool {
+        self.selection.ids().any(|id| selection::short_name(id).is_some() && self.wants_rule(id))
+    }
+
     pub fn wants_rule(&self, id: &str) -> bool {
         self.selection.wants(id, Severity::Error)
     }

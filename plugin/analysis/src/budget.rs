@@ -109,26 +109,41 @@ impl Budget {
 /// The limits of the concurrency rules.
 #[derive(Clone, Copy)]
 pub struct ThreadBudget {
-    /// For a walk of one function, and of a program with its threads.
+    /// For a walk of one function, of one that starts threads, and of a program from `main`.
     pub function: WalkBudget,
+    pub library: WalkBudget,
     pub program: WalkBudget,
-    /// For a function of which only its own calls are wanted.
-    pub glance: WalkBudget,
+    pub habits: HabitBudget,
     /// How often a program is walked, each time knowing more of what its threads share.
     pub walks: u32,
-    /// How many calls above the start of a thread a walk may begin, other than at `main`.
-    pub nearby: u32,
-    /// How many functions may use some data with no lock before the lock is not taken to guard it.
-    pub lapses: usize,
+    /// How many functions above the start of a thread a walk may begin, other than at `main`.
+    pub nearby: u8,
     /// How many functions may lie between a lock and the one that holds it.
     pub wrappers: u32,
 }
 
 #[derive(Clone, Copy)]
+pub struct HabitBudget {
+    /// How many functions may use some data with no lock before the lock is not taken to guard it.
+    pub lapses: usize,
+    /// The calls that are looked at above the uses of a lock's data, for each use.
+    pub ascent: usize,
+    /// The most functions between one use and its lapses.
+    pub calls: usize,
+    /// The uses with the lock that each one without is compared with.
+    pub guards: usize,
+    /// For each function that takes a global lock: the callees that are searched for globals, and the most uses of one.
+    pub callees: usize,
+    pub uses: usize,
+}
+
+#[derive(Clone, Copy)]
 pub struct WalkBudget {
-    /// The steps after which a walk is given up.
+    /// The steps after which a walk is given up, and those that each instruction of its root adds.
     pub total: u64,
-    /// The steps for which a thread, and one call of it, follow callees that have nothing to do with locks or threads.
+    pub per_instruction: u64,
+    /// The steps for which all threads, one thread and one call of it follow callees that they can do without.
+    pub all_threads: u64,
     pub thread: u64,
     pub call: u64,
     pub locked_call: u64,
@@ -138,6 +153,8 @@ pub struct WalkBudget {
     pub depth: usize,
     pub paths: usize,
     pub decisions: usize,
+    /// How many locks may be held before no more callees are searched for others.
+    pub nesting: usize,
     pub threads: usize,
     /// Turns of a counted loop that are run one by one, if it starts threads or if a turn takes so few steps.
     pub turns: u8,
@@ -149,6 +166,8 @@ impl ThreadBudget {
         let scale = if profile == Profile::Full { 4 } else { 1 };
         let program = WalkBudget {
             total: 1_000_000,
+            per_instruction: 32,
+            all_threads: 500_000,
             thread: 15_000 * scale,
             call: 2500 * scale,
             locked_call: 2500 * scale,
@@ -157,25 +176,33 @@ impl ThreadBudget {
             depth: 96,
             paths: 8,
             decisions: 24,
+            nesting: 32,
             threads: 48,
             turns: 8,
             cheap_turn: 200,
         };
         let function = WalkBudget {
             total: 200_000,
-            thread: 1500 * scale,
-            call: 100 * scale,
-            locked_call: 750 * scale,
+            thread: 750 * scale,
+            call: 50 * scale,
+            locked_call: 400 * scale,
             callee: 200,
+            nesting: 4,
             ..program
         };
         Self {
             function,
+            library: WalkBudget {
+                all_threads: 15_000 * scale,
+                thread: 4000 * scale,
+                call: 1000 * scale,
+                locked_call: 1000 * scale,
+                ..program
+            },
             program,
-            glance: WalkBudget { thread: 0, ..function },
+            habits: HabitBudget { lapses: 4, ascent: 32, calls: 64, guards: 24, callees: 24, uses: 64 },
             walks: 4,
-            nearby: 3,
-            lapses: 6,
+            nearby: 4,
             wrappers: 5,
         }
     }

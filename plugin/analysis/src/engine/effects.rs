@@ -50,7 +50,7 @@ impl Engine<'_> {
         invocation: &Invocation,
         state: State,
     ) -> Vec<Exit> {
-        let unit = if model.wide { self.body().module.target.wchar_bytes.max(2).into() } else { 1 };
+        let unit = model.unit(&self.body().module.target).into();
         let states = std::iter::repeat_n(state, model.cases.len());
         let exits = model.cases.iter().zip(states).filter_map(|(statements, state)| {
             let mut case =

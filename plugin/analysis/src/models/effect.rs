@@ -186,6 +186,11 @@ impl Expression {
 }
 
 impl Model {
+    /// The bytes in a character.
+    pub fn unit(&self, target: &coretrace_ir::Target) -> u8 {
+        if self.wide { target.wchar_bytes.max(2) } else { 1 }
+    }
+
     pub fn writes_argument(&self, index: u32) -> bool {
         use Effect::*;
         self.applies(|effect, operands| match effect {

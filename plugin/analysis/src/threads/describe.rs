@@ -5,9 +5,9 @@ use super::index::Index;
 use super::log::{Access, Act, Log, Names, Nesting, Step};
 use super::state::Mode;
 use super::value::{Kind, Site, ThreadId, Value};
-use crate::program::EntityId;
+use crate::program::{EntityId, Program};
 use coretrace_finding::Place;
-use coretrace_ir::{Module, TypeId, TypeKind};
+use coretrace_ir::{Location, Module, TypeId, TypeKind};
 
 /// A finished walk.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub struct Walked<'w, 'a> {
 }
 
 /// `.field[2].inner`, as far as the user's own names go.
-fn path(module: &Module, mut ty: TypeId, mut offset: u64) -> String {
+pub fn field_path(module: &Module, mut ty: TypeId, mut offset: u64) -> String {
     let mut text = String::new();
     loop {
         match &module.types[ty].kind {
@@ -41,6 +41,23 @@ fn path(module: &Module, mut ty: TypeId, mut offset: u64) -> String {
     }
 }
 
+/// `steps` are a place, then the calls that lead to it.
+pub fn spot_of(program: &Program, steps: &[(EntityId, Location)]) -> Spot {
+    let place = |(function, location)| program.place(function, location);
+    let call = |pair: &[(EntityId, Location)]| {
+        note(&place(pair[1]), format!("`{}` runs from here", function_name(program, pair[0].0)))
+    };
+    Spot { place: place(steps[0]), calls: steps.windows(2).rev().map(call).collect() }
+}
+
+pub fn function_name(program: &Program, function: EntityId) -> String {
+    let name = program.display_name(function);
+    match name.split_once("::$_").or(name.split_once("::{lambda")) {
+        Some((outer, _)) => format!("{}::lambda", outer.split('(').next().unwrap_or(outer)),
+        None => name.replace("(anonymous namespace)::", ""),
+    }
+}
+
 impl Walked<'_, '_> {
     fn user_steps(&self, site: Site) -> impl Iterator<Item = Step> {
         self.names.chain(site).filter(|step| !self.index.program.is_system(step.function))
@@ -57,12 +74,9 @@ impl Walked<'_, '_> {
     }
 
     pub fn spot(&self, site: Site) -> Spot {
-        let (program, steps): (_, Vec<_>) = (self.index.program, self.user_steps(site).collect());
-        let calls = steps.windows(2).rev().map(|pair| {
-            let place = program.place(pair[1].function, pair[1].location);
-            note(&place, format!("`{}` runs from here", self.function(pair[0].function)))
-        });
-        Spot { place: self.place(site), calls: calls.collect() }
+        let own = self.user_steps(site).next().is_none().then(|| self.names.sites[site]);
+        let steps = self.user_steps(site).chain(own).map(|step| (step.function, step.location));
+        spot_of(self.index.program, &Vec::from_iter(steps))
     }
 
     /// Leaves out the wrappers around a lock operation: those of the user's functions that `is_wrapper` accepts.
@@ -76,11 +90,7 @@ impl Walked<'_, '_> {
     }
 
     pub fn function(&self, function: EntityId) -> String {
-        let name = self.index.program.display_name(function);
-        match name.split_once("::$_").or(name.split_once("::{lambda")) {
-            Some((outer, _)) => format!("{}::lambda", outer.split('(').next().unwrap_or(outer)),
-            None => name.replace("(anonymous namespace)::", ""),
-        }
+        function_name(self.index.program, function)
     }
 
     pub fn runner(&self, thread: ThreadId) -> Runner {
@@ -90,16 +100,16 @@ impl Walked<'_, '_> {
     }
 
     pub fn party(&self, access: &Access) -> Party {
-        let locks = access.at.held.iter().filter(|held| held.mode != Mode::Once).map(|held| self.name(held.lock));
+        let locks = access.at.held.iter().filter(|held| held.mode != Mode::Once).map(|held| self.lock_name(held.lock));
         let (at, runner) = (self.spot(access.at.site), self.runner(access.at.thread));
         Party { at, runner, writes: access.act == Act::Write, locks: locks.collect() }
     }
 
     pub fn link(&self, nesting: &Nesting, is_wrapper: impl Fn(EntityId) -> bool + Copy) -> Link {
         Link {
-            holds: self.name(nesting.outer.lock),
+            holds: self.lock_name(nesting.outer.lock),
             since: self.place(self.outside(nesting.outer.site, is_wrapper)),
-            wants: self.name(nesting.wanted.lock),
+            wants: self.lock_name(nesting.wanted.lock),
             at: self.spot(self.outside(nesting.wanted.site, is_wrapper)),
             runner: self.runner(nesting.at.thread),
         }
@@ -120,11 +130,13 @@ impl Walked<'_, '_> {
         }
     }
 
-    /// Whether a place is a global, or is reached from one or from a parameter.
-    pub fn is_given(&self, place: Value) -> bool {
-        match self.names.atoms.kind(place) {
-            Kind::Content(holder, _) | Kind::Indexed(holder, _) => self.is_given(holder),
-            kind => matches!(kind, Kind::Entity(_) | Kind::Parameter(_)),
+    /// A lock that is an object of its own goes by the pointer to it.
+    pub fn lock_name(&self, lock: Value) -> String {
+        match self.names.atoms.kind(lock) {
+            _ if lock.offset != 0 || !self.names.is_mere_lock(lock) => self.name(lock),
+            Kind::Content(holder, _) => self.name(holder),
+            Kind::Named(function, _) => format!("{}(…)", self.function(function)),
+            _ => self.name(lock),
         }
     }
 
@@ -132,17 +144,18 @@ impl Walked<'_, '_> {
     pub fn name(&self, place: Value) -> String {
         let kind = self.names.atoms.kind(place);
         if let Some((name, module, ty)) = self.variable(place) {
-            return name + &path(module, ty, place.offset.max(0) as u64);
+            return name + &field_path(module, ty, place.offset.max(0) as u64);
         }
         let shapes = self.names.shapes.get(&place.atom).into_iter().flatten();
         let around = shapes.filter(|shape| shape.holds(place.offset)).max_by_key(|shape| shape.size());
-        let fields = around.map(|shape| path(shape.module, shape.ty, (place.offset - shape.start) as u64));
+        let fields = around.map(|shape| field_path(shape.module, shape.ty, (place.offset - shape.start) as u64));
         let pointer = match kind {
             Kind::Parameter(index) => {
                 let function = self.index.program.entities[self.root].symbol.body();
                 function.map(|function| function.parameters[index as usize].name.clone())
             }
             Kind::Content(holder, _) => Some(self.name(holder)),
+            Kind::Named(function, _) => Some(format!("{}(…)", self.function(function))),
             Kind::Indexed(array, _) => {
                 let array = self.name(array);
                 return format!("{}[…]{}", array.split("[0]").next().unwrap_or(&array), fields.unwrap_or_default());

@@ -2,9 +2,14 @@
 
 use super::tables::Tables;
 use crate::models::{Effect, Model, Models};
-use crate::program::{EntityId, Program};
+use crate::program::{EntityId, Program, order};
 use coretrace_ir::{Linkage, Op, Operand, Table};
-use std::sync::Arc;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+
+/// The most instructions of a function that stands behind a pointer and only passes a request on to a lock.
+const WRAPPER_SIZE: usize = 60;
 
 /// What a function may come to do, as bits.
 pub type Reach = u8;
@@ -24,6 +29,12 @@ pub struct Index<'a> {
     pub callers: Table<EntityId, Vec<EntityId>>,
     pub callees: Table<EntityId, Vec<EntityId>>,
     pub tables: Tables<'a>,
+    /// The functions with bodies, each with its level: callees come before callers, cycles aside.
+    order: Vec<EntityId>,
+    level: Vec<u32>,
+    /// How many of the user's functions lie on the shortest way from each to a start, and to a join.
+    distances: [Table<EntityId, u8>; 2],
+    names: OnceLock<FxHashMap<&'a str, EntityId>>,
     /// The effects that some function of the program has.
     effects: Vec<Effect>,
 }
@@ -46,6 +57,28 @@ pub fn is_label(model: &Model) -> bool {
     !model.applies(|effect, _| !matches!(effect, Unsafe | Inert | Reap | Reentrant | AtFork))
 }
 
+/// The plainest of the functions behind one pointer, if all either do the same to a lock or call nothing at all.
+fn wrapper_among(program: &Program, reach: &Table<EntityId, Reach>, targets: &[EntityId]) -> Option<EntityId> {
+    let mut found = Vec::new();
+    for &id in targets {
+        let insts = program.entities[id].symbol.body().map_or(&[][..], |function| function.insts.values());
+        (insts.len() <= WRAPPER_SIZE).then_some(())?;
+        let calls =
+            insts.iter().filter_map(|inst| if let Op::Call(call) = &inst.op { Some(call.callee) } else { None });
+        let does = calls.clone().fold(reach[id], |sum, callee| match callee {
+            Operand::Symbol(symbol, _) => sum | reach[program.resolve(id, symbol)],
+            _ => sum,
+        });
+        match does {
+            LOCKS | UNLOCKS => found.push((insts.len(), does, id)),
+            _ if calls.count() == 0 => {}
+            _ => return None,
+        }
+    }
+    let &(_, does, plainest) = found.iter().min()?;
+    found.iter().all(|other| other.1 == does).then_some(plainest)
+}
+
 impl<'a> Index<'a> {
     /// `None` for a program with no threads, locks or signals.
     pub fn new(program: &'a Program<'a>, models: &Models) -> Option<Self> {
@@ -63,19 +96,55 @@ impl<'a> Index<'a> {
         let mut effects: Vec<_> = models.values().iter().flat_map(effects_of).collect();
         effects.sort_by_key(|&effect| effect as u8);
         effects.dedup();
-        let is_wrapper = |id: EntityId| {
-            let insts = program.entities[id].symbol.body().into_iter().flat_map(|function| function.insts.values());
-            let mut calls =
-                insts.filter_map(|inst| if let Op::Call(call) = &inst.op { Some(call.callee) } else { None });
-            let is_lock = |symbol| reach[program.resolve(id, symbol)] & (LOCKS | UNLOCKS) != 0;
-            matches!((calls.next(), calls.next()), (Some(Operand::Symbol(only, _)), None) if is_lock(only))
-        };
-        let tables = Tables::new(program, is_wrapper);
+        let mut tables = Tables::new(program);
+        tables.find_wrappers(|targets| wrapper_among(program, &reach, targets));
         let none = || vec![Vec::new(); models.len()].into();
-        let mut index = Self { program, callers: none(), callees: none(), models, reach, tables, effects };
+        let (callers, callees, (order, level, distances, names)) = (none(), none(), Default::default());
+        let mut index =
+            Self { program, callers, callees, models, reach, tables, order, level, distances, names, effects };
         let users = index.link();
         index.spread(&users);
+        index.level = order::levels(index.callees.values());
+        index.order = program.entities.ids().filter(|&id| program.entities[id].symbol.body().is_some()).collect();
+        index.order.sort_by_key(|id| index.level[id.0 as usize]);
+        index.distances = [STARTS, JOINS].map(|reach| index.distances_to(reach));
         Some(index)
+    }
+
+    /// The functions with bodies, callees first. Those of one level do not call each other, cycles aside.
+    pub fn levels(&self) -> impl Iterator<Item = &[EntityId]> {
+        self.order.chunk_by(|a, b| self.level[a.0 as usize] == self.level[b.0 as usize])
+    }
+
+    fn distances_to(&self, reach: Reach) -> Table<EntityId, u8> {
+        let is_source = |id| self.reach[id] & reach != 0 && !self.is_users(id);
+        let mut distances: Table<EntityId, u8> =
+            self.reach.ids().map(|id| if is_source(id) { 0 } else { u8::MAX }).collect();
+        let mut pending: VecDeque<_> = distances.ids().filter(|&id| distances[id] == 0).collect();
+        while let Some(id) = pending.pop_front() {
+            let further = distances[id].saturating_add(1);
+            for &caller in &self.callers[id] {
+                if further < distances[caller] {
+                    distances[caller] = further;
+                    pending.push_back(caller);
+                }
+            }
+        }
+        distances
+    }
+
+    /// A thread, a process or a signal handler is started in no more than so many of the user's functions, from this one down.
+    pub fn starts_within(&self, function: EntityId, calls: u8) -> bool {
+        self.distances[0][function] <= calls
+    }
+
+    /// By itself or through a wrapper.
+    pub fn joins_threads(&self, function: EntityId) -> bool {
+        self.distances[1][function] <= 2
+    }
+
+    pub fn named(&self, name: &str) -> Option<EntityId> {
+        self.names.get_or_init(|| self.reach.ids().rev().map(|id| (self.name(id), id)).collect()).get(name).copied()
     }
 
     /// Notes the direct calls, and returns who names each entity in any way.

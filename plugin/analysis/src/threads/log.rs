@@ -1,9 +1,9 @@
 //! What a walk has seen.
 
-use super::state::{Held, Locks, State, Threads};
+use super::state::{Held, Locks, Mode, State, Threads};
 use super::value::{Atom, Atoms, Context, Site, ThreadId, Value};
 use crate::program::EntityId;
-use coretrace_ir::{Location, Module, Table, TypeId, TypeKind};
+use coretrace_ir::{InstId, Location, Module, Table, TypeId, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The order in which the walk first came to things. Within a thread, that is the order of the code.
@@ -159,19 +159,16 @@ pub struct Log {
     pub relocks: Vec<(Context, Held, Site)>,
     /// Contexts where some path takes a lock that it does not hold.
     pub first_locks: FxHashSet<Context>,
-    /// The sites whose lock some path releases.
-    pub released: FxHashSet<Site>,
+    /// The locks that some path releases.
+    pub released: FxHashSet<Value>,
     /// Functions that return with a lock which a caller then releases.
     pub handing: FxHashSet<EntityId>,
     pub incidents: Vec<Incident>,
     pub followed: FxHashSet<EntityId>,
-    /// The functions that the root calls with no lock held, other than on an object that it has just made.
-    pub bare_calls: FxHashSet<EntityId>,
-    /// Objects whose lock is set up or destroyed, or that are freed.
-    pub managed: FxHashSet<Atom>,
+    /// The locks that paths hold at the root's own loads, stores and calls.
+    pub under: Vec<(InstId, Value, Mode)>,
     /// The root releases, or waits with, a lock that its caller holds.
     pub borrows: bool,
     pub reaps: bool,
-    pub starts_or_joins: bool,
     pub exits: Vec<(State, Value)>,
 }

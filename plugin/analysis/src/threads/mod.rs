@@ -1,9 +1,10 @@
 //! Threads, locks and signals. `docs/concurrency.md` says what is known of them, and when the rules speak.
 
+mod class;
 mod conflicts;
 mod cycles;
 mod describe;
-mod guards;
+mod habits;
 pub mod hazard;
 mod index;
 mod log;
@@ -28,28 +29,29 @@ struct Search<'i, 'a> {
     index: &'i Index<'a>,
     options: Options,
     budget: ThreadBudget,
-    surveyed: FxHashSet<EntityId>,
-    /// Functions that return with other locks than they were called with.
-    unbalanced: FxHashSet<EntityId>,
-    /// How many of those lie on the way from each to its lock.
-    layers: FxHashMap<EntityId, u32>,
+    wrappers: FxHashMap<EntityId, survey::Wrapper>,
+    /// Locks behind wrappers that count. Where those are held cannot be told.
+    counted_locks: FxHashSet<class::Class<'a>>,
+    holders: habits::holders::Holders<'a>,
     /// Functions whose caller releases a lock that they take.
     handing: FxHashSet<EntityId>,
     /// Functions that keep a lock on some paths alone.
-    kept: Vec<(EntityId, Hazard)>,
+    kept: FxHashMap<EntityId, Hazard>,
     /// Functions whose threads are known, since the walk from `main` has run them.
     under_main: FxHashSet<EntityId>,
+
     edges: Vec<survey::Edge<'a>>,
-    guards: guards::Guards<'a>,
+
     hazards: Vec<Hazard>,
     unfinished: Vec<EntityId>,
 }
 
 /// Runs the concurrency rules. The result depends on the program alone.
 pub fn analyze(program: &Program, models: &Models, options: Options, unfinished: &mut Vec<Unfinished>) -> Vec<Report> {
-    let Some(index) = Index::new(program, models) else { return Vec::new() };
-    let mut functions: Vec<_> = program.entities.ids().filter(|&id| index.is_users(id)).collect();
-    functions.sort_by_key(|&id| program.entities[id].level);
+    let Some(index) = (!options.without_concurrency).then(|| Index::new(program, models)).flatten() else {
+        return Vec::new();
+    };
+    let functions: Vec<_> = index.levels().flatten().copied().filter(|&id| index.is_users(id)).collect();
     let mut give_up = |id: EntityId, reason: &str| {
         let place = program.entities[id].symbol.body().map(|function| program.place(id, function.location));
         unfinished.extend(place.map(|place| Unfinished { place, reason: reason.to_owned() }));
@@ -65,30 +67,29 @@ pub fn analyze(program: &Program, models: &Models, options: Options, unfinished:
 
 impl<'i, 'a> Search<'i, 'a> {
     fn run(index: &'i Index<'a>, options: Options, functions: &[EntityId]) -> Self {
-        let (surveyed, unbalanced, handing, kept, under_main, edges, guards, hazards, unfinished) = Default::default();
+        let (wrappers, counted_locks, holders, handing, kept, under_main, edges, hazards, unfinished) =
+            Default::default();
         let budget = ThreadBudget::of(options.profile);
         let mut search = Self {
             index,
             options,
             budget,
-            surveyed,
-            unbalanced,
-            layers: FxHashMap::default(),
+            wrappers,
+            counted_locks,
+            holders,
             handing,
             kept,
             under_main,
             edges,
-            guards,
             hazards,
             unfinished,
         };
-        search.survey_locks(functions);
+        search.survey_locks();
         search.run_scenarios(functions);
-        // One file cannot tell which of its functions are called with a lock held.
-        if options.whole_program {
-            search.note_unguarded(functions);
+        if options.whole_program && !search.holders.0.is_empty() || !search.edges.is_empty() {
+            let setting = search.note_habits();
+            search.note_class_cycles(&setting);
         }
-        search.note_class_cycles();
         let kept = std::mem::take(&mut search.kept).into_iter().filter(|kept| !search.handing.contains(&kept.0));
         search.hazards.extend(kept.map(|kept| kept.1));
         search

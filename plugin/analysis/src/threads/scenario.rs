@@ -20,7 +20,8 @@ impl<'a> Search<'_, 'a> {
         let (mut forks, mut reaps) = (Vec::new(), false);
         for &root in functions.iter().rev().filter(|&&id| index.reach[id] & STARTS != 0) {
             let Some(body) = index.program.body(root).filter(|_| !covered.contains(&root)) else { continue };
-            if !index.is_main(root) && !self.starts_nearby(root, self.budget.nearby) {
+            // In a library nearly everything leads to a thread in the end, and what is far above it adds little.
+            if !index.is_main(root) && !index.starts_within(root, self.budget.nearby) {
                 continue;
             }
             let mut names = Names::new();
@@ -36,8 +37,8 @@ impl<'a> Search<'_, 'a> {
             let order = Order::new(&log, &names);
             self.hazards.extend(conflicts::hazards(walked, &order));
             self.note_cycles(walked, &order);
-            self.note_relocks(walked);
-            self.note_incidents(walked);
+            let (relocks, incidents) = (Vec::from_iter(self.relocks(walked)), self.incidents(walked));
+            self.hazards.extend(relocks.into_iter().chain(incidents));
             self.hazards.extend(unjoined(walked));
             reaps |= log.reaps;
             for incident in &log.incidents {
@@ -50,20 +51,14 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    /// In a library nearly everything leads to a thread in the end, and what is far above it adds little.
-    fn starts_nearby(&self, function: EntityId, calls: u32) -> bool {
-        let index = self.index;
-        let mut leading = index.callees[function].iter().filter(|&&callee| index.reach[callee] & STARTS != 0);
-        leading.any(|&callee| !index.is_users(callee) || calls > 0 && self.starts_nearby(callee, calls - 1))
-    }
-
     /// Each walk shows more places that threads contend for, and so more paths for the next.
     fn settle(&self, root: Body<'a>, names: &mut Names<'a>) -> Result<Log, OutOfSteps> {
-        let mut walks = 1;
+        let (mut walks, budget) =
+            (1, if self.index.is_main(root.entity) { self.budget.program } else { self.budget.library });
         loop {
-            let log = Walk::from(root, (Scope::Program, self.budget.program), self.index, &self.unbalanced, names)?;
+            let log = Walk::from(root, (Scope::Program, budget), self.index, &self.wrappers, names)?;
             let more = conflicts::contended(&log, names);
-            let is_last = more.is_empty() || walks == self.budget.walks;
+            let is_last = more.iter().all(|&place| !is_repeatable(names, place)) || walks == self.budget.walks;
             names.contended.extend(more);
             if is_last {
                 return Ok(log);
@@ -91,10 +86,10 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    pub(super) fn note_incidents(&mut self, walked: Walked) {
-        let mut told = FxHashSet::default();
+    pub(super) fn incidents(&self, walked: Walked) -> Vec<Hazard> {
+        let (mut hazards, mut told) = (Vec::new(), FxHashSet::default());
         for &incident in &walked.log.incidents {
-            self.hazards.push(match incident {
+            hazards.push(match incident {
                 Incident::UntestedWait(site) => Hazard::UntestedWait(walked.spot(site)),
                 Incident::UnsafeInHandler { call, callee, installed, handler } if told.insert(installed) => {
                     let (callee, handler) = (walked.function(callee), walked.function(handler));
@@ -120,7 +115,7 @@ impl<'a> Search<'_, 'a> {
                     let taken =
                         walked.spot(walked.outside(taken, |it| Some(it) != walked.log.threads[thread].function));
                     let function = walked.runner(thread).function;
-                    Hazard::KeptLock { lock: walked.name(lock), taken, function, returns: None, by_thread: true }
+                    Hazard::KeptLock { lock: walked.lock_name(lock), taken, function, returns: None, by_thread: true }
                 }
                 Incident::DeadThreadLocal { place, used, thread } => Hazard::DeadThreadLocal {
                     variable: walked.name(place),
@@ -130,6 +125,16 @@ impl<'a> Search<'_, 'a> {
                 _ => continue,
             });
         }
+        hazards
+    }
+}
+
+/// Whether the next walk can come to the same place.
+fn is_repeatable(names: &Names, place: Value) -> bool {
+    match names.atoms.kind(place) {
+        Kind::Content(holder, _) => !names.contended.contains(&holder) && is_repeatable(names, holder),
+        Kind::Indexed(array, index) => is_repeatable(names, array) && is_repeatable(names, index),
+        kind => !matches!(kind, Kind::Fresh(_)),
     }
 }
 

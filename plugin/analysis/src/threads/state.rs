@@ -3,7 +3,7 @@
 use super::value::{Atom, Atoms, Site, Source, ThreadId, Value, digest};
 use coretrace_ir::BlockId;
 use smallvec::SmallVec;
-use std::collections::BTreeMap;
+
 use std::rc::Rc;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,20 +38,32 @@ impl Object {
     }
 }
 
+/// Sorted by atom. Paths share it until one of them writes.
 #[derive(Clone, Default)]
-pub struct Memory(BTreeMap<Atom, Rc<Object>>);
+pub struct Memory(Rc<Vec<(Atom, Rc<Object>)>>);
 
 impl Memory {
+    fn find(&self, atom: Atom) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&atom, |entry| entry.0)
+    }
+
     pub fn get(&self, atom: Atom) -> Option<&Object> {
-        self.0.get(&atom).map(|object| &**object)
+        Some(&self.0[self.find(atom).ok()?].1)
     }
 
     pub fn edit(&mut self, atom: Atom) -> &mut Object {
-        Rc::make_mut(self.0.entry(atom).or_default())
+        let (found, objects) = (self.find(atom), Rc::make_mut(&mut self.0));
+        let at = found.unwrap_or_else(|at| {
+            objects.insert(at, (atom, Rc::default()));
+            at
+        });
+        Rc::make_mut(&mut objects[at].1)
     }
 
     pub fn remove(&mut self, atom: Atom) {
-        self.0.remove(&atom);
+        if let Ok(at) = self.find(atom) {
+            Rc::make_mut(&mut self.0).remove(at);
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -59,7 +71,7 @@ impl Memory {
     }
 
     pub fn cells(&self) -> impl Iterator<Item = (Atom, Cell)> {
-        self.0.iter().flat_map(|(&atom, object)| object.cells.iter().map(move |&cell| (atom, cell)))
+        self.0.iter().flat_map(|(atom, object)| object.cells.iter().map(|&cell| (*atom, cell)))
     }
 
     pub fn values_in(&self, atom: Atom) -> impl Iterator<Item = Value> {
@@ -68,8 +80,8 @@ impl Memory {
 
     /// Forgets the numbers that have changed since `earlier`.
     pub fn widen(&mut self, earlier: &Self, atoms: &mut Atoms) {
-        for (atom, object) in &mut self.0 {
-            let old = earlier.0.get(atom);
+        for (atom, object) in Rc::make_mut(&mut self.0) {
+            let old = earlier.find(*atom).ok().map(|at| &earlier.0[at].1);
             if old.is_none_or(|old| !Rc::ptr_eq(old, object)) {
                 let differs = |cell: &Cell| {
                     old.is_some_and(|old| old.within(cell.start, cell.end).iter().any(|was| was.value != cell.value))
@@ -82,19 +94,30 @@ impl Memory {
         }
     }
 
-    fn merge(&mut self, mut other: Self, atoms: &mut Atoms, parted: Option<Source>) {
-        for (&atom, object) in &mut self.0 {
-            match other.0.remove(&atom) {
-                Some(theirs) if Rc::ptr_eq(object, &theirs) => {}
-                None if atoms.is_new(Value { atom, offset: 0 }) => {}
-                theirs => Rc::make_mut(object).merge(&theirs.unwrap_or_default(), atoms, parted),
+    fn merge(&mut self, other: &Self, atoms: &mut Atoms, parted: Option<Source>) {
+        if Rc::ptr_eq(&self.0, &other.0) {
+            return;
+        }
+        // An object that only one path has made stays as it is.
+        let alone = |(atom, object): &mut (Atom, Rc<Object>), atoms: &mut Atoms| {
+            if !atoms.is_new(Value { atom: *atom, offset: 0 }) {
+                Rc::make_mut(object).merge(&Object::default(), atoms, parted);
+            }
+        };
+        let (objects, mut theirs, mut added) = (Rc::make_mut(&mut self.0), other.0.iter().peekable(), Vec::new());
+        for own in objects.iter_mut() {
+            added.extend(std::iter::from_fn(|| theirs.next_if(|entry| entry.0 < own.0).cloned()));
+            match theirs.next_if(|entry| entry.0 == own.0) {
+                Some((_, object)) if Rc::ptr_eq(&own.1, object) || own.1 == *object => {}
+                Some((_, object)) => Rc::make_mut(&mut own.1).merge(object, atoms, parted),
+                None => alone(own, atoms),
             }
         }
-        for (atom, mut object) in other.0 {
-            if !atoms.is_new(Value { atom, offset: 0 }) {
-                Rc::make_mut(&mut object).merge(&Object::default(), atoms, parted);
-            }
-            self.0.insert(atom, object);
+        added.extend(theirs.cloned());
+        if !added.is_empty() {
+            added.iter_mut().for_each(|entry| alone(entry, atoms));
+            objects.append(&mut added);
+            objects.sort_by_key(|entry| entry.0);
         }
     }
 }
@@ -169,6 +192,8 @@ pub struct State {
     pub held: Locks,
     /// Locks that the root's caller held, and that have been released.
     pub lent: SmallVec<[Value; 1]>,
+    /// A lock that the path has failed to take.
+    pub refused: Option<Value>,
     /// The threads that have been started and not joined.
     pub live: Threads,
     /// Whether each of these values was taken to differ from zero.
@@ -187,7 +212,7 @@ impl State {
     /// Paths that agree in this are merged.
     pub fn key(&self) -> u64 {
         let locks = self.held.iter().fold(0, |sum, held| digest((sum, held.lock, held.mode)));
-        digest((locks, &self.lent, &self.live, self.woken, self.forked))
+        digest((locks, &self.lent, self.refused, &self.live, self.woken, self.forked))
     }
 
     /// The source of a choice that the other path has not made.
@@ -199,7 +224,7 @@ impl State {
     pub fn merge(&mut self, other: Self, atoms: &mut Atoms) {
         self.doubtful = if self.key() == other.key() { self.doubtful && other.doubtful } else { true };
         let parted = self.parted_by(&other);
-        self.memory.merge(other.memory, atoms, parted);
+        self.memory.merge(&other.memory, atoms, parted);
         self.choices.retain(|choice| other.choices.contains(choice));
         add_locks(&mut self.held, &other.held);
         self.live.retain(|thread| other.live.contains(thread));

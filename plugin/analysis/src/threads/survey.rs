@@ -1,24 +1,28 @@
 //! Walks each function that deals with locks by itself, for any caller.
 
+use super::class::Class;
 use super::describe::Walked;
+use super::habits::Setting;
+use super::habits::holders::Holder;
 use super::hazard::{Hazard, Link};
 use super::index::{LOCKS, UNLOCKS};
 use super::log::{Log, Names};
 use super::state::{Exposure, Held, Mode, State};
-use super::value::{Atoms, Kind, Site, Value};
+use super::value::{Kind, Site, Value};
 use super::walk::{Scope, Walk};
 use super::{Search, cycles};
-use crate::budget::WalkBudget;
 use crate::program::EntityId;
+use crate::schedule;
 use coretrace_ir::Scalar;
 use rustc_hash::FxHashSet;
 
-/// A global, or a field of every object of one type.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Class<'a> {
-    Global(EntityId, i64),
-    /// The type's name and size, and the offset.
-    Field(&'a str, i64, i64),
+/// A function that returns with other locks than it was called with.
+#[derive(Clone, Copy)]
+pub struct Wrapper {
+    /// How many such functions lie on the way from it to its lock.
+    layers: u32,
+    /// It counts how often the lock is asked for, and only the first and last requests reach the lock.
+    pub counts: bool,
 }
 
 /// One class of lock is awaited while another is held.
@@ -26,148 +30,162 @@ pub struct Edge<'a> {
     root: EntityId,
     locks: [(Class<'a>, Mode); 2],
     held: Vec<Option<Class<'a>>>,
+    /// The functions that are called with the first lock, on the way to the second.
+    between: Vec<EntityId>,
     link: Link,
 }
 
-/// For a lock that is an object of its own, the place that points to it.
-pub fn holder_of(atoms: &Atoms, lock: Value) -> Value {
-    if let (Kind::Content(holder, _), 0) = (atoms.kind(lock), lock.offset) { holder } else { lock }
-}
-
-/// The classes of a place, by the smallest type first.
-pub fn classes<'a>(names: &Names<'a>, place: Value) -> Vec<Class<'a>> {
-    if let Kind::Entity(global) = names.atoms.kind(place) {
-        return vec![Class::Global(global, place.offset)];
-    }
-    let shapes = names.shapes.get(&place.atom).into_iter().flatten();
-    let mut around: Vec<_> = shapes.filter(|shape| shape.holds(place.offset) && !shape.is_anonymous()).collect();
-    around.sort_by_key(|shape| shape.size());
-    around.iter().map(|shape| Class::Field(shape.name(), shape.size(), place.offset - shape.start)).collect()
+/// What the walk of one function has shown.
+struct Surveyed<'a> {
+    wrapper: Option<Wrapper>,
+    holder: Holder<'a>,
+    kept: Option<Hazard>,
+    handing: FxHashSet<EntityId>,
+    hazards: Vec<Hazard>,
+    edges: Vec<Edge<'a>>,
 }
 
 impl<'a> Search<'_, 'a> {
     /// Callees come first, so that a caller knows which of them it must follow.
-    pub(super) fn survey_locks(&mut self, functions: &[EntityId]) {
+    pub(super) fn survey_locks(&mut self) {
         let index = self.index;
-        for &root in functions {
-            let bears_on_locks = |&callee: &EntityId| match index.is_users(callee) {
-                true => self.unbalanced.contains(&callee),
-                false => index.reach[callee] & (LOCKS | UNLOCKS) != 0,
+        for level in index.levels() {
+            let bears_on_locks = |callee: &EntityId| match index.is_users(*callee) {
+                true => self.wrappers.get(callee).is_some_and(|wrapper| !wrapper.counts),
+                false => index.reach[*callee] & (LOCKS | UNLOCKS) != 0,
             };
-            if index.callees[root].iter().any(bears_on_locks) {
-                self.survey(root, self.budget.function);
+            let is_wanted = |&root: &EntityId| index.is_users(root) && index.callees[root].iter().any(bears_on_locks);
+            let roots: Vec<_> = level.iter().copied().filter(is_wanted).collect();
+            for (&root, found) in roots.iter().zip(schedule::map(&roots, self.options.parallel, |&it| self.survey(it)))
+            {
+                match found {
+                    Some(found) => self.absorb(root, found),
+                    None => self.unfinished.push(root),
+                }
             }
         }
     }
 
-    pub(super) fn survey(&mut self, root: EntityId, budget: WalkBudget) {
+    fn absorb(&mut self, root: EntityId, Surveyed { wrapper, holder, kept, handing, hazards, edges }: Surveyed<'a>) {
+        if wrapper.is_some_and(|wrapper| wrapper.counts) {
+            self.counted_locks.extend(holder.locks.iter().flat_map(|lock| &lock.classes));
+        }
+        self.wrappers.extend(wrapper.map(|wrapper| (root, wrapper)));
+        self.holders.0.insert(root, holder);
+        self.kept.extend(kept.map(|kept| (root, kept)));
+        self.handing.extend(handing);
+        self.hazards.extend(hazards);
+        self.edges.extend(edges);
+    }
+
+    fn survey(&self, root: EntityId) -> Option<Surveyed<'a>> {
         let (index, mut names) = (self.index, Names::new());
-        let Some(body) = index.program.body(root).filter(|_| self.surveyed.insert(root)) else { return };
-        let Ok(log) = Walk::from(body, (Scope::Function, budget), index, &self.unbalanced, &mut names) else {
-            return self.unfinished.push(root);
-        };
+        let (body, budget) = (index.program.body(root)?, self.budget.function);
+        let log = Walk::from(body, (Scope::Function, budget), index, &self.wrappers, &mut names).ok()?;
         let walked = Walked { index, root, names: &names, log: &log };
         let is_unbalanced = |(state, _): &(State, Value)| {
             !state.doubtful
                 && (!state.lent.is_empty() || state.held.iter().any(|held| !self.is_explained(walked, held.site)))
         };
-        let layers =
-            index.callees[root].iter().filter_map(|callee| self.layers.get(callee)).max().map_or(1, |most| most + 1);
-        let is_small = body.function.insts.len() <= self.budget.function.callee;
+        let inner = index.callees[root].iter().filter_map(|callee| self.wrappers.get(callee));
+        let layers = inner.filter(|it| !it.counts).map(|wrapper| wrapper.layers + 1).max().unwrap_or(1);
+        let is_small = body.function.insts.len() <= budget.callee;
         let wraps =
             log.exits.iter().any(is_unbalanced) || is_small && log.exits.iter().any(|exit| exit.0.woken.is_some());
-        if wraps && layers <= self.budget.wrappers {
-            self.layers.insert(root, layers);
-            self.unbalanced.insert(root);
-        }
-        self.handing.extend(&log.handing);
-        self.note_kept_locks(walked);
-        self.note_relocks(walked);
-        self.note_incidents(walked);
-        self.note_edges(walked);
-        self.guards.note(walked, &self.unbalanced);
+        let kept = self.kept_lock(walked);
+        let counts = kept.is_none() && body.function.insts.len() <= budget.trivial && counts_requests(walked);
+        let wrapper = (wraps && (counts || layers <= self.budget.wrappers)).then_some(Wrapper { layers, counts });
+        let mut hazards = self.incidents(walked);
+        hazards.extend(self.relocks(walked).filter(|_| kept.is_none()));
+        let edges = self.edges(walked, kept.is_some());
+        Some(Surveyed { wrapper, holder: Holder::new(walked), kept, hazards, edges, handing: log.handing })
     }
 
     /// It does no more than take a lock for its caller.
     pub(super) fn is_wrapper(&self, function: EntityId) -> bool {
-        self.unbalanced.contains(&function) && !self.kept.iter().any(|kept| kept.0 == function)
+        self.wrappers.contains_key(&function) && !self.kept.contains_key(&function)
     }
 
     /// The lock that is taken here is kept by a function that is already reported for it.
     pub(super) fn is_explained(&self, walked: Walked, taken: Site) -> bool {
-        walked.names.chain(taken).any(|step| self.kept.iter().any(|kept| kept.0 == step.function))
+        walked.names.chain(taken).any(|step| self.kept.contains_key(&step.function))
     }
 
-    pub(super) fn note_relocks(&mut self, walked: Walked) {
-        for &(context, first, again) in &walked.log.relocks {
-            if !walked.log.first_locks.contains(&context) && !self.is_explained(walked, first.site) {
-                let [since, again] =
-                    [first.site, again].map(|site| walked.outside(site, |it| self.is_only_wrapper(it)));
-                let (lock, first, again) = (walked.name(first.lock), walked.place(since), walked.spot(again));
-                self.hazards.push(Hazard::Relock { lock, first, again });
-            }
-        }
+    pub(super) fn relocks(&self, walked: Walked) -> impl Iterator<Item = Hazard> {
+        let is_certain = move |(context, first, _): &&(_, Held, _)| {
+            !walked.log.first_locks.contains(context) && !self.is_explained(walked, first.site)
+        };
+        walked.log.relocks.iter().filter(is_certain).map(move |&(_, first, again)| {
+            let [since, again] = [first.site, again].map(|site| walked.outside(site, |it| self.is_only_wrapper(it)));
+            Hazard::Relock { lock: walked.lock_name(first.lock), first: walked.place(since), again: walked.spot(again) }
+        })
     }
 
-    fn is_only_wrapper(&self, function: EntityId) -> bool {
+    pub(super) fn is_only_wrapper(&self, function: EntityId) -> bool {
         let size = self.index.program.entities[function].symbol.body().map_or(0, |body| body.insts.len());
         self.is_wrapper(function) && size <= self.budget.function.trivial
     }
 
-    fn note_kept_locks(&mut self, walked: Walked) {
+    fn kept_lock(&self, walked: Walked) -> Option<Hazard> {
         let Log { exits, released, borrows, .. } = walked.log;
-        let result = self.index.program.entities[walked.root].symbol.body().and_then(|function| function.result);
-        for (state, value) in
-            exits.iter().filter(|exit| !exit.0.doubtful && !borrows && !self.index.is_main(walked.root))
-        {
-            for held in state.held.iter().filter(|held| held.mode != Mode::Once && released.contains(&held.site)) {
-                let holds = |other: &Held| other.lock == held.lock;
-                let others: Vec<_> =
-                    exits.iter().filter(|exit| !exit.0.held.iter().any(holds)).map(|exit| exit.1).collect();
-                let is_stored = state.memory.cells().any(|(_, cell)| cell.value == held.lock);
-                if others.is_empty()
-                    || is_stored
-                    || held.exposure == Exposure::Last
-                    || tells_caller(result, *value, &others)
-                    || self.is_explained(walked, held.site)
-                {
-                    continue;
-                }
-                let hazard = Hazard::KeptLock {
-                    lock: walked.name(held.lock),
-                    taken: walked.spot(walked.outside(held.site, |_| true)),
-                    function: walked.function(walked.root),
-                    returns: state.returned.map(|site| walked.place(site)),
-                    by_thread: false,
-                };
-                self.kept.push((walked.root, hazard));
-            }
-        }
+        let result = self.index.program.entities[walked.root].symbol.body()?.result;
+        let is_kept = |(state, value): &(State, Value), held: &Held| {
+            let lacks = |exit: &&(State, Value)| exit.0.held.iter().all(|other| other.lock != held.lock);
+            let others: Vec<_> = exits.iter().filter(lacks).map(|exit| exit.1).collect();
+            held.mode != Mode::Once
+                && released.contains(&held.lock)
+                && held.exposure != Exposure::Last
+                && !others.is_empty()
+                && !tells_caller(result, *value, &others)
+                && !state.memory.cells().any(|(_, cell)| cell.value == held.lock)
+                && !self.is_explained(walked, held.site)
+                && !walked.names.lock_classes(held.lock).iter().any(|class| self.counted_locks.contains(class))
+        };
+        let mut sure = exits.iter().filter(|exit| !exit.0.doubtful && !borrows && !self.index.is_main(walked.root));
+        let (state, held) = sure.find_map(|exit| Some((&exit.0, exit.0.held.iter().find(|it| is_kept(exit, it))?)))?;
+        Some(Hazard::KeptLock {
+            lock: walked.lock_name(held.lock),
+            taken: walked.spot(walked.outside(held.site, |_| true)),
+            function: walked.function(walked.root),
+            returns: state.returned.map(|site| walked.place(site)),
+            by_thread: false,
+        })
     }
 
-    fn note_edges(&mut self, walked: Walked<'_, 'a>) {
-        // A wrapper's type says nothing of which lock it is, so the outermost type counts.
-        let class = |held: &Held| classes(walked.names, held.lock).pop();
-        let mut seen = FxHashSet::default();
-        for nesting in &walked.log.nestings {
-            let (Some(outer), Some(wanted)) = (class(&nesting.outer), class(&nesting.wanted)) else { continue };
-            let held: Vec<_> = nesting.at.held.iter().filter(|held| held.mode != Mode::Shared).map(class).collect();
+    /// A lock that the function keeps by mistake makes no order.
+    fn edges(&self, walked: Walked<'_, 'a>, keeps: bool) -> Vec<Edge<'a>> {
+        let class = |held: &Held| walked.names.lock_classes(held.lock).pop();
+        let is_kept = |lock| keeps && walked.log.exits.iter().flat_map(|exit| &exit.0.held).any(|it| it.lock == lock);
+        let (mut edges, mut seen) = (Vec::new(), FxHashSet::default());
+        for nesting in walked.log.nestings.iter().filter(|nesting| !is_kept(nesting.outer.lock)) {
+            let pair = [nesting.outer.lock, nesting.wanted.lock];
+            let Some([outer, wanted]) = walked.names.distinct_classes(pair) else { continue };
+            let gates = nesting.at.held.iter().filter(|held| held.mode != Mode::Shared);
+            let held: Vec<_> = gates.map(|held| if held.lock == pair[0] { Some(outer) } else { class(held) }).collect();
             let locks = [(outer, nesting.outer.mode), (wanted, nesting.wanted.mode)];
-            if !walked.log.borrows
-                && !self.is_explained(walked, nesting.outer.site)
-                && seen.insert((locks, held.clone()))
+            let is_below =
+                |function: &EntityId| walked.names.chain(nesting.outer.site).all(|step| step.function != *function);
+            let between: Vec<_> =
+                walked.names.chain(nesting.wanted.site).map(|step| step.function).filter(is_below).collect();
+            if !self.is_explained(walked, nesting.outer.site)
+                && seen.insert((locks, held.clone(), between.last().copied()))
             {
                 let link = walked.link(nesting, |it| self.is_only_wrapper(it));
-                self.edges.push(Edge { root: walked.root, locks, held, link });
+                edges.push(Edge { root: walked.root, locks, held, between, link });
             }
         }
+        edges
     }
 
     /// Cycles among functions that callers outside the program may run at once.
-    pub(super) fn note_class_cycles(&mut self) {
+    pub(super) fn note_class_cycles(&mut self, Setting { inherited, tearing }: &Setting<'a>) {
         let mut edges = std::mem::take(&mut self.edges);
-        let pairs: FxHashSet<_> = edges.iter().map(|edge| edge.locks[0].0).collect();
-        edges.retain(|edge| pairs.contains(&edge.locks[1].0) && self.is_open(edge.root, false));
+        edges.retain_mut(|edge| {
+            let outer = inherited[edge.root].iter().flatten().filter(|&&it| edge.locks.iter().all(|own| own.0 != it));
+            edge.held.extend(outer.copied().map(Some).collect::<Vec<_>>());
+            // A reference that is dropped under a lock is seldom the last.
+            inherited[edge.root].is_some() && !edge.between.iter().any(|function| tearing.contains(function))
+        });
         let ends: Vec<_> = edges.iter().map(|edge| (edge.locks[0].0, edge.locks[1].0)).collect();
         let fits = |a: usize, b: usize, follows: bool| {
             let (a, b) = (&edges[a], &edges[b]);
@@ -179,6 +197,20 @@ impl<'a> Search<'_, 'a> {
             self.hazards.push(Hazard::Cycle { links, shown: false });
         }
     }
+}
+
+/// Whether the function steps a counter, and leaves the locks as they were on only some of the paths that do.
+fn counts_requests(Walked { names, log, .. }: Walked) -> bool {
+    let steps = |state: &&State| {
+        state.memory.cells().any(|(atom, cell)| {
+            let place = Value { atom, offset: cell.start };
+            cell.value.offset.abs() == 1
+                && matches!(names.atoms.kind(cell.value), Kind::Content(old, _) if old == place)
+        })
+    };
+    let is_balanced = |state: &&State| state.held.is_empty() && state.lent.is_empty();
+    let (balanced, other): (Vec<_>, Vec<_>) = log.exits.iter().map(|exit| &exit.0).partition(is_balanced);
+    other.iter().any(steps) && balanced.iter().any(|state| state.memory.size() > 0)
 }
 
 /// Whether the result of the path that keeps the lock is one of success, which no path that releases it gives.

@@ -1,50 +1,69 @@
-//! Locks that a program reaches through a table of function pointers, so that its users can plug in their own.
+//! What the program puts in each field or global that holds a function pointer.
 
+use crate::program::hooks::{self, Hook};
 use crate::program::{EntityId, Program};
-use coretrace_ir::{Function, Module, Op, Operand, TypeId, TypeKind};
+use coretrace_ir::{Function, Module, Op, Operand};
 use rustc_hash::FxHashMap;
 
-/// A struct's name, and the offset of a field.
-type Slot<'a> = (&'a str, u64);
+coretrace_ir::ids! {
+    /// A field of every struct of one type, or a global.
+    Slot,
+}
 
-/// The lock wrapper that initialisers put in each field, where there is just one.
-pub struct Tables<'a>(FxHashMap<Slot<'a>, Option<EntityId>>);
-
-/// The innermost struct's field at an offset.
-fn slot(module: &Module, ty: TypeId, offset: u64) -> Option<Slot<'_>> {
-    let TypeKind::Struct { name, fields } = &module.types[ty].kind else { return None };
-    let field = fields.iter().rfind(|field| field.offset <= offset)?;
-    match module.types[field.ty].kind {
-        TypeKind::Pointer => Some((name.as_str(), offset)).filter(|_| !name.is_empty()),
-        _ => slot(module, field.ty, offset - field.offset),
-    }
+#[derive(Default)]
+pub struct Tables<'a> {
+    slots: FxHashMap<Hook<'a>, Slot>,
+    /// The functions that initialisers and stores put in each slot.
+    pub targets: coretrace_ir::Table<Slot, Vec<EntityId>>,
+    /// Slots through which the program takes or releases locks, so that its users can plug in their own.
+    wrappers: FxHashMap<Slot, EntityId>,
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(program: &Program<'a>, is_wrapper: impl Fn(EntityId) -> bool) -> Self {
-        let mut slots = FxHashMap::default();
+    pub fn new(program: &Program<'a>) -> Self {
+        let mut tables = Self::default();
         for (id, entity) in program.entities.iter() {
-            let Some(global) = entity.symbol.global() else { continue };
-            for address in global.initializer.iter().flat_map(|data| &data.addresses) {
-                let target = program.resolve(id, address.symbol);
-                if let Some(slot) = slot(program.module_of(id), global.ty, address.at).filter(|_| is_wrapper(target)) {
-                    let known = slots.entry(slot).or_insert(Some(target));
-                    *known = known.filter(|&known| known == target);
+            let module = program.module_of(id);
+            let mut install = |hook: Option<Hook<'a>>, symbol| {
+                let target = program.resolve(id, symbol);
+                if let Some(hook) = hook.filter(|_| program.entities[target].symbol.global().is_none()) {
+                    let slot = *tables.slots.entry(hook).or_insert_with(|| tables.targets.push(Vec::new()));
+                    tables.targets[slot].push(target);
+                }
+            };
+            if let Some(global) = entity.symbol.global() {
+                for address in global.initializer.iter().flat_map(|data| &data.addresses) {
+                    install(hooks::in_global(module, entity.symbol, address.at), address.symbol);
+                }
+            }
+            let Some(function) = entity.symbol.body() else { continue };
+            for inst in function.insts.values() {
+                if let Op::Store { address, value: Operand::Symbol(symbol, 0), .. } = inst.op {
+                    install(hooks::at(module, function, address), symbol);
                 }
             }
         }
-        Self(slots)
+        for targets in tables.targets.values_mut() {
+            targets.sort_unstable();
+            targets.dedup();
+        }
+        tables
     }
 
-    /// The wrapper that a call through a field is taken to reach.
+    /// `choose` names the lock wrapper that stands for all of a slot's functions, if one does.
+    pub fn find_wrappers(&mut self, choose: impl Fn(&[EntityId]) -> Option<EntityId>) {
+        self.wrappers = self.targets.iter().filter_map(|(slot, targets)| Some((slot, choose(targets)?))).collect();
+    }
+
+    /// The slot that a callee is loaded from.
+    pub fn slot(&self, module: &Module, function: &Function, callee: Operand) -> Option<Slot> {
+        let Operand::Inst(inst) = callee else { return None };
+        let Op::Load { address, .. } = function.insts[inst].op else { return None };
+        self.slots.get(&hooks::at(module, function, address)?).copied()
+    }
+
+    /// The wrapper that a call through a pointer is taken to reach.
     pub fn callee(&self, module: &Module, function: &Function, callee: Operand) -> Option<EntityId> {
-        let op = |operand| if let Operand::Inst(inst) = operand { Some(&function.insts[inst].op) } else { None };
-        let &Op::Load { address, .. } = op(callee).filter(|_| !self.0.is_empty())? else { return None };
-        let (ty, offset) = match (address, op(address)) {
-            (Operand::Symbol(global, offset), _) => (module.symbols[global].global()?.ty, offset as u64),
-            (_, Some(&Op::Field { ty, index, .. })) => (ty, module.field(ty, index)?.offset),
-            _ => return None,
-        };
-        *self.0.get(&slot(module, ty, offset)?)?
+        (!self.wrappers.is_empty()).then(|| self.wrappers.get(&self.slot(module, function, callee)?).copied())?
     }
 }

@@ -53,6 +53,8 @@ pub enum Kind {
     Parameter(u32),
     /// A pointer from a function that was not followed.
     Result(Context),
+    /// The same for a call whose arguments are constants, by a digest of them. Locks are often looked up so.
+    Named(EntityId, u64),
     /// What a place holds that the walk has not written, at one version of its object.
     Content(Value, u64),
     /// An element of an array, at an index that is not known.

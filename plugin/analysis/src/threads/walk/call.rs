@@ -1,10 +1,11 @@
 //! Calls: by a model, by following the callee, or as something that cannot be seen.
 
 use super::{Exits, OutOfSteps, Scope, Walk};
-use crate::program::{Body, EntityId};
+use crate::program::Body;
 use crate::threads::index::{JOINS, LOCKS, is_label};
 use crate::threads::log::Act;
-use crate::threads::state::State;
+use crate::threads::state::{Exposure, State};
+
 use crate::threads::value::{Kind, Value, digest};
 use coretrace_ir::{Call, Parameter, Passing, Scalar};
 use smallvec::SmallVec;
@@ -30,12 +31,11 @@ impl<'a> Walk<'_, 'a> {
             target = self.address_of(wrapper);
         }
         let arguments: SmallVec<[_; 6]> = call.arguments.iter().map(|it| self.evaluate(registers, it.0)).collect();
-        if let (Kind::Entity(callee), 1, true) = (self.kind(target), self.frames.len(), state.held.is_empty())
-            && !arguments.first().is_some_and(|&first| self.names.atoms.is_new(first))
-        {
-            self.log.bare_calls.insert(callee);
-        }
-        let mut exits = self.invoke(&Invocation { target, arguments: &arguments, result }, state)?;
+
+        let invocation = Invocation { target, arguments: &arguments, result };
+        let refusal = self.refusal(&invocation, &state);
+        let mut exits = self.invoke(&invocation, state)?;
+        exits.extend(refusal);
         exits.retain(|_| !call.no_return);
         Ok(exits)
     }
@@ -73,10 +73,25 @@ impl<'a> Walk<'_, 'a> {
     fn follow(&mut self, body: Body<'a>, invocation: &Invocation, mut state: State) -> Result<Exits, OutOfSteps> {
         let (reach, size) = (self.index.reach[body.entity], body.function.insts.len());
         let starts_thread = self.frames[self.floor..].iter().all(|frame| frame.body.system);
-        let is_needed = self.unbalanced.contains(&body.entity) || body.system && reach != 0 || starts_thread;
+        let wrapper = self.wrappers.get(&body.entity);
+        // A wrapper's count is known only in an object that the walk has seen made.
+        if wrapper.is_some_and(|wrapper| wrapper.counts)
+            && self.scope == Scope::Function
+            && !invocation.arguments.iter().any(|&argument| self.names.atoms.is_new(argument))
+        {
+            state.held.iter_mut().for_each(|held| held.exposure = Exposure::Earlier);
+            return Ok(self.pass_over(invocation, state, false));
+        }
+        if reach == 0 && self.is_look_up(invocation) {
+            return Ok(self.pass_over(invocation, state, false));
+        }
+        if wrapper.is_some() && size <= self.budget.trivial {
+            self.assume_locks(&mut state, body, invocation);
+        }
+        let is_needed = wrapper.is_some() || body.system && reach != 0 || starts_thread;
         let is_wanted = match self.scope {
             Scope::Program => reach != 0,
-            Scope::Function => reach & LOCKS != 0 && !state.held.is_empty(),
+            Scope::Function => reach & LOCKS != 0 && (1..self.budget.nesting).contains(&state.held.len()),
         };
         let essential = is_needed || is_wanted && self.steps < self.thread_leisure;
         let outer = self.leisure;
@@ -88,6 +103,7 @@ impl<'a> Walk<'_, 'a> {
         // A guard of the C++ library reaches its lock through small functions.
         let is_part = body.system && size <= self.budget.trivial && self.frame().body.system && self.frame().essential;
         let is_affordable = self.steps < self.leisure
+            && state.held.len() < self.budget.nesting
             && self.may_matter(body, invocation, &state)
             && (body.system || size <= self.budget.callee);
         let frames = &self.frames[self.floor..];
@@ -97,7 +113,7 @@ impl<'a> Walk<'_, 'a> {
             let arguments = self.pass(body, invocation.arguments, &mut state);
             self.run(body, &arguments, state, essential || is_part)?
         } else {
-            state.doubtful |= self.unbalanced.contains(&body.entity);
+            state.doubtful |= wrapper.is_some();
             if reach & JOINS != 0 {
                 let any = self.fresh();
                 self.join(&mut state, any);
@@ -106,6 +122,21 @@ impl<'a> Walk<'_, 'a> {
         };
         self.leisure = outer;
         Ok(exits)
+    }
+
+    /// A wrapper may do nothing when its lock is null, as in a build for one thread. Threads that meet have a lock.
+    fn assume_locks(&self, state: &mut State, wrapper: Body, invocation: &Invocation) {
+        for (parameter, &argument) in wrapper.function.parameters.iter().zip(invocation.arguments) {
+            if parameter.scalar == Scalar::Pointer && argument.offset == 0 && self.truth(state, argument).is_none() {
+                self.assume(state, argument, true);
+            }
+        }
+    }
+
+    /// A call that turns constants into a pointer.
+    fn is_look_up(&self, Invocation { arguments, result, .. }: &Invocation) -> bool {
+        let is_constant = !arguments.is_empty() && arguments.iter().all(|argument| argument.constant().is_some());
+        is_constant && self.scope == Scope::Function && *result == Some(Scalar::Pointer)
     }
 
     /// The walk of one function has no use for a callee that is given nothing of the objects at hand.
@@ -157,13 +188,13 @@ impl<'a> Walk<'_, 'a> {
     /// A pointer is a new one each time. A number is the same for the same call, so that two tests of it agree.
     pub(super) fn result_of(&mut self, invocation: &Invocation) -> Value {
         self.names.atoms.of(match invocation.result {
+            _ if self.is_look_up(invocation)
+                && let Kind::Entity(callee) = self.kind(invocation.target) =>
+            {
+                Kind::Named(callee, digest(invocation.arguments))
+            }
             Some(Scalar::Pointer) => Kind::Result(self.context()),
             _ => Kind::Derived(digest((invocation.target, invocation.arguments, self.thread))),
         })
-    }
-
-    pub(super) fn symbol(&mut self, name: &str) -> Option<EntityId> {
-        self.steps += self.index.models.len() as u64 / 256;
-        self.index.models.ids().find(|&id| self.index.name(id) == name)
     }
 }

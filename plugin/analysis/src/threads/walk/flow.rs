@@ -3,7 +3,7 @@
 use super::{Exits, Frame, OutOfSteps, Scope, Walk};
 use crate::program::{Body, Carrier, Change, LoopId, Stop, phis};
 use crate::threads::log::Act;
-use crate::threads::state::{Choice, Exposure, State};
+use crate::threads::state::{Choice, Exposure, Held, State};
 use crate::threads::value::{Kind, Value, digest};
 use coretrace_ir::{BlockId, Op, Operand, Predicate, Terminator};
 use rustc_hash::FxHashMap;
@@ -147,7 +147,12 @@ impl<'a> Walk<'_, 'a> {
             self.steps += paths.len() as u64;
             let frame = self.frame_mut();
             (frame.position, frame.location) = (inst.0, function.insts[inst].location);
-            let Op::Call(call) = &function.insts[inst].op else {
+            let op = &function.insts[inst].op;
+            if self.frames.len() == 1 && matches!(op, Op::Load { .. } | Op::Store { .. } | Op::Call(_)) {
+                let held = paths.iter().flat_map(|path| &path.state.held);
+                self.log.under.extend(held.map(|held| (inst, held.lock, held.mode)));
+            }
+            let Op::Call(call) = op else {
                 paths.iter_mut().for_each(|path| self.step(body, path, inst));
                 continue;
             };
@@ -182,7 +187,11 @@ impl<'a> Walk<'_, 'a> {
     pub(super) fn truth(&self, state: &State, condition: Value) -> Option<bool> {
         let (tested, sense) = self.names.atoms.tested(condition);
         let decided = || state.decisions.iter().find(|decision| decision.0 == tested).map(|decision| decision.1);
-        let is_object = self.names.atoms.is_object(tested).then_some(true);
+        // A pointer through which a lock has been taken is not null.
+        let holder = |place: &Value| if let Kind::Content(holder, _) = self.kind(*place) { Some(holder) } else { None };
+        let leads_to = |held: &Held| std::iter::successors(Some(held.lock), holder).any(|it| it.atom == tested.atom);
+        let is_lock = || tested.offset == 0 && state.held.iter().any(leads_to);
+        let is_object = (self.names.atoms.is_object(tested) || is_lock()).then_some(true);
         tested.constant().map(|number| number != 0).or(is_object).or_else(decided).map(|truth| truth == sense)
     }
 
@@ -340,13 +349,19 @@ impl<'a> Walk<'_, 'a> {
         }
         for path in paths.iter_mut().filter(|_| turning.last) {
             path.state.memory.widen(&turning.entry.memory, &mut self.names.atoms);
-            for &(carrier, _) in &this.changes {
+            let is_locking = !path.state.held.is_empty() || !turning.entry.held.is_empty();
+            for &(carrier, change) in &this.changes {
                 let register = match carrier {
                     Carrier::Variable(variable) => variable.0 as usize,
                     Carrier::Phi(phi) => layout.register(phi),
                 };
                 let value = path.registers[register];
-                if !matches!(self.kind(value), Kind::Handle(_)) {
+                // A flag may say whether a lock is held.
+                let is_flag = self.scope == Scope::Function
+                    && is_locking
+                    && change == Change::Other
+                    && matches!(value.constant(), Some(0 | 1));
+                if !is_flag && !matches!(self.kind(value), Kind::Handle(_)) {
                     path.registers[register] = self.names.atoms.fresh(self.names.atoms.source(value));
                 }
             }

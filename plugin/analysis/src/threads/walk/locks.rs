@@ -1,11 +1,12 @@
 //! Locks and condition variables.
 
-use super::Walk;
+use super::call::Invocation;
+use super::{Frame, Scope, Walk};
 use crate::models::Effect;
 use crate::threads::log::{Act, Incident, Nesting};
 use crate::threads::state::{Exposure, Held, Mode, State, Woken};
 use crate::threads::value::{Kind, Value};
-use coretrace_ir::Linkage;
+use coretrace_ir::{InstId, Linkage, Operand};
 
 impl Walk<'_, '_> {
     /// Waits for a lock. `recursive` is `None` if that depends on how the lock was set up.
@@ -20,7 +21,8 @@ impl Walk<'_, '_> {
             }
         } else {
             self.log.first_locks.insert(self.context());
-            for outer in state.held.clone().into_iter().filter(|held| held.mode != Mode::Once && !state.doubtful) {
+            let nearest = state.held[state.held.len().saturating_sub(self.budget.nesting)..].to_vec();
+            for outer in nearest.into_iter().filter(|held| held.mode != Mode::Once && !state.doubtful) {
                 if self.handler.is_none() && self.is_first((self.thread, wanted.site, outer.lock, lock)) {
                     let at = self.moment(state);
                     self.log.nestings.push(Nesting { at, outer, wanted });
@@ -28,6 +30,22 @@ impl Walk<'_, '_> {
             }
         }
         self.hold(state, lock, mode);
+    }
+
+    /// Code that looks at the result of taking a second lock must release the first if that fails.
+    pub(super) fn refusal(&self, invocation: &Invocation, state: &State) -> Option<(State, Value)> {
+        let (&Frame { body, position, .. }, Kind::Entity(callee)) = (self.frame(), self.kind(invocation.target)) else {
+            return None;
+        };
+        (self.scope == Scope::Function && self.frames.len() == 1 && !state.held.is_empty() && state.refused.is_none())
+            .then_some(())?;
+        let waits = |effect, _: &[_]| matches!(effect, Effect::Lock | Effect::LockShared);
+        self.index.models[callee].as_ref().filter(|model| model.applies(waits))?;
+        let mut is_used = false;
+        let next = &body.function.insts.get(InstId(position + 1))?.op;
+        next.for_each_operand(|operand| is_used |= operand == Operand::Inst(InstId(position)));
+        let refused = invocation.arguments.first().copied().filter(|&lock| state.held.iter().all(|it| it.lock != lock));
+        (is_used && refused.is_some()).then(|| (State { refused, ..state.clone() }, Value::int(-1)))
     }
 
     fn may_be_recursive(&mut self, state: &State, lock: Value) -> bool {
@@ -41,6 +59,7 @@ impl Walk<'_, '_> {
             _ if attributes == Value::ZERO && self.names.atoms.is_new(lock) => false,
             _ if self.index.has(Effect::Reentrant) => true,
             Kind::Entity(global) => !is_blank(global),
+            Kind::Named(..) => true,
             _ => attributes != Value::ZERO && !program.whole,
         }
     }
@@ -62,10 +81,14 @@ impl Walk<'_, '_> {
             return state.lent.extend((!state.lent.contains(&lock)).then_some(lock));
         };
         let held = state.held.remove(at);
-        self.log.released.insert(held.site);
+        self.log.released.insert(held.lock);
         let has_returned = |function| self.frames.iter().all(|frame| frame.body.entity != function);
-        let returned = self.names.chain(held.site).map(|step| step.function).filter(|&it| has_returned(it));
-        self.log.handing.extend(returned);
+        let class = |lock| self.names.lock_classes(lock).pop();
+        if !state.doubtful && (exact.is_some() || class(lock).zip(class(held.lock)).is_none_or(|(a, b)| a == b)) {
+            self.log
+                .handing
+                .extend(self.names.chain(held.site).map(|step| step.function).filter(|&it| has_returned(it)));
+        }
         self.release(held.lock, false);
         // A function that only waits may be called from a loop that tests.
         let root = self.frames[0].body.entity;

@@ -39,7 +39,7 @@ impl Walk<'_, '_> {
         }
         state.woken.iter_mut().for_each(|woken| woken.acted |= act == Act::Write);
         match self.kind(object) {
-            _ if self.scope == Scope::Program && self.log.threads.len() == 1 => return None,
+            _ if self.log.threads.len() == 1 => return None,
             _ if state.doubtful && act == Act::Expire => return None,
             Kind::Entity(global) if self.index.program.is_unchanging(global) => return None,
             Kind::ThreadLocal(_, thread) if self.log.threads[self.thread].joins.iter().any(|it| it.0 == thread) => {
@@ -67,7 +67,8 @@ impl Walk<'_, '_> {
         let (bytes, is_atomic) = (self.bytes_of(scalar), !matches!(order, Order::Plain | Order::Volatile));
         let noted = self.access(state, place, bytes, if is_atomic { Act::Synchronise } else { Act::Read });
         let is_shared = noted.map(|access| access.volatile = order == Order::Volatile).is_some();
-        if is_atomic || order == Order::Volatile && is_shared {
+        let is_given = self.scope == Scope::Function && !self.names.atoms.is_new(place);
+        if is_atomic || order == Order::Volatile && (is_shared || is_given) {
             let source = self.source(place, matches!(order, Order::Volatile | Order::Relaxed | Order::Release));
             return self.names.atoms.fresh(Some(source));
         }

@@ -14,6 +14,7 @@ mod step;
 use super::index::Index;
 use super::log::{Incident, Log, Moment, Names, Signal, Step, Thread, Time};
 use super::state::State;
+use super::survey::Wrapper;
 use super::value::{Atom, Context, Kind, Site, Source, ThreadId, Value, digest};
 use crate::budget::WalkBudget;
 use crate::program::{Body, EntityId};
@@ -49,8 +50,7 @@ pub enum Scope {
 
 pub struct Walk<'w, 'a> {
     index: &'w Index<'a>,
-    /// Functions that return with other locks than they were called with.
-    unbalanced: &'w FxHashSet<EntityId>,
+    wrappers: &'w FxHashMap<EntityId, Wrapper>,
     names: &'w mut Names<'a>,
     scope: Scope,
     budget: WalkBudget,
@@ -77,7 +77,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         root: Body<'a>,
         (scope, budget): (Scope, WalkBudget),
         index: &'w Index<'a>,
-        unbalanced: &'w FxHashSet<EntityId>,
+        wrappers: &'w FxHashMap<EntityId, Wrapper>,
         names: &'w mut Names<'a>,
     ) -> Result<Log, OutOfSteps> {
         let mut log = Log::default();
@@ -87,10 +87,13 @@ impl<'w, 'a> Walk<'w, 'a> {
         let (frames, times, noted, shared) = Default::default();
         let mut walk = Self {
             index,
-            unbalanced,
+            wrappers,
             names,
             scope,
-            budget,
+            budget: WalkBudget {
+                total: budget.total + budget.per_instruction * root.function.insts.len() as u64,
+                ..budget
+            },
             log,
             frames,
             thread,

@@ -44,8 +44,8 @@ impl Walk<'_, '_> {
         state: State,
     ) -> Result<Exits, OutOfSteps> {
         let mut exits = Vec::new();
-        for (statements, state) in model.cases.iter().zip(std::iter::repeat_n(state, model.cases.len())) {
-            match self.run_case(statements, Case { callee, invocation, unit: 1, state, locals: vec![], result: None }) {
+        for (statements, case) in self.cases(model, callee, invocation, state) {
+            match self.run_case(statements, case) {
                 Ok(exit) => exits.push(exit),
                 Err(Stop::OutOfSteps) => return Err(OutOfSteps),
                 Err(_) => {}
@@ -62,9 +62,8 @@ impl Walk<'_, '_> {
         invocation: &Invocation,
         state: State,
     ) -> Result<Exits, OutOfSteps> {
-        let unit = if model.wide { self.frame().body.module.target.wchar_bytes.into() } else { 1 };
-        for (statements, state) in model.cases.iter().zip(std::iter::repeat_n(state, model.cases.len())) {
-            match self.run_case(statements, Case { callee, invocation, unit, state, locals: vec![], result: None }) {
+        for (statements, case) in self.cases(model, callee, invocation, state) {
+            match self.run_case(statements, case) {
                 Ok((state, value)) if model.cases.len() == 1 || self.names.atoms.is_new(value) && value.offset == 0 => {
                     return Ok(vec![(state, value)]);
                 }
@@ -75,6 +74,18 @@ impl Walk<'_, '_> {
             }
         }
         Ok(Vec::new())
+    }
+
+    fn cases<'c>(
+        &self,
+        model: &'c Model,
+        callee: EntityId,
+        invocation: &'c Invocation,
+        state: State,
+    ) -> impl Iterator<Item = (&'c [Statement], Case<'c>)> + use<'c> {
+        let unit = model.unit(&self.frame().body.module.target).into();
+        let case = move |state| Case { callee, invocation, unit, state, locals: Vec::new(), result: None };
+        model.cases.iter().map(Vec::as_slice).zip(std::iter::repeat_n(state, model.cases.len()).map(case))
     }
 
     fn run_case(&mut self, statements: &[Statement], mut case: Case) -> Result<(State, Value), Stop> {
@@ -95,7 +106,7 @@ impl Walk<'_, '_> {
                 case.invocation.arguments.get(index as usize).copied().unwrap_or(Value::ZERO)
             }
             Expression::Apply(Effect::Symbol, name) if let [Expression::Family(name)] = &name[..] => {
-                self.symbol(&name.name).map_or(Value::ZERO, |entity| self.address_of(entity))
+                self.index.named(&name.name).map_or(Value::ZERO, |entity| self.address_of(entity))
             }
             Expression::Apply(effect, operands) => {
                 let operands = operands.iter().filter(|operand| !matches!(operand, Expression::Family(_)));
@@ -148,10 +159,7 @@ impl Walk<'_, '_> {
                 }
             }
             Zero => self.store(state, a, i64::from(i32::MAX), Value::ZERO),
-            Release | Drop => {
-                self.log.managed.insert(a.atom);
-                self.access(state, a, 0, Act::Free);
-            }
+            Release | Drop => _ = self.access(state, a, 0, Act::Free),
             Forget => self.forget(state, a),
             Opaque | Scan => case.invocation.arguments.iter().for_each(|&argument| self.forget(state, argument)),
             When | Suppose => match self.truth(state, a) {
@@ -170,19 +178,19 @@ impl Walk<'_, '_> {
         use Effect::*;
         let state = &mut case.state;
         let (a, b) = (operands.first().copied().unwrap_or(Value::ZERO), operands.get(1).copied());
-        self.log.starts_or_joins |= effect == Spawn
-            || effect == Join && !self.names.atoms.is_object(a) && a.constant().is_none() && !self.frame().body.system;
+
         match effect {
             Lock => self.lock(state, a, Mode::Exclusive, b),
             LockShared => self.lock(state, a, Mode::Shared, Some(Value::int(1))),
             TryLock => self.hold(state, a, Mode::Exclusive),
             TryLockShared => self.hold(state, a, Mode::Shared),
             LockOnce => self.hold(state, a, Mode::Once),
-            Unlock => self.unlock(state, a),
-            PrepareLock => {
-                self.log.managed.insert(self.names.atoms.array_of(a).atom);
-                self.store(state, a, 1, b.unwrap_or(Value::ZERO));
+            // The code goes on as if it had the lock, so it takes no such failure to happen.
+            Unlock if state.refused == Some(a) && state.held.iter().all(|held| held.lock != a) => {
+                return Err(Stop::Ends);
             }
+            Unlock => self.unlock(state, a),
+            PrepareLock => self.store(state, a, 1, b.unwrap_or(Value::ZERO)),
             Wait => self.wait(state, a),
             Notify => self.release(a, false),
             Await => {

@@ -58,11 +58,11 @@ impl Walk<'_, '_> {
     fn run_apart(&mut self, target: Value, arguments: &[Value], state: State) -> Result<Exits, OutOfSteps> {
         let (floor, start, leisure) = (self.floor, self.steps, (self.thread_leisure, self.leisure));
         self.floor = self.frames.len();
-        self.thread_leisure = (start + self.budget.thread).min(self.budget.total / 2);
+        self.thread_leisure = (start + self.budget.thread).min(self.budget.all_threads);
         let exits = self.invoke(&Invocation { target, arguments, result: Some(Scalar::Pointer) }, state);
         let spent = self.steps - start;
         (self.floor, self.thread_leisure, self.leisure) = (floor, leisure.0 + spent, leisure.1 + spent);
-        self.thread_leisure = self.thread_leisure.min(self.budget.total / 2);
+        self.thread_leisure = self.thread_leisure.min(self.budget.all_threads);
         exits
     }
 

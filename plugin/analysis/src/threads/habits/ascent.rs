@@ -1,0 +1,163 @@
+//! Goes up from the uses of data to the callers that hold one lock, and to the entry points that do not.
+
+use super::Habits;
+use super::uses::{Origin, Use};
+use crate::program::EntityId;
+use crate::threads::class::Class;
+use coretrace_ir::{InstId, Linkage, Table};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+
+coretrace_ir::ids! {
+    /// A function, with where it has the object from.
+    NodeId,
+}
+
+/// An instruction of a function.
+pub type Point = (EntityId, InstId);
+
+struct Node {
+    function: EntityId,
+    origin: Origin,
+    /// The calls between it and others that do not hold the lock.
+    callers: Vec<(NodeId, InstId)>,
+    callees: Vec<(NodeId, InstId)>,
+    /// The next step on the shortest way up to a holder of the lock, and to an entry point.
+    locked: Option<Way>,
+    open: Option<Way>,
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    Through(NodeId, InstId),
+    Holder(Point),
+    Entry,
+}
+
+pub struct Ascent<'h, 'a> {
+    habits: &'h Habits<'h, 'a>,
+    lock: Class<'a>,
+    nodes: Table<NodeId, Node>,
+    known: FxHashMap<(EntityId, Origin), Option<NodeId>>,
+}
+
+/// A function that is never called with the lock, and from which the data is used.
+#[derive(Clone)]
+pub struct Lapse {
+    /// The calls from the user of the data up to that function, and on to an entry point.
+    pub calls: Vec<Point>,
+    pub above: Vec<Point>,
+    pub function: EntityId,
+}
+
+impl<'h, 'a> Ascent<'h, 'a> {
+    /// The nearest callers come first, and those that lie beyond `steps` count for neither side.
+    pub(super) fn new(habits: &'h Habits<'h, 'a>, lock: Class<'a>, uses: &[&Use], mut steps: usize) -> Self {
+        let mut ascent = Self { habits, lock, nodes: Table::default(), known: FxHashMap::default() };
+        for used in uses.iter().filter(|used| !habits.holds((used.function, used.inst), lock)) {
+            ascent.node(used.function, used.origin);
+        }
+        let mut next = NodeId(0);
+        while let Some(&Node { function, origin, .. }) = ascent.nodes.get(next).filter(|_| steps > 0) {
+            if habits.callers.is_entry(function) && !habits.callers.is_hook(function, lock) {
+                ascent.nodes[next].open = Some(Way::Entry);
+            }
+            for (caller, site) in habits.callers.of(function).take(steps) {
+                steps -= 1;
+                let origin = match origin {
+                    Origin::Parameter(index) => site.arguments.get(usize::from(index)).copied().unwrap_or(Origin::Own),
+                    _ => origin,
+                };
+                if habits.holds((caller, site.inst), lock) {
+                    ascent.nodes[next].locked.get_or_insert(Way::Holder((caller, site.inst)));
+                } else if let Some(above) = ascent.node(caller, origin) {
+                    ascent.nodes[next].callers.push((above, site.inst));
+                    ascent.nodes[above].callees.push((next, site.inst));
+                }
+            }
+            next.0 += 1;
+        }
+        ascent.spread(|node| &mut node.locked);
+        ascent.spread(|node| &mut node.open);
+        ascent
+    }
+
+    fn node(&mut self, function: EntityId, origin: Origin) -> Option<NodeId> {
+        let node = || Node { function, origin, callers: vec![], callees: vec![], locked: None, open: None };
+        let add = || (!self.habits.is_excused(function, origin, self.lock)).then(|| self.nodes.push(node()));
+        *self.known.entry((function, origin)).or_insert_with(add)
+    }
+
+    fn spread(&mut self, way: fn(&mut Node) -> &mut Option<Way>) {
+        let mut pending: VecDeque<_> = self.nodes.ids().filter(|&id| way(&mut self.nodes[id]).is_some()).collect();
+        while let Some(id) = pending.pop_front() {
+            for (callee, inst) in self.nodes[id].callees.clone() {
+                if way(&mut self.nodes[callee]).is_none() {
+                    *way(&mut self.nodes[callee]) = Some(Way::Through(id, inst));
+                    pending.push_back(callee);
+                }
+            }
+        }
+    }
+
+    /// The nearest calls on a way, if there is one.
+    fn follow(&self, mut id: NodeId, way: fn(&Node) -> Option<Way>) -> Option<Vec<Point>> {
+        let mut calls = Vec::new();
+        loop {
+            match way(&self.nodes[id])? {
+                Way::Through(above, inst) if calls.len() < self.habits.budget.calls => {
+                    calls.push((self.nodes[above].function, inst));
+                    id = above;
+                }
+                Way::Holder(point) => return Some([calls, vec![point]].concat()),
+                _ => return Some(calls),
+            }
+        }
+    }
+
+    /// The way from a use up to where the lock is held, which is its last point.
+    pub fn guard(&self, used: &Use) -> Option<Vec<Point>> {
+        let mut way = vec![(used.function, used.inst)];
+        if !self.habits.holds(way[0], self.lock) {
+            way.extend(self.follow((*self.known.get(&(used.function, used.origin))?)?, |node| node.locked)?);
+        }
+        // Another lock that is taken nearer to the use is what guards it.
+        let (&last, below) = way.split_last()?;
+        let is_nearest = below.iter().all(|point| self.habits.holders.at(point.0, point.1).next().is_none());
+        (is_nearest && self.habits.holds(last, self.lock)).then_some(way)
+    }
+
+    /// `None` if there are too many to look at.
+    pub fn lapses(&self, function: EntityId, origin: Origin) -> Option<Vec<Lapse>> {
+        let start =
+            self.known.get(&(function, origin)).and_then(Option::as_ref).filter(|&&id| self.nodes[id].open.is_some());
+        let mut pending: VecDeque<_> = start.map(|&id| (id, Vec::new())).into_iter().collect();
+        let (mut seen, mut lapses) = (FxHashSet::from_iter(start.copied()), Vec::new());
+        while let Some((id, calls)) = pending.pop_front() {
+            let node = &self.nodes[id];
+            let open = || node.callers.iter().filter(|caller| self.nodes[caller.0].open.is_some());
+            let is_entry = matches!(node.open, Some(Way::Entry));
+            // A helper's lapse is that of the one function that calls it.
+            let is_helper = || {
+                let symbol = self.habits.index.program.entities[node.function].symbol;
+                symbol.linkage != Linkage::External
+                    && !symbol.address_taken
+                    && open().all(|caller| Some(caller.0) == open().next().map(|first| first.0))
+            };
+            if is_entry || node.locked.is_none() && !is_helper() {
+                let above = self.follow(id, |node| node.open).unwrap_or_default();
+                lapses.push(Lapse { calls: calls.clone(), above, function: node.function });
+                if node.locked.is_none() {
+                    continue;
+                }
+            }
+            for &(caller, inst) in open().filter(|caller| seen.insert(caller.0)) {
+                pending.push_back((caller, [&calls[..], &[(self.nodes[caller].function, inst)]].concat()));
+            }
+            if seen.len() > self.habits.budget.calls {
+                return None;
+            }
+        }
+        Some(lapses)
+    }
+}

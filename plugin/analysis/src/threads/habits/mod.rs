@@ -1,0 +1,190 @@
+//! Finds data that a library guards with a lock, and the functions that use it without.
+//!
+//! A library's threads are its callers', so they cannot be seen. The evidence is the code's own habit. The survey says
+//! where locks are held. All other code is only read, so that the whole call graph can be afforded.
+
+mod ascent;
+mod breach;
+mod callers;
+pub mod holders;
+mod report;
+mod uses;
+
+use super::Search;
+use super::class::Class;
+use super::hazard::Hazard;
+use super::index::Index;
+use crate::budget::HabitBudget;
+use crate::program::EntityId;
+use crate::schedule;
+use ascent::Point;
+use callers::{Callers, Inherited};
+use coretrace_ir::Table;
+use holders::Holders;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+use uses::{Datum, Origin, Owners, Reader, Reading, Target, Use};
+
+/// How many functions one task reads.
+const BATCH: usize = 64;
+
+/// The functions that take each class of lock.
+type Takers<'a> = BTreeMap<Class<'a>, Vec<EntityId>>;
+
+/// What the whole program says of how its functions are run.
+pub struct Setting<'a> {
+    pub inherited: Inherited<'a>,
+    /// Functions that free what they are given, or destroy its lock.
+    pub tearing: FxHashSet<EntityId>,
+}
+
+struct Habits<'h, 'a> {
+    index: &'h Index<'a>,
+    budget: HabitBudget,
+    holders: &'h Holders<'a>,
+    readings: &'h Table<EntityId, Reading<'a>>,
+    callers: &'h Callers<'h, 'a>,
+    inherited: &'h Inherited<'a>,
+    /// Functions whose threads are known, or whose locks are not.
+    left_out: FxHashSet<EntityId>,
+    /// Functions that run in a thread which its starter also joins.
+    workers: FxHashSet<EntityId>,
+    /// The globals that say that something has been set up.
+    flags: FxHashSet<Datum<'a>>,
+}
+
+impl<'a> Search<'_, 'a> {
+    pub(super) fn note_habits(&mut self) -> Setting<'a> {
+        let (index, holders, mut takers) = (self.index, &self.holders, Takers::new());
+        // One file cannot tell which of its functions are called with a lock held.
+        for (&id, holder) in holders.0.iter().filter(|_| self.options.whole_program) {
+            for &class in holder.locks.iter().filter(|lock| !lock.is_once).flat_map(|lock| &lock.classes) {
+                takers.entry(class).or_default().push(id);
+            }
+        }
+        let readings = &self.read_functions(&takers);
+        let callers = &Callers::new(index, readings, holders);
+        let inherited = callers.inherited(index, readings, holders, &self.under_main);
+        let joined = readings.iter().filter(|entry| index.joins_threads(entry.0)).flat_map(|entry| &entry.1.started);
+        let mut habits = Habits {
+            index,
+            budget: self.budget.habits,
+            holders,
+            readings,
+            callers,
+            inherited: &inherited,
+            left_out: self.under_main.iter().chain(&self.unfinished).copied().collect(),
+            workers: joined.flat_map(|worker| index.callees[*worker].iter().chain([worker])).copied().collect(),
+            flags: FxHashSet::default(),
+        };
+        habits.flags =
+            holders.0.keys().flat_map(|&id| habits.raised_by(id)).filter(|it| it.0.owner().is_none()).collect();
+        let races = self.races(&habits, &takers);
+        self.hazards.extend(races);
+        let tears = |id: &EntityId| readings[*id].managed.iter().any(|it| matches!(it, Origin::Parameter(_)));
+        Setting { inherited, tearing: readings.ids().filter(tears).collect() }
+    }
+
+    fn read_functions(&self, takers: &Takers<'a>) -> Table<EntityId, Reading<'a>> {
+        let globals = takers.keys().any(|class| class.owner().is_none());
+        let owners = &Owners { types: takers.keys().filter_map(|class| class.owner()).collect(), globals };
+        let mut readings: Table<EntityId, _> = self.index.reach.ids().map(|_| Reading::default()).collect();
+        for level in self.index.levels() {
+            let reader = Reader { index: self.index, holders: &self.holders, owners, readings: &readings };
+            let read = |batch: &&[EntityId]| Vec::from_iter(batch.iter().map(|&id| reader.read(id)));
+            let batches = schedule::map(&Vec::from_iter(level.chunks(BATCH)), self.options.parallel, read);
+            level.iter().zip(batches.into_iter().flatten()).for_each(|(&id, reading)| readings[id] = reading);
+        }
+        readings
+    }
+
+    /// At most one for each function that leaves a lock out.
+    fn races(&self, habits: &Habits<'_, 'a>, takers: &Takers<'a>) -> Vec<Hazard> {
+        let mut data: FxHashMap<Datum, Vec<&Use>> = FxHashMap::default();
+        for used in habits.readings.values().iter().flat_map(|reading| &reading.uses) {
+            data.entry(used.datum).or_default().push(used);
+        }
+        data.retain(|datum, uses| !takers.contains_key(&datum.0) && uses.iter().any(|used| used.writes));
+        let mut fields: FxHashMap<_, Vec<Datum>> = FxHashMap::default();
+        data.keys().for_each(|datum| fields.entry(datum.0.owner()).or_default().push(*datum));
+        // A lock that outside code can hold shows no habit.
+        let lends = |class: &Class, &id: &EntityId| {
+            let is_handed = self.holders.of(id).iter().any(|lock| lock.is_handed && lock.classes.contains(class));
+            is_handed && habits.callers.is_entry(id) && self.is_only_wrapper(id)
+        };
+        let is_plain = |(class, ids): &(&Class, &Vec<_>)| {
+            !self.counted_locks.contains(class) && !ids.iter().any(|id| lends(class, id))
+        };
+        let locks: Vec<_> = takers.iter().filter(is_plain).collect();
+        let breaches = schedule::map(&locks, self.options.parallel, |&(&lock, takers)| {
+            let mut near: Vec<_> = match lock.owner() {
+                None => takers.iter().flat_map(|&taker| habits.globals_under(taker, lock)).collect(),
+                owner => fields.get(&owner).cloned().unwrap_or_default(),
+            };
+            near.sort_unstable();
+            near.dedup();
+            // Any global lock may guard a global, so one that is used everywhere would be gone through for each.
+            let is_affordable =
+                |uses: &&[&Use]| lock.owner().is_some() || uses.len() <= habits.budget.uses * takers.len();
+            let data = near.iter().filter_map(|datum| Some(&data.get(datum)?[..])).filter(is_affordable);
+            habits.breaches(lock, takers.len(), &Vec::from_iter(data))
+        });
+        let (mut breaches, mut told) = (Vec::from_iter(breaches.into_iter().flatten()), FxHashSet::default());
+        breaches.sort_by_key(|breach| (breach.lapse.calls.len(), !breach.bare.writes, breach.guard.len()));
+        breaches.iter().filter(|breach| told.insert(breach.lapse.function)).map(|it| habits.race(it)).collect()
+    }
+}
+
+impl<'a> Habits<'_, 'a> {
+    fn holds(&self, (function, inst): Point, lock: Class) -> bool {
+        self.holders.classes_at(function, inst).any(|class| class == lock)
+    }
+
+    /// Set-up, tear-down and code that starts or joins threads know when they are alone. A function that takes the
+    /// lock for some of its work leaves the rest out on purpose.
+    fn is_excused(&self, function: EntityId, origin: Origin, lock: Class) -> bool {
+        let own = self.holders.of(function);
+        let resets = |datum: Datum| origin == Origin::Global && own.is_empty() && self.flags.contains(&datum);
+        let mut written = self.readings[function].uses.iter().filter(|used| used.writes).map(|used| used.datum);
+        origin == Origin::Own
+            || self.readings[function].managed.contains(&origin)
+            || self.index.joins_threads(function)
+            || self.left_out.contains(&function)
+            || self.index.starts_within(function, 2)
+            || own.iter().any(|own| own.classes.contains(&lock))
+            || written.any(|datum| datum == (lock, None) || resets(datum))
+            || crate::names::is_constructor_or_destructor(self.index.name(function))
+    }
+
+    /// The flags that a function tests under a lock and then raises, as one does that sets something up once.
+    fn raised_by(&self, function: EntityId) -> impl Iterator<Item = Datum<'a>> {
+        let mut tested = FxHashSet::default();
+        let is_locked = move |used: &&Use| self.holders.at(function, used.inst).next().is_some();
+        self.readings[function].uses.iter().filter(is_locked).filter_map(move |used| {
+            tested.extend((!used.writes).then_some(used.datum));
+            (used.raises && tested.contains(&used.datum)).then_some(used.datum)
+        })
+    }
+
+    /// The globals that a function, or a near callee, writes while it holds a lock.
+    fn globals_under(&self, taker: EntityId, lock: Class) -> Vec<Datum<'a>> {
+        let (mut functions, mut found, mut next) = (vec![taker], Vec::new(), 0);
+        while let Some(&function) = functions.get(next) {
+            let is_held = |inst| next > 0 || self.holds((taker, inst), lock);
+            let Reading { uses, calls, .. } = &self.readings[function];
+            let written = uses.iter().filter(|it| it.writes && it.datum.0.owner().is_none() && is_held(it.inst));
+            found.extend(written.map(|used| used.datum));
+            for call in calls.iter().filter(|call| is_held(call.inst)) {
+                if let Target::Function(callee) = call.target
+                    && functions.len() < self.budget.callees
+                    && self.index.is_users(callee)
+                    && !functions.contains(&callee)
+                {
+                    functions.push(callee);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+}
