@@ -87,6 +87,7 @@ bench:
 	$(LAB) bench growth
 	$(LAB) bench million
 	$(LAB) bench runtime
+	$(LAB) bench threads
 	$(LAB) bench vtable
 
 fuzz:
@@ -105,6 +106,8 @@ check-dist: dist
 
 lint:
 	$(CARGO) fmt --all --check
+	@# The registry is a macro, and rustfmt does not look for modules in those.
+	rustfmt --edition 2024 --check plugin/analysis/src/rules/*.rs
 	$(CARGO) clippy --workspace --exclude coretrace-runtime $(ANY_PLUGIN) --all-targets -- -D warnings
 	$(CARGO) clippy --profile runtime -p coretrace-runtime -- -D warnings
 

@@ -142,7 +142,7 @@ pub struct CacheArgs {
     #[arg(long, value_name = "DIR", help_heading = CACHE)]
     pub cache_dir: Option<PathBuf>,
     /// The most that the cache may hold, such as 500MiB [default: 2GiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = CACHE)]
+    #[arg(long, value_name = "SIZE", value_parser = coretrace_stack::parse_size, help_heading = CACHE)]
     pub cache_size: Option<u64>,
     /// Where the facts of files are cached, if not with the rest
     #[arg(long, value_name = "DIR", hide = true)]
@@ -205,10 +205,6 @@ impl FromStr for Jobs {
             _ => Err(format!("expected `auto`, or a number up to {}", Self::LIMIT)),
         }
     }
-}
-
-fn parse_size(text: &str) -> Result<u64, String> {
-    parse_size::Config::new().with_binary().parse_size(text).map_err(|_| "expected a size, such as 500MiB".to_owned())
 }
 
 impl CacheArgs {

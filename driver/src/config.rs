@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command};
-use coretrace_compdb::read_text;
+use coretrace_text::read_text;
 use std::any::TypeId;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-pub use coretrace_report::demangle;
+pub use coretrace_finding::words::demangle;
 
 const BUILT_IN: &str = "void=v,bool=b,char=c,signed char=a,unsigned char=h,short=s,unsigned short=t,int=i,unsigned=j,\
     unsigned int=j,long=l,unsigned long=m,long long=x,unsigned long long=y,float=f,double=d,long double=e,wchar_t=w,\

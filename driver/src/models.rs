@@ -4,7 +4,7 @@ use crate::ModelArgs;
 use anyhow::{Context, Result, anyhow};
 use coretrace_analysis::{ModelFormat, Models};
 use coretrace_cache::{Digest, digest};
-use coretrace_compdb::read_text;
+use coretrace_text::read_text;
 use std::path::Path;
 
 /// What scripts for `stack_usage_analyzer` call its own models. Ours stand in for those, and are always loaded.

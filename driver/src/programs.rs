@@ -331,7 +331,7 @@ impl<'a> Linker<'a> {
         let nearest: Vec<_> = sources.iter().copied().filter(|path| Some(near(path)) == best).collect();
 
         let spelled = self.members[rivals[0]].interface.strong.iter().find(|(known, _)| *known == name);
-        let symbol = coretrace_report::demangle(spelled.map_or("", |(_, spelled)| spelled));
+        let symbol = coretrace_finding::words::demangle(spelled.map_or("", |(_, spelled)| spelled));
         let places = sources.iter().map(|path| (self.name)(path)).collect::<Vec<_>>().join(" and ");
         let user = (self.name)(source(root));
         let (outcome, builds) = match nearest[..] {

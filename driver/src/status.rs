@@ -41,7 +41,7 @@ impl Status {
         if self.silent {
             return;
         }
-        eprintln!("note: {}", coretrace_report::printable(&text.to_string()));
+        eprintln!("note: {}", coretrace_finding::words::printable(&text.to_string()));
     }
 
     pub fn notes(&self, notes: &[String]) {

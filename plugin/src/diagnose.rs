@@ -1,6 +1,6 @@
 //! Prints findings as the compiler prints its own warnings.
 
-use coretrace_finding::{Finding, Place, Severity};
+use coretrace_finding::{Finding, Place, Severity, words};
 use coretrace_llvm::inkwell::module::Module;
 use coretrace_llvm::output;
 use std::collections::HashMap;
@@ -55,8 +55,7 @@ impl<'a, 'c> Printer<'a, 'c> {
 
     /// Says that a function was not checked. It never fails the compile.
     pub fn unfinished(&mut self, place: &Place, reason: &str) {
-        let name = cpp_demangle::Symbol::new(&place.function).ok().and_then(|symbol| symbol.demangle().ok());
-        let name = name.filter(|_| place.function.starts_with("_Z")).unwrap_or_else(|| place.function.clone());
+        let name = words::demangle(&place.function);
         self.print(place, "warning", &printable(&format!("CoreTrace did not finish with `{name}`: {reason}")));
     }
 
@@ -87,7 +86,7 @@ impl<'a, 'c> Printer<'a, 'c> {
     }
 }
 
-/// Text with nothing that a terminal would obey.
+/// With tabs as wide as the mark under a line counts them.
 fn printable(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace('\t', "    ").replace(char::is_control, "\u{fffd}")
+    words::printable(&text.trim_start_matches('\u{feff}').replace('\t', "    ")).into_owned()
 }

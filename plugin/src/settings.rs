@@ -2,8 +2,8 @@
 
 use coretrace_analysis::{ModelFormat, Models, Options, Profile};
 use coretrace_llvm::host::Flag;
+use std::env;
 use std::path::PathBuf;
-use std::{env, fs};
 
 static ADVICE: Flag = Flag { name: "coretrace-advice", help: "Also report advice" };
 static ANALYZE: Flag = Flag { name: "coretrace-analyze", help: "Analyse the file (default: true)" };
@@ -79,7 +79,8 @@ pub fn models() -> Result<Models, String> {
     ] {
         for path in paths(flag)? {
             let name = path.display();
-            let text = fs::read_to_string(&path).map_err(|error| format!("cannot read the model {name}: {error}"))?;
+            let text =
+                coretrace_text::read_text(&path).map_err(|error| format!("cannot read the model {name}: {error}"))?;
             models.load(format, &text).map_err(|error| format!("{name}:{}: {}", error.line, error.message))?;
         }
     }

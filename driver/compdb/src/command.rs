@@ -1,9 +1,10 @@
 //! One entry of a database, from its words to the unit that clang compiles.
 
+use crate::Native;
 use crate::compiler::{self, Dialect};
 use crate::database::Entry;
 use crate::flags::{self, Flags, Header};
-use crate::{Native, read_text};
+use coretrace_text::read_text;
 use coretrace_toolchain::Language;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

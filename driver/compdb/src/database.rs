@@ -2,8 +2,8 @@
 
 use crate::command::{self, Command, Refusal, Unit};
 use crate::paths::Places;
-use crate::{Compilers, PathMap, read_text, resolve, trust};
-use anyhow::{Context, Result, bail, ensure};
+use crate::{Compilers, PathMap, resolve, trust};
+use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use serde::Deserialize;
 use std::collections::HashMap;
@@ -14,7 +14,7 @@ pub const FILE_NAME: &str = "compile_commands.json";
 
 const USUAL_FOLDERS: [&str; 3] = ["build", ".", ".coretrace/build-linux"];
 const SEARCH_DEPTH: usize = 4;
-const SIZE_LIMIT: u64 = 4 << 30;
+const MOST_MIB: u64 = 4096;
 
 #[derive(Deserialize)]
 #[serde(expecting = "an entry with `directory`, `file`, and `arguments` or `command`")]
@@ -36,15 +36,15 @@ impl Database {
     /// `path` is the file, or the folder that holds it.
     pub fn read(path: &Path, map: &PathMap) -> Result<Self> {
         let named = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
-        let size = fs::metadata(&named).with_context(|| {
+        fs::metadata(&named).with_context(|| {
             format!(
                 "cannot read the compile database {} (CMake writes one with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON, \
                  and `bear -- make` for a Makefile)",
                 named.display()
             )
         })?;
-        ensure!(size.len() <= SIZE_LIMIT, "{} is larger than the limit of 4 GiB", named.display());
-        let text = read_text(&named).with_context(|| format!("cannot read {}", named.display()))?;
+        let text = coretrace_text::read_text_within(&named, MOST_MIB)
+            .with_context(|| format!("cannot read {}", named.display()))?;
         // Fragments from `clang -MJ` are joined with a comma after the last.
         let entries: Vec<Entry> = serde_json_lenient::from_str(&text).with_context(|| {
             format!("{} is not a compile database, which is a JSON list of commands", named.display())

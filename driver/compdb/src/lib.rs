@@ -14,5 +14,5 @@ pub use compiler::Compilers;
 pub use database::{Database, FILE_NAME, find};
 pub use flags::include_folders;
 pub use native::{Compiler, Native};
-pub use paths::{PathMap, Replacement, read_text, resolve};
+pub use paths::{PathMap, Replacement, resolve};
 pub use refusal::refused_flags;

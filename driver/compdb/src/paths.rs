@@ -4,12 +4,6 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
-use std::{fs, io};
-
-/// Reads a file as editors save it, with or without a byte-order mark.
-pub fn read_text(path: &Path) -> io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned())
-}
 
 /// `path` from `base`, without `.` and `..`. Links keep their names, except where `..` leaves one.
 pub fn resolve(base: &Path, path: impl AsRef<Path>) -> PathBuf {

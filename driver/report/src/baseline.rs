@@ -3,9 +3,9 @@
 use crate::identity::{Identity, statement_digests};
 use crate::review::Entry;
 use crate::source::Source;
-use crate::text::read_text;
 use anyhow::{Context, Result, bail, ensure};
 use coretrace_finding::Severity;
+use coretrace_text::read_text;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::path::Path;

@@ -2,7 +2,7 @@
 
 use crate::args::ReportArgs;
 use crate::files::Base;
-use crate::text::{bare_name, demangle};
+use coretrace_finding::words::{bare_name, demangle};
 use std::path::{Path, PathBuf};
 
 pub struct Filter {

@@ -2,8 +2,8 @@
 
 use crate::files::Files;
 use crate::source::Source;
-use crate::text::bare_name;
 use coretrace_finding::Finding;
+use coretrace_finding::words::bare_name;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

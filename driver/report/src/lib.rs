@@ -17,7 +17,6 @@ mod review;
 mod selection;
 mod source;
 mod suppress;
-mod text;
 
 pub use args::{FailOn, Format, ReportArgs};
 pub use explain::{explain, rules_page};
@@ -27,7 +26,6 @@ pub use model::{Counted, Coverage, FunctionStack, Gap, Meta, RUNTIME_TOOL, Repor
 pub use render::{confidence, escape_html, level};
 pub use review::{Entry, Hidden, Reporting, Reviewed, Totals, Verdict};
 pub use selection::{CONCURRENCY, lookup};
-pub use text::{bare_name, demangle, printable, read_text};
 
 use anyhow::{Result, ensure};
 use coretrace_finding::{Rule, Severity};

@@ -58,13 +58,13 @@ struct ToolKeys {
 
 pub(crate) fn is_json(file: &Path) -> bool {
     file.extension().is_some_and(|ending| ending == "json")
-        || coretrace_report::read_text(file).is_ok_and(|text| text.trim_start().starts_with('{'))
+        || coretrace_text::read_text(file).is_ok_and(|text| text.trim_start().starts_with('{'))
 }
 
 impl Config {
     pub fn read(file: &Path) -> Result<Self> {
         let read = || {
-            let groups = serde_json::from_str(&coretrace_report::read_text(file)?)?;
+            let groups = serde_json::from_str(&coretrace_text::read_text(file)?)?;
             Self::parse(groups, file.parent().unwrap_or(file))
         };
         read().with_context(|| format!("cannot read the config file {}", file.display()))

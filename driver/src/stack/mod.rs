@@ -41,7 +41,7 @@ impl Request {
     fn new(args: &StackArgs, usual: Mode, report: &ReportArgs, reporter: &Reporter) -> Result<Self> {
         let (mut model, mut model_texts) = (Model::default(), Vec::new());
         for file in &args.stack_model {
-            let text = coretrace_compdb::read_text(file);
+            let text = coretrace_text::read_text(file);
             let text = text.with_context(|| format!("cannot read the stack model {}", file.display()))?;
             model.load(&file.to_string_lossy(), &text)?;
             model_texts.push(text);
@@ -233,7 +233,7 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
     let mut request = Request::new(&args.stack, Mode::Abi, &args.report, &reporter)?;
     let (entries, require_bounds, mode) = (args.entry_points.clone(), args.require_bounds, request.settings.mode);
     request.settings = Settings { is_detailed: true, entries, require_bounds, ..request.settings };
-    let read = |file: &Path| Saved::read(&coretrace_compdb::read_text(file)?, mode);
+    let read = |file: &Path| Saved::read(&coretrace_text::read_text(file)?, mode);
     let earlier = args.since.as_deref().map(|file| read(file).with_context(|| format!("--since {}", file.display())));
     let earlier = earlier.transpose()?;
     if let Some(file) = args.save.as_deref() {

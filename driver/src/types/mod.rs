@@ -47,7 +47,7 @@ pub(crate) struct Annotated<'a> {
 
 impl<'a> Annotated<'a> {
     pub fn read(file: &'a Path) -> Result<Self> {
-        let text = coretrace_compdb::read_text(file);
+        let text = coretrace_text::read_text(file);
         let text = text.with_context(|| format!("cannot read the annotation {}", file.display()))?;
         let annotation = Annotation::parse(&text).map_err(|problem| anyhow!("{}:{problem}", file.display()))?;
         Ok(Self { file, annotation })

@@ -9,8 +9,9 @@ use crate::starts::{Kernel, Start, Vectors, is_standard_thread};
 use crate::worst::Bound;
 use crate::{Analysis, Mode};
 use coretrace_finding::Place;
+use coretrace_finding::words::bare_name;
 use coretrace_ir::Linkage;
-use coretrace_report::{bare_name, names_function};
+use coretrace_report::names_function;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub struct Found {

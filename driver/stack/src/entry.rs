@@ -3,7 +3,7 @@
 use crate::starts::is_standard_thread;
 use crate::worst::Bound;
 use coretrace_finding::Place;
-use coretrace_report::bare_name;
+use coretrace_finding::words::bare_name;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use crate::graph::{Gap, Kind};
 use crate::link::Id;
 use crate::worst::{Bound, Cycle};
 use crate::{Analysis, estimate};
+use coretrace_finding::words::bare_name;
 use coretrace_ir::{InstId, Op};
-use coretrace_report::bare_name;
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 

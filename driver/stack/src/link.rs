@@ -3,7 +3,6 @@
 use coretrace_finding::Place;
 use coretrace_ir::link::{Bindings, Bound, Modules};
 use coretrace_ir::{Call, Function, InstId, Location, Module, Op, Operand, Symbol, SymbolId, SymbolKind};
-use std::path::{Path, PathBuf};
 
 /// A place in [`Linked::entities`].
 pub type Id = usize;
@@ -107,9 +106,7 @@ impl<'a> Linked<'a> {
     }
 
     pub fn place(&self, owner: Id, location: Location) -> Place {
-        let module = self.module(owner);
-        let file: PathBuf = Path::new(&module.directory).join(&module.files[location.file].path).components().collect();
-        let (file, function) = (file.to_string_lossy().into_owned(), self.name(owner).to_owned());
+        let (file, function) = (self.module(owner).path(location.file), self.name(owner).to_owned());
         Place { file, line: location.line, column: location.column, function }
     }
 

@@ -1,7 +1,7 @@
 //! What users state about the stack, where the code does not show it.
 
 use anyhow::{Context, Result, bail, ensure};
-use coretrace_report::{bare_name, demangle};
+use coretrace_finding::words::{bare_name, demangle};
 use glob::Pattern;
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -5,9 +5,9 @@ use crate::link::Id;
 use crate::recursion::Recursion;
 use crate::worst::{Bound, Cycle};
 use crate::{Analysis, Mode};
+use coretrace_finding::words::bare_name;
 use coretrace_finding::{Confidence, Finding, Note, Place, Rule, Severity};
 use coretrace_ir::InstId;
-use coretrace_report::bare_name;
 
 /// How many calls of a path a finding shows.
 const STEPS_SHOWN: usize = 32;

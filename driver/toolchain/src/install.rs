@@ -71,8 +71,4 @@ impl Install {
     pub fn libexec_dir(&self) -> PathBuf {
         self.root.join("libexec/coretrace")
     }
-
-    pub fn share_dir(&self) -> PathBuf {
-        self.root.join("share/coretrace")
-    }
 }

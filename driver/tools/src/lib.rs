@@ -126,7 +126,7 @@ impl Tool {
         let read = match (call.reader, file) {
             (Reader::Xml, _) => xml::read(&stderr),
             (_, None) => sarif::read(&stdout),
-            (_, Some(file)) => coretrace_report::read_text(&file).map_err(Into::into).and_then(|log| sarif::read(&log)),
+            (_, Some(file)) => coretrace_text::read_text(&file).map_err(Into::into).and_then(|log| sarif::read(&log)),
         };
         let read = read.map(|part| outcome.add(call.polish(part)));
         let ended = ended_well(&finished, timeout, call.fails_on_findings && !outcome.run.findings.is_empty());

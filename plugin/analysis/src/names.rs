@@ -1,21 +1,10 @@
 //! C++ symbol names as people write them.
 
-use cpp_demangle::{DemangleOptions, Symbol};
+use coretrace_finding::words::bare_name;
 
-/// With parameters, if `name` is mangled.
-pub fn demangled(name: &str) -> Option<String> {
-    Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?.demangle().ok()
-}
-
-/// Without result or parameters, if `name` is mangled.
-pub fn qualified(name: &str) -> Option<String> {
-    let options = DemangleOptions::new().no_params().no_return_type();
-    Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?.demangle_with_options(&options).ok()
-}
-
-/// Also without template arguments and the library's inline namespace.
+/// Without parameters, template arguments and the library's inline namespace.
 pub fn short(name: &str) -> String {
-    let Some(qualified) = qualified(name) else { return name.to_owned() };
+    let qualified = bare_name(name);
     let (scope, operator) = qualified.split_at(qualified.find("operator").unwrap_or(qualified.len()));
     let mut depth = 0;
     let outside_brackets = |&character: &char| {

@@ -1,5 +1,7 @@
 //! Rules and findings, as the static engine, the runtime's reader and the reports all state them.
 
+pub mod words;
+
 use serde::{Deserialize, Serialize};
 
 /// What `explain`, SARIF and the docs say about one kind of finding.

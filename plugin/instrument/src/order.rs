@@ -83,7 +83,7 @@ fn epochs<'m>(
     for &block in blocks {
         block.terminator().successors().for_each(|next| predecessors.entry(next).or_default().push(block));
     }
-    let sequence = reverse_postorder(blocks[0]);
+    let sequence = blocks[0].reverse_postorder();
     let mut epochs = FxHashMap::from_iter([(blocks[0], Epoch(blocks[0]))]);
     let mut changed = true;
     while std::mem::take(&mut changed) {
@@ -98,20 +98,4 @@ fn epochs<'m>(
         }
     }
     epochs
-}
-
-fn reverse_postorder(entry: Value) -> Vec<Value> {
-    let (mut done, mut seen) = (Vec::new(), FxHashSet::from_iter([entry]));
-    let mut path = vec![(entry, entry.terminator().successors())];
-    while let Some((block, rest)) = path.last_mut() {
-        match rest.find(|&next| seen.insert(next)) {
-            Some(next) => path.push((next, next.terminator().successors())),
-            None => {
-                done.push(*block);
-                path.pop();
-            }
-        }
-    }
-    done.reverse();
-    done
 }

@@ -382,3 +382,15 @@ impl Terminator {
         }
     }
 }
+
+impl Function {
+    /// What an address is a field or an element of.
+    pub fn root(&self, mut address: Operand) -> Operand {
+        while let Operand::Inst(inst) = address
+            && let Op::Field { base, .. } | Op::Element { base, .. } = self.insts[inst].op
+        {
+            address = base;
+        }
+        address
+    }
+}

@@ -2,6 +2,7 @@
 
 use crate::{FileId, Function, SymbolId, Table, TypeId};
 use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Module {
@@ -183,6 +184,12 @@ impl Symbol {
 impl Module {
     pub fn functions(&self) -> impl Iterator<Item = (SymbolId, &Function)> {
         self.symbols.iter().filter_map(|(id, symbol)| Some((id, symbol.body()?)))
+    }
+
+    /// The file's path from the folder of the compile.
+    pub fn path(&self, file: FileId) -> String {
+        let joined = Path::new(&self.directory).join(&self.files[file].path);
+        joined.components().collect::<PathBuf>().to_string_lossy().into_owned()
     }
 
     /// Field `index` of the struct `ty`.

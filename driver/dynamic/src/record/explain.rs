@@ -4,7 +4,7 @@ use super::Event;
 use super::symbols::{self, Symbolizer};
 use crate::rules::{self, RULES};
 use coretrace_abi::event::{self, Call, Family, Frame, Kind, Storage};
-use coretrace_finding::{Finding, Note, Place};
+use coretrace_finding::{Finding, Note, Place, words};
 use std::collections::BTreeMap;
 
 type Fault<'a> = event::Fault<'a, Vec<Frame<'a>>>;
@@ -26,7 +26,10 @@ impl Stack {
     fn calls(&self) -> Vec<Note> {
         let mut calls = Vec::new();
         for pair in self.places[self.blamed..].windows(2).rev().filter(|pair| pair[1].line != 0) {
-            let call = Note { place: pair[1].clone(), message: format!("calls `{}`", readable(&pair[0].function)) };
+            let call = Note {
+                place: pair[1].clone(),
+                message: format!("calls `{}`", words::bare_name(&pair[0].function).into_owned()),
+            };
             if symbols::is_users(&call.place) && !calls.contains(&call) {
                 calls.push(call);
             }
@@ -36,7 +39,11 @@ impl Stack {
 
     fn note(&self, message: &str) -> Option<Note> {
         let place = self.places.get(self.blamed)?.clone();
-        let within = if place.line == 0 { format!(", in `{}`", readable(&place.function)) } else { String::new() };
+        let within = if place.line == 0 {
+            format!(", in `{}`", words::bare_name(&place.function).into_owned())
+        } else {
+            String::new()
+        };
         let message = format!("{message}{within}{}", hint(&place));
         Some(Note { place, message })
     }
@@ -90,8 +97,12 @@ impl Explainer {
             Event::Leak { blocks, bytes, allocated, .. } => {
                 format!("leak bytes={bytes} blocks={blocks} {}", at(allocated))
             }
-            Event::Enter { thread, function } => format!("enter {} thread={thread}", readable(function)),
-            Event::Exit { thread, function } => format!("exit {} thread={thread}", readable(function)),
+            Event::Enter { thread, function } => {
+                format!("enter {} thread={thread}", words::bare_name(function).into_owned())
+            }
+            Event::Exit { thread, function } => {
+                format!("exit {} thread={thread}", words::bare_name(function).into_owned())
+            }
             Event::Allocate { address, size, family, site } => {
                 format!("{} size={size} address={address:#x} {}", family.allocator(), at(site))
             }
@@ -101,7 +112,8 @@ impl Explainer {
             Event::Notice { text, .. } => format!("notice {text}"),
             Event::VirtualCall { thread, object, call, site, target } => {
                 let (place, [expected, actual]) = (at(site), [call.expected, call.actual].map(class));
-                let function = self.stack(target).places.pop().map(|place| readable(&place.function));
+                let function =
+                    self.stack(target).places.pop().map(|place| words::bare_name(&place.function).into_owned());
                 let [function, expected, actual] = [function, expected, actual].map(|it| it.unwrap_or("?".into()));
                 format!("vcall {function} static={expected} dynamic={actual} this={object:#x} thread={thread} {place}")
             }
@@ -165,14 +177,14 @@ fn of_object(fault: &Fault, object: &Object) -> String {
         (_, Storage::Unknown) => "object",
     };
     let what = match object.name {
-        "" => format!("a {noun} of {}", counted(size, "byte")),
-        name => format!("the {size}-byte {noun} `{}`", readable(name)),
+        "" => format!("a {noun} of {}", words::count(size, "byte")),
+        name => format!("the {size}-byte {noun} `{}`", words::bare_name(name).into_owned()),
     };
     let family = object.family.unwrap_or(Family::Malloc);
     let released_as = fault.released_as.unwrap_or(family);
     match (fault.kind, fault.access) {
         (Kind::AllocDeallocMismatch, Some(access)) if released_as == family => {
-            format!("{what} is deleted as a type of {}", counted(access.size, "byte"))
+            format!("{what} is deleted as a type of {}", words::count(access.size, "byte"))
         }
         (Kind::AllocDeallocMismatch, _) => {
             format!("{what} from `{}` is released with `{}`", family.allocator(), released_as.releaser())
@@ -225,7 +237,7 @@ impl Leaks {
         let is_news = move |(place, leak): &(Place, Leak)| !(has_root && leak.indirect) || symbols::is_users(place);
         self.0.into_iter().filter(is_news).map(|(place, leak)| {
             let fate = if leak.indirect { "held only by other leaked blocks" } else { "lost without being freed" };
-            let amount = format!("{} in {}", counted(leak.bytes, "byte"), counted(leak.blocks, "block"));
+            let amount = format!("{} in {}", words::count(leak.bytes, "byte"), words::count(leak.blocks, "block"));
             let message = format!("{}: {amount} allocated here, and {fate}{}", rules::LEAK.id, hint(&place));
             Finding { trace: leak.stack.calls(), ..rules::LEAK.finding(place, message) }
         })
@@ -235,16 +247,6 @@ impl Leaks {
 /// The runtime keeps only the innermost frames of an allocation unless asked.
 fn hint(place: &Place) -> &'static str {
     if symbols::is_users(place) { "" } else { " (CT_BACKTRACE=1 finds the caller in your code)" }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn readable(name: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()).unwrap_or_else(|| name.to_owned())
 }
 
 #[cfg(test)]

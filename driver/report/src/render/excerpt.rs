@@ -2,7 +2,7 @@
 
 use crate::review::{Entry, Reviewed};
 use crate::source::Source;
-use crate::text::printable;
+use coretrace_finding::words::printable;
 use coretrace_finding::{Note, Place};
 use std::ops::Range;
 use unicode_width::UnicodeWidthStr;

@@ -2,7 +2,7 @@
 
 use super::{corroboration, labels, worst_first};
 use crate::review::Reviewed;
-use crate::text::printable;
+use coretrace_finding::words::printable;
 use coretrace_finding::{Note, Place, Severity};
 
 /// The last steps of a path that an annotation lists.

@@ -3,8 +3,8 @@
 use super::excerpt::{self, Extent, Leg, Line, Mark, Row};
 use super::{confidence, corroboration, cwe_url, level, summary, worst_first};
 use crate::review::{Entry, Reviewed};
-use crate::text::{bare_name, count, printable};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use coretrace_finding::words::{bare_name, count, printable};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::fmt::{Error, Result, Write};

@@ -4,7 +4,7 @@ use super::excerpt::{self, Extent, Leg, Mark, Row};
 use super::{Palette, corroboration, labels, level};
 use crate::model::{RUNTIME_TOOL, STATIC_TOOL};
 use crate::review::{Entry, Reviewed};
-use crate::text::{bare_name, count, printable};
+use coretrace_finding::words::{bare_name, count, printable};
 use std::fmt::{Error, Result, Write};
 use unicode_width::UnicodeWidthStr;
 

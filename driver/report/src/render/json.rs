@@ -3,7 +3,7 @@
 use super::{Stream, confidence, level};
 use crate::model::FunctionStack;
 use crate::review::{Entry, Reviewed};
-use crate::text::demangle;
+use coretrace_finding::words::demangle;
 use coretrace_finding::{Note, Place};
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};

@@ -2,7 +2,7 @@
 
 use super::{human, labels, level, summary, worst_first};
 use crate::review::{Entry, Reviewed};
-use crate::text::{printable, shorten};
+use coretrace_finding::words::{printable, shorten};
 use std::collections::BTreeMap;
 use std::fmt::{Error, Write};
 

@@ -3,8 +3,8 @@
 use super::{Stream, confidence, cwe_url, worst_first};
 use crate::model::{Counted, Gap, RuleInfo, STATIC_TOOL, ToolRun};
 use crate::review::{Entry, Reviewed};
-use crate::text::{demangle, shorten};
 use anyhow::Result;
+use coretrace_finding::words::{demangle, shorten};
 use coretrace_finding::{Note, Place, Severity};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -3,8 +3,8 @@
 use super::Palette;
 use crate::model::Counted;
 use crate::review::{Reviewed, Totals};
-use crate::text::{bare_name, count, printable};
 use coretrace_finding::Severity;
+use coretrace_finding::words::{bare_name, count, printable};
 use std::collections::BTreeMap;
 
 /// How many names a line lists before it only counts.

@@ -36,7 +36,7 @@ fn hostile_text_stays_text_and_the_filters_work() {
     let (seen, _) = seen.unwrap_or_else(|| panic!("{dom}\n{}", String::from_utf8_lossy(&output.stderr)));
     let seen: Value = serde_json::from_str(&html_escape::decode_html_entities(seen)).unwrap();
 
-    let hostile = coretrace_report::printable(HOSTILE);
+    let hostile = coretrace_finding::words::printable(HOSTILE);
     let expected = json!({
         "active": ["SCRIPT"],
         "line": format!("2bad(); // {hostile}</script><script>alert(1)</script>"),

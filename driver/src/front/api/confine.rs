@@ -37,7 +37,7 @@ fn report_file(path: &Path) -> Result<()> {
     let allowed = inside.is_ok_and(|inside| inside.components().all(visible));
     ensure!(allowed, "`report_file` must lie in the served folder, and not be hidden");
     if there == path {
-        let old = coretrace_report::read_text(path)?;
+        let old = coretrace_text::read_text(path)?;
         let closing = old.lines().next_back().is_none_or(|line| line.starts_with("coretrace: "));
         ensure!(closing || old.contains("\"columnKind\""), "{} exists, and is not a report", path.display());
     }

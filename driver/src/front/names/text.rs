@@ -1,7 +1,8 @@
 //! The lines that scripts read from `ctrace` and `stack_usage_analyzer`.
 
 use coretrace_finding::Severity;
-use coretrace_report::{Entry, FunctionStack, Reviewed, demangle, printable};
+use coretrace_finding::words::{demangle, printable};
+use coretrace_report::{Entry, FunctionStack, Reviewed};
 use std::collections::BTreeMap;
 
 /// Each function that has findings, by file.

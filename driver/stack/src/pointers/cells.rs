@@ -122,8 +122,12 @@ impl<'a> Scan<'_, 'a> {
     /// Code that is out of sight may put any pointer in the object that it is given.
     pub fn overwrite(&mut self, at: &Reader<'_, 'a>, address: Operand) {
         let (mut cells, mut types) = (vec![self.bare_cell(at, address)], Vec::from_iter(pointee(at, address)));
+        let mut seen = rustc_hash::FxHashSet::default();
         while let Some(ty) = types.pop() {
             let ty = element_type(at.module, ty);
+            if !seen.insert(ty) {
+                continue;
+            }
             let TypeKind::Struct { fields, .. } = &at.module.types[ty].kind else { continue };
             for field in fields {
                 match innermost(at.module, field.ty) {

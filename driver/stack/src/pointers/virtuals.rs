@@ -7,7 +7,7 @@ use super::network::Network;
 use super::scan::{Scan, is_virtual_table};
 use crate::constants::initializer;
 use crate::link::{Id, Linked};
-use coretrace_report::bare_name;
+use coretrace_finding::words::bare_name;
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 

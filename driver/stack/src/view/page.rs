@@ -2,7 +2,8 @@
 
 use super::{COLUMNS, Change, row};
 use crate::{Bound, Entry, Flame, Mode};
-use coretrace_report::{bare_name, escape_html};
+use coretrace_finding::words::bare_name;
+use coretrace_report::escape_html;
 
 const LISTED: usize = 200;
 /// In pixels: a whole path, and the least that a box has so that its name can be read.

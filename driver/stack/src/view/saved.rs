@@ -3,7 +3,7 @@
 use crate::model::stem;
 use crate::{Bound, Entry, Mode};
 use anyhow::{Context, Result, ensure};
-use coretrace_report::bare_name;
+use coretrace_finding::words::bare_name;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;

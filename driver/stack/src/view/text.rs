@@ -3,7 +3,7 @@
 use super::{COLUMNS, Change, row};
 use crate::entry::{Cause, Via};
 use crate::{Entry, Mode, Role};
-use coretrace_report::{bare_name, printable};
+use coretrace_finding::words::{bare_name, printable};
 
 /// Without `--all`: how many plain functions of a program are listed, and how many of those with their paths.
 const LISTED: usize = 20;

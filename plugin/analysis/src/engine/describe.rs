@@ -130,11 +130,8 @@ impl<'a> Namer<'a> {
     }
 
     /// The pointer that an address is a field or an element of.
-    pub fn pointer(self, mut address: Operand) -> Option<String> {
-        while let Some(&(Op::Field { base, .. } | Op::Element { base, .. })) = self.op(address) {
-            address = base;
-        }
-        self.value(address)
+    pub fn pointer(self, address: Operand) -> Option<String> {
+        self.value(self.body.function.root(address))
     }
 }
 

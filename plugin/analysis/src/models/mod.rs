@@ -6,7 +6,8 @@ mod parse;
 
 pub use effect::{Effect, Expression, Family, Model, Statement};
 
-use crate::{ModelError, ModelFormat, names};
+use crate::{ModelError, ModelFormat};
+use coretrace_finding::words::{bare_name, demangle};
 use glob::Pattern;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -122,16 +123,16 @@ impl Models {
     pub(crate) fn find_for_threads(&self, name: &str, is_file_local: bool) -> Option<Arc<Model>> {
         let [shipped, user] = &self.threads;
         let has_user_models = !user.exact.is_empty() || !user.patterns.is_empty();
-        let readable = if has_user_models { [names::demangled(name), names::qualified(name)] } else { [None, None] };
-        let spellings: Vec<&str> = [name].into_iter().chain(readable.iter().flatten().map(String::as_str)).collect();
+        let readable = has_user_models.then(|| [demangle(name), bare_name(name)]);
+        let spellings: Vec<&str> = [name].into_iter().chain(readable.iter().flatten().map(AsRef::as_ref)).collect();
         user.find(&spellings).or_else(|| shipped.find(&[name]).filter(|_| !is_file_local)).cloned()
     }
 
     /// A user's own model wins, then a shipped one, which says more than a list can, then the lists.
     pub(crate) fn find(&self, name: &str, has_body: bool, is_file_local: bool) -> Option<Arc<Model>> {
         let has_user_models = !self.lines.is_empty() || !self.user.exact.is_empty() || !self.user.patterns.is_empty();
-        let readable = if has_user_models { [names::demangled(name), names::qualified(name)] } else { [None, None] };
-        let spellings: Vec<&str> = [name].into_iter().chain(readable.iter().flatten().map(String::as_str)).collect();
+        let readable = has_user_models.then(|| [demangle(name), bare_name(name)]);
+        let spellings: Vec<&str> = [name].into_iter().chain(readable.iter().flatten().map(AsRef::as_ref)).collect();
         let shipped = || self.shipped.find(&[name]).or_else(|| self.libraries.find(&[name]).filter(|_| !has_body));
         let stated = self.user.find(&spellings).or_else(|| shipped().filter(|_| !is_file_local));
         if let Some(model) = stated {

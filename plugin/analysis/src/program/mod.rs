@@ -20,7 +20,6 @@ use coretrace_finding::Place;
 use coretrace_ir::link::{Bindings, Bound, Modules};
 use coretrace_ir::{Attributes, Function, Global, Linkage, Location, Module, Symbol, SymbolId, SymbolKind, Table};
 use rustc_hash::FxHashMap;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 coretrace_ir::ids! {
@@ -187,10 +186,8 @@ impl<'a> Program<'a> {
     }
 
     pub fn place(&self, function: EntityId, location: Location) -> Place {
-        let module = self.module_of(function);
-        let file = Path::new(&module.directory).join(&module.files[location.file].path);
         Place {
-            file: file.components().collect::<std::path::PathBuf>().to_string_lossy().into_owned(),
+            file: self.module_of(function).path(location.file),
             line: location.line,
             column: location.column,
             function: self.entities[function].symbol.name.clone(),

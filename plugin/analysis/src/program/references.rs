@@ -2,7 +2,7 @@
 
 use super::usage::Uses;
 use super::{EntityId, Program};
-use coretrace_ir::{Function, Op, Operand, Order, Scalar, SymbolId};
+use coretrace_ir::{Op, Operand, Order, Scalar};
 use rustc_hash::FxHashMap;
 
 pub struct References {
@@ -11,20 +11,6 @@ pub struct References {
     pub written: Vec<bool>,
     /// For each function, whether its callers mostly test its pointer for null.
     pub tested: Vec<bool>,
-}
-
-/// The symbol that an address is a field or an element of.
-fn root(function: &Function, mut address: Operand) -> Option<SymbolId> {
-    loop {
-        address = match address {
-            Operand::Symbol(symbol, _) => return Some(symbol),
-            Operand::Inst(inst) => match function.insts[inst].op {
-                Op::Field { base, .. } | Op::Element { base, .. } => base,
-                _ => return None,
-            },
-            _ => return None,
-        };
-    }
 }
 
 fn count_tests(program: &Program) -> Vec<bool> {
@@ -77,8 +63,11 @@ pub fn collect(program: &Program) -> References {
             }
         };
         if let Some(function) = entity.symbol.body() {
-            let mut visit =
-                |operand, may_write| root(function, operand).into_iter().for_each(|symbol| refer(symbol, may_write));
+            let mut visit = |operand, may_write| {
+                if let Operand::Symbol(symbol, _) = function.root(operand) {
+                    refer(symbol, may_write);
+                }
+            };
             for inst in function.insts.values() {
                 match inst.op {
                     Op::Field { .. } | Op::Element { .. } => {}

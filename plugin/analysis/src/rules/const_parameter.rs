@@ -3,44 +3,34 @@
 use super::survey::*;
 use coretrace_ir::{Call, Passing, Table, Terminator, VariableId};
 
-macro_rules! rules {
-    ($($module:ident $id:literal $title:literal $passing:pat => $advice:literal;)*) => {$(
-        pub mod $module {
-            use super::*;
+/// Defines a rule and its check.
+macro_rules! const_rule {
+    ($id:literal, $title:literal, $passing:pat, $advice:literal) => {
+        use super::survey::*;
+        use coretrace_ir::Passing;
 
-            pub const RULE: Rule = Rule {
-                id: concat!("ConstParameterNotModified.", $id),
-                cwe: 398,
-                severity: Severity::Info,
-                title: $title,
-                explanation: concat!(
-                    "A function only reads through this parameter, but its declaration allows it to write. Functions \
-                    whose address is taken, virtual ones and templates are left alone, since others fix their \
-                    signatures.\n\nTo say so to callers, ",
-                    $advice,
-                    "."
-                ),
-            };
+        pub const RULE: Rule = Rule {
+            id: concat!("ConstParameterNotModified.", $id),
+            cwe: 398,
+            severity: Severity::Info,
+            title: $title,
+            explanation: concat!(
+                "A function only reads through this parameter, but its declaration allows it to write. Functions whose \
+                address is taken, virtual ones and templates are left alone, since others fix their signatures.\n\n\
+                To say so to callers, ",
+                $advice,
+                "."
+            ),
+        };
 
-            pub fn check(survey: &mut Survey) -> Vec<Finding> {
-                only_read(survey, &RULE, |passing| matches!(passing, $passing), $advice)
-            }
+        pub fn check(survey: &mut Survey) -> Vec<Finding> {
+            super::const_parameter::only_read(survey, &RULE, |passing| matches!(passing, $passing), $advice)
         }
-    )*};
+    };
 }
+pub(super) use const_rule;
 
-rules! {
-    const_pointer "Pointer" "Pointer that could point to const"
-        Passing::Pointer { to_const: false, itself_const: false } => "declare it as a pointer to const";
-    const_pointee "PointerConstOnly" "Const pointer that could point to const"
-        Passing::Pointer { to_const: false, itself_const: true } => "put `const` before the `*` as well as after it";
-    const_reference "Reference" "Reference that could be const"
-        Passing::Reference { to_const: false } => "declare it as a reference to const";
-    const_rvalue "ReferenceRvaluePreferValue" "Rvalue reference that is never moved from"
-        Passing::RvalueReference => "take it by value or as a reference to const";
-}
-
-fn only_read(survey: &mut Survey, rule: &Rule, fits: impl Fn(Passing) -> bool, advice: &str) -> Vec<Finding> {
+pub fn only_read(survey: &mut Survey, rule: &Rule, fits: impl Fn(Passing) -> bool, advice: &str) -> Vec<Finding> {
     let symbol = survey.program.entities[survey.body.entity].symbol;
     let mut parameters: Vec<_> = (0..).zip(&survey.body.function.parameters).filter(|it| fits(it.1.passing)).collect();
     if parameters.is_empty() || symbol.address_taken || symbol.name == "main" || has_fixed_signature(&symbol.name) {
@@ -56,9 +46,9 @@ fn only_read(survey: &mut Survey, rule: &Rule, fits: impl Fn(Passing) -> bool, a
 
 /// A template's instance, a lambda, or a constructor or an assignment that may be the class's way to move.
 fn has_fixed_signature(name: &str) -> bool {
-    let options = cpp_demangle::DemangleOptions::new().no_params();
-    let plain = cpp_demangle::Symbol::new(name).ok().and_then(|symbol| symbol.demangle_with_options(&options).ok());
-    plain.is_some_and(|plain| plain.contains(['<', '{', '$']) || name.ends_with("EOS_") || name.ends_with("EOS0_"))
+    coretrace_finding::words::bare_name(name).contains(['<', '{', '$'])
+        || name.ends_with("EOS_")
+        || name.ends_with("EOS0_")
 }
 
 /// Whether the parameter is used, and only in ways that a pointer to const allows.

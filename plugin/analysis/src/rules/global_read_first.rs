@@ -18,7 +18,7 @@ pub fn check(survey: &mut Survey) -> Vec<Finding> {
     let mut uses = BTreeMap::<_, Vec<_>>::new();
     for (_, inst) in survey.insts().filter(|(_, inst)| !matches!(inst.op, Op::Field { .. } | Op::Element { .. })) {
         inst.op.for_each_operand(|operand| {
-            if let Operand::Symbol(symbol, _) = survey.root(operand) {
+            if let Operand::Symbol(symbol, _) = survey.body.function.root(operand) {
                 uses.entry(symbol).or_default().push((inst.location, matches!(inst.op, Op::Load { .. })));
             }
         });

@@ -1,7 +1,8 @@
-//! The rules. Each is one file, and one line of the registry below.
+//! The rules. Each is one file, and one line of the registry below. The modules named here are what rules share.
 
 mod bounds;
 mod concurrent;
+mod const_parameter;
 mod overflow;
 mod prelude;
 mod sink;
@@ -10,72 +11,19 @@ mod stack_block;
 mod survey;
 mod unset;
 
-mod alloca_from_input;
-mod alloca_too_large;
-mod alloca_usage;
-mod bad_base;
-mod command_injection;
-mod const_parameter;
-mod division_by_zero;
-mod double_release;
-mod duplicate_condition;
-mod exposed_bytes;
-mod format_string;
-mod global_read_first;
-mod heap_over_read;
-mod heap_overflow;
-mod incompatible_view;
-mod incomplete_interproc;
-mod invalid_release;
-mod invalid_shift;
-mod mismatched_release;
-mod missing_destructor_release;
-mod missing_release;
-mod missing_terminator;
-mod multiple_stores;
-mod negative_index;
-mod never_set;
-mod null_dereference;
-mod path_race;
-mod released_escapes;
-mod signed_overflow;
-mod signed_size;
-mod size_minus_one;
-mod size_overflow;
-mod stack_copy;
-mod stack_escape;
-mod stack_overflow;
-mod truncated_size;
-mod uninitialized_heap;
-mod uninitialized_local;
-mod unsigned_overflow;
-mod use_after_release;
-mod variable_array;
-
-mod dead_thread_local;
-mod deadlock;
-mod fork_after_thread;
-mod global_race;
-mod kept_lock;
-mod missing_join;
-mod shared_race;
-mod thread_argument_escape;
-mod thread_argument_freed;
-mod unreaped_child;
-mod unsafe_handler;
-mod untested_wait;
-mod weak_publication;
-
 use crate::Options;
 use crate::engine::event::Event;
 use crate::engine::{Draft, Query};
 use crate::program::{Body, EntityId, Program};
 use crate::summary::Report;
-use const_parameter::{const_pointee, const_pointer, const_reference, const_rvalue};
 use coretrace_finding::{Rule, Severity};
 
 macro_rules! registry {
     (hazards: [$($on_hazard:ident),* $(,)?], events: [$($on_event:ident),* $(,)?], bodies: [$($on_body:ident),* $(,)?]) => {
+        $(mod $on_hazard;)*
+        $(mod $on_event;)*
+        $(mod $on_body;)*
+
         /// Every static rule.
         pub static RULES: &[&Rule] = &[$(&$on_event::RULE,)* $(&$on_body::RULE,)* $(&$on_hazard::RULE,)*];
 

@@ -17,7 +17,7 @@ pub fn check(survey: &mut Survey) -> Vec<Finding> {
     let mut stores = BTreeMap::<_, Vec<_>>::new();
     for (_, inst) in survey.insts() {
         if let Op::Store { address, .. } = inst.op
-            && let Operand::Slot(slot) = survey.root(address)
+            && let Operand::Slot(slot) = survey.body.function.root(address)
         {
             stores.entry(slot).or_default().push(inst.location);
         }

@@ -21,18 +21,6 @@ impl<'a> Survey<'a> {
         self.body.function.insts.iter()
     }
 
-    pub fn op(&self, operand: Operand) -> Option<&'a Op> {
-        if let Operand::Inst(inst) = operand { Some(&self.body.function.insts[inst].op) } else { None }
-    }
-
-    /// What an address is a field or an element of.
-    pub fn root(&self, mut address: Operand) -> Operand {
-        while let Some(&(Op::Field { base, .. } | Op::Element { base, .. })) = self.op(address) {
-            address = base;
-        }
-        address
-    }
-
     pub fn finding(&self, rule: &Rule, at: Location, subject: &str, message: String) -> Finding {
         let confidence = if rule.severity == Severity::Info { Confidence::Low } else { Confidence::High };
         let place = self.program.place(self.body.entity, at);

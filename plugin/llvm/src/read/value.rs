@@ -189,6 +189,23 @@ impl<'m> Value<'m> {
         (0..count).filter_map(move |index| checked!(Self::of_block(LLVMGetSuccessor(self.raw(), index))))
     }
 
+    /// The blocks that this one leads to, each before those that it dominates, and otherwise in the source's order.
+    pub fn reverse_postorder(self) -> Vec<Self> {
+        let (mut order, mut seen) = (Vec::new(), rustc_hash::FxHashSet::from_iter([self]));
+        let mut path = vec![(self, self.terminator().successors())];
+        while let Some((block, successors)) = path.last_mut() {
+            match successors.rfind(|&next| seen.insert(next)) {
+                Some(next) => path.push((next, next.terminator().successors())),
+                None => {
+                    order.push(*block);
+                    path.pop();
+                }
+            }
+        }
+        order.reverse();
+        order
+    }
+
     /// The value that leads a switch to its successor `index + 1`.
     pub fn case(self, index: u32) -> Option<Self> {
         checked!(Self::from_raw(ffi::switch_case(self.0, index)))

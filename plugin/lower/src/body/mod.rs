@@ -9,7 +9,7 @@ mod locals;
 use crate::symbols::Lowering;
 use coretrace_ir::{Block, BlockId, Function, Id, Inst, InstId, Location, Op, Operand, Scalar, Terminator, VariableId};
 use coretrace_llvm::read::{Declare, Opcode, Shape, Value, ValueKind};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// The state of one function's lowering.
 struct Body<'a, 'm> {
@@ -33,7 +33,7 @@ struct Body<'a, 'm> {
 }
 
 pub fn lower<'m>(module: &mut Lowering<'m>, source: Value<'m>) -> Function {
-    let order = reverse_postorder(source.entry().expect("a definition has a block"));
+    let order = source.entry().expect("a definition has a block").reverse_postorder();
     let location = module.files.of_function(source);
     let signature = source.content_type();
     let function = Function {
@@ -67,24 +67,6 @@ pub fn lower<'m>(module: &mut Lowering<'m>, source: Value<'m>) -> Function {
     }
     body.fill_phis();
     body.function
-}
-
-/// The reachable blocks, each before those that it dominates, and otherwise in the source's order.
-fn reverse_postorder(entry: Value<'_>) -> Vec<Value<'_>> {
-    let mut seen = FxHashSet::from_iter([entry]);
-    let mut path = vec![(entry, entry.terminator().successors())];
-    let mut order = Vec::new();
-    while let Some((block, successors)) = path.last_mut() {
-        match successors.rfind(|&next| seen.insert(next)) {
-            Some(next) => path.push((next, next.terminator().successors())),
-            None => {
-                order.push(*block);
-                path.pop();
-            }
-        }
-    }
-    order.reverse();
-    order
 }
 
 impl<'m> Body<'_, 'm> {

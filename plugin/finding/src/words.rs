@@ -1,4 +1,4 @@
-//! Small helpers for words and names.
+//! Names and words as a finding shows them.
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use std::borrow::Cow;
@@ -35,19 +35,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// "1 file", "2 files".
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+pub fn count(number: impl ToString, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 /// At most `most` characters, the last of which is then an ellipsis.
-pub(crate) fn shorten(text: &str, most: usize) -> Cow<'_, str> {
+pub fn shorten(text: &str, most: usize) -> Cow<'_, str> {
     match text.chars().nth(most) {
         Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
         None => text.into(),
     }
-}
-
-/// A file that people write by hand.
-pub fn read_text(path: &std::path::Path) -> std::io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.into_owned())
 }
