@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod bench;
+mod csmith;
 mod fetch;
 mod fixtures;
 mod generate;
@@ -30,6 +31,8 @@ enum Lab {
     Planted(planted::Args),
     /// Compares the runtime with the known verdicts of generated programs
     Generate(generate::Args),
+    /// Puts Csmith's random programs through the plugin, the analysis and the runtime
+    Csmith(csmith::Args),
     /// Checks stack figures against the compilers' own and against painted stacks
     Stack(stack::Args),
     /// Checks the tags of Lua 5.4.0, also with confusions planted in it
@@ -52,6 +55,7 @@ fn main() -> anyhow::Result<()> {
         Lab::Corpus(args) => verdicts::run(&args),
         Lab::Planted(args) => planted::run(&args),
         Lab::Generate(args) => generate::run(&args),
+        Lab::Csmith(args) => csmith::run(&args),
         Lab::Stack(args) => stack::run(&args),
         Lab::Types(args) => types::run(&args),
         Lab::Suites(args) => suites::run(&args),
