@@ -10,6 +10,9 @@ use std::sync::{Arc, OnceLock};
 
 /// The most instructions of a function that stands behind a pointer and only passes a request on to a lock.
 const WRAPPER_SIZE: usize = 60;
+/// The fewest functions of a library in one file, in all and for each unknown function that it calls.
+const LIBRARY_FUNCTIONS: usize = 200;
+const FUNCTIONS_PER_IMPORT: usize = 20;
 
 /// What a function may come to do, as bits.
 pub type Reach = u8;
@@ -206,11 +209,22 @@ impl<'a> Index<'a> {
         self.models.values().iter().flatten().any(reaps)
     }
 
-    pub fn has_unknown_calls(&self) -> bool {
-        self.program.entities.iter().any(|(id, entity)| {
-            let is_known = entity.symbol.is_defined() || self.models[id].is_some() || self.program.model(id).is_some();
-            !is_known && !self.callers[id].is_empty()
-        })
+    /// How many functions are called of which nothing is known.
+    pub fn unknown_callees(&self) -> usize {
+        let is_known = |id: EntityId| {
+            self.program.entities[id].symbol.is_defined()
+                || self.models[id].is_some()
+                || self.program.model(id).is_some()
+        };
+        self.callers.iter().filter(|(id, callers)| !callers.is_empty() && !is_known(*id)).count()
+    }
+
+    /// A large file that needs next to nothing from others is a whole library, however it was given.
+    pub fn is_self_contained(&self) -> bool {
+        let is_own =
+            |&&id: &&EntityId| self.is_users(id) && self.program.entities[id].symbol.linkage != Linkage::Shared;
+        let functions = self.order.iter().filter(is_own).count();
+        functions >= LIBRARY_FUNCTIONS && functions >= FUNCTIONS_PER_IMPORT * self.unknown_callees()
     }
 
     /// A function with a body, outside system headers, that no model replaces.

@@ -86,8 +86,10 @@ impl<'i, 'a> Search<'i, 'a> {
         };
         search.survey_locks();
         search.run_scenarios(functions);
-        if options.whole_program && !search.holders.0.is_empty() || !search.edges.is_empty() {
-            let setting = search.note_habits();
+        // One file of several cannot tell which of its functions are called with a lock held.
+        let sees_callers = options.whole_program || index.is_self_contained();
+        if sees_callers && !search.holders.0.is_empty() || !search.edges.is_empty() {
+            let setting = search.note_habits(sees_callers);
             search.note_class_cycles(&setting);
         }
         let kept = std::mem::take(&mut search.kept).into_iter().filter(|kept| !search.handing.contains(&kept.0));

@@ -143,7 +143,8 @@ fn unjoined(walked: Walked) -> Vec<Hazard> {
     let Walked { index, root, names, log } = walked;
     let is_main = index.is_main(root);
     // Where `main` is all there is, a handle that is kept is of use only if something can join it.
-    let may_be_joined_later = !is_main || index.has(Effect::Join) || !index.program.whole && index.has_unknown_calls();
+    let may_be_joined_later =
+        !is_main || index.has(Effect::Join) || !index.program.whole && index.unknown_callees() > 0;
     let is_lost = |thread: ThreadId, (state, result): &(super::state::State, Value)| {
         let mut kept = FxHashSet::from_iter([result.atom]);
         let mut count = 0;

@@ -54,10 +54,9 @@ struct Habits<'h, 'a> {
 }
 
 impl<'a> Search<'_, 'a> {
-    pub(super) fn note_habits(&mut self) -> Setting<'a> {
+    pub(super) fn note_habits(&mut self, with_races: bool) -> Setting<'a> {
         let (index, holders, mut takers) = (self.index, &self.holders, Takers::new());
-        // One file cannot tell which of its functions are called with a lock held.
-        for (&id, holder) in holders.0.iter().filter(|_| self.options.whole_program) {
+        for (&id, holder) in holders.0.iter().filter(|_| with_races) {
             for &class in holder.locks.iter().filter(|lock| !lock.is_once).flat_map(|lock| &lock.classes) {
                 takers.entry(class).or_default().push(id);
             }
