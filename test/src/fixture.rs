@@ -74,6 +74,16 @@ impl Fixture {
         Ok(Self { name, folder: folder.to_owned(), sources, arguments, driver_only, expected })
     }
 
+    pub fn is_cxx(&self) -> bool {
+        self.sources.iter().any(|source| !has_extension(source, &["c"]))
+    }
+
+    /// The same, with more arguments for the driver.
+    pub fn with(mut self, arguments: &[String]) -> Self {
+        self.arguments.extend_from_slice(arguments);
+        self
+    }
+
     pub fn suits_bare_plugin(&self) -> bool {
         self.sources.len() == 1 && self.arguments.is_empty() && !self.driver_only
     }

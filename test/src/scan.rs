@@ -39,12 +39,17 @@ pub fn facts(entry: &Entry) -> Result<PathBuf> {
     let object = folder.join(format!("{}.o", key.finalize()));
     if !object.exists() {
         fs::create_dir_all(folder)?;
-        let major = clangs()[0];
-        let mut clang = entry.clang(major);
-        clang.args(plugin_arguments(major, &["scan"])).args(["-g", "-Xclang=-fsanitize-address-use-after-scope"]);
-        corpus::run(clang.args(["-c", "-o"]).arg(&object))?;
+        compile_facts(entry, &object)?;
     }
     Ok(object)
+}
+
+/// Writes an object that holds the facts of one compile, and nothing else.
+pub fn compile_facts(entry: &Entry, object: &Path) -> Result<()> {
+    let major = clangs()[0];
+    let mut clang = entry.clang(major);
+    clang.args(plugin_arguments(major, &["scan"])).args(["-g", "-Xclang=-fsanitize-address-use-after-scope"]);
+    corpus::run(clang.args(["-c", "-o"]).arg(object))
 }
 
 /// The driver's JSON report, as far as it is read here.

@@ -13,7 +13,7 @@ pub struct Shape {
     pub findings: fn(usize) -> usize,
 }
 
-const fn shape(name: &'static str, size: usize, unit: &'static str, files: fn(usize) -> Vec<String>) -> Shape {
+pub const fn shape(name: &'static str, size: usize, unit: &'static str, files: fn(usize) -> Vec<String>) -> Shape {
     Shape { name, unit, size, files, findings: |_| 1 }
 }
 

@@ -1,4 +1,5 @@
 //! End-to-end tests, through the real clang, plugin, driver and runtime.
+mod concurrency;
 mod driver;
 mod generated;
 mod growth;

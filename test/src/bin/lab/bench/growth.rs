@@ -27,9 +27,14 @@ pub fn run(args: &Args) -> Result<()> {
             sizes.iter().try_for_each(|&size| write(shape, size).map(drop))?;
             continue;
         }
-        let [small, large] = sizes.map(|size| cold_scan(shape, size));
-        row(&format!("{} {}", shape.size, shape.unit), &small?, &large?);
+        measure(shape)?;
     }
+    Ok(())
+}
+
+pub fn measure(shape: &Shape) -> Result<()> {
+    let [small, large] = [shape.size / 10, shape.size].map(|size| cold_scan(shape, size));
+    row(&format!("{} {}", shape.size, shape.unit), &small?, &large?);
     Ok(())
 }
 

@@ -6,6 +6,7 @@ mod growth;
 mod interfaces;
 mod million;
 mod runtime;
+mod threads;
 mod vtable;
 
 use coretrace_test::scan;
@@ -26,6 +27,8 @@ pub enum Bench {
     Million,
     /// Instrumented programs beside plain ones and AddressSanitizer's
     Runtime(runtime::Args),
+    /// Scans with the concurrency rules beside scans without, and of generated projects with many locks
+    Threads(threads::Args),
     /// The vtable module beside clang's -fsanitize=vptr
     Vtable(vtable::Args),
 }
@@ -38,6 +41,7 @@ pub fn run(bench: &Bench) -> anyhow::Result<()> {
         Bench::Interfaces(args) => interfaces::run(args),
         Bench::Million => million::run(),
         Bench::Runtime(args) => runtime::run(args),
+        Bench::Threads(args) => threads::run(args),
         Bench::Vtable(args) => vtable::run(args),
     }
 }

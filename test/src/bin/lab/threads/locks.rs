@@ -1,17 +1,18 @@
 //! `lab locks`: the share of faults in the locking of the real projects that we find.
 //!
-//! Sites are chosen at random from the text alone. A fault is found by a new concurrency finding with a place in the
-//! changed function. Not every change can do harm, so no tool could find them all.
+//! Sites are chosen at random from the text alone. One whose change leaves the facts as they were is not compiled, so
+//! it is passed over. A fault is found by a new concurrency finding with a place in the changed function. Not every
+//! change can do harm, so no tool could find them all.
 
+use super::faults::{Kind, is_site};
 use anyhow::Result;
 use coretrace_test::checkout;
-use coretrace_test::corpus::{self, Fetched};
+use coretrace_test::corpus::{self, Entry, Fetched};
 use coretrace_test::scan::{self, Diagnostic, Warning};
 use fastrand::Rng;
-use regex::{Captures, Regex};
+use rayon::prelude::*;
 use std::fs;
-use std::ops::Range;
-use std::sync::LazyLock;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,121 +26,67 @@ pub struct Args {
     each: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
-    /// A function no longer takes or releases one lock.
-    DropLock,
-    /// One of a function's several releases of a lock is gone.
-    DropUnlock,
-    /// Two locks that a function holds together are taken the other way round.
-    SwapLocks,
+/// A copy of a project, with an object for each of its files.
+struct Subject {
+    copy: Fetched,
+    objects: Vec<PathBuf>,
 }
 
-/// A call of a function whose name ends so, or of a method, with the lock in group 1 or 2.
-fn call(functions: &str, method: &str) -> Regex {
-    let text = format!(r"\b\w*(?:{functions})\(((?:[^()]|\([^()]*\))*)\)|([\w>.-]+?)(?:\.|->){method}\(\)");
-    Regex::new(&text).expect("the pattern is valid")
-}
-
-static LOCK: LazyLock<Regex> = LazyLock::new(|| call("mutex_lock|mutex_enter|rdlock|wrlock", "Lock"));
-static UNLOCK: LazyLock<Regex> = LazyLock::new(|| call(r"mutex_unlock|mutex_leave|rwlock_\w*unlock", "Unlock"));
-static GUARD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\s+\w*Lock \w+\(&.*\);").expect("the pattern is valid"));
-
-fn operand<'t>(call: &Captures<'t>) -> &'t str {
-    call.get(1).or(call.get(2)).map_or("", |found| found.as_str())
-}
-
-/// From a line to the end of its function, which is the next brace that is indented like a definition.
-fn rest_of_function(lines: &[String], line: usize) -> Range<usize> {
-    let start = lines[..line].iter().rposition(|text| text.starts_with(|first: char| first.is_ascii_alphabetic()));
-    let in_class = start.is_some_and(|start| lines[start].starts_with("class "));
-    let ends = |text: &String| text.starts_with('}') || in_class && text.starts_with("  }");
-    line..lines[line..].iter().position(ends).map_or(lines.len(), |length| line + length + 1)
-}
-
-impl Kind {
-    /// The changed lines, if a lock is taken on this one and the fault fits. No line moves.
-    fn plant(self, lines: &[String], line: usize) -> Option<Vec<String>> {
-        let mut body = lines[rest_of_function(lines, line)].to_vec();
-        if GUARD.is_match(&body[0]) {
-            body[0].clear();
-            return (self == Self::DropLock).then_some(body);
-        }
-        let first = LOCK.captures(&lines[line])?;
-        let is_on_lock =
-            |pattern: &Regex, text: &str| pattern.captures(text).is_some_and(|it| operand(&it) == operand(&first));
-        let releases: Vec<_> = (0..body.len()).filter(|&at| is_on_lock(&UNLOCK, &body[at])).collect();
-        match self {
-            Self::DropLock if !releases.is_empty() => {
-                for (pattern, at) in [&*LOCK, &*UNLOCK]
-                    .into_iter()
-                    .flat_map(|it| (0..=releases[releases.len() - 1]).map(move |at| (it, at)))
-                {
-                    if is_on_lock(pattern, &body[at]) {
-                        body[at] = pattern.replace(&body[at], "0").into_owned();
-                    }
-                }
-            }
-            Self::DropUnlock if releases.len() > 1 => {
-                body[releases[0]] = UNLOCK.replace(&body[releases[0]], "0").into_owned()
-            }
-            Self::SwapLocks => {
-                let at =
-                    (1..*releases.first()?).find(|&at| LOCK.is_match(&body[at]) && !is_on_lock(&LOCK, &body[at]))?;
-                // Past a directive, the second lock may not be compiled at all.
-                body[..at].iter().all(|text| !text.trim_start().starts_with('#')).then_some(())?;
-                let second = LOCK.find(&lines[line + at])?.as_str();
-                body[0] = body[0].replace(&first[0], second);
-                body[at] = body[at].replace(second, &first[0]);
-            }
-            _ => return None,
-        }
-        Some(body)
+impl Subject {
+    fn new(copy: Fetched) -> Result<Self> {
+        let objects: Vec<_> = (0..copy.entries.len()).map(|entry| copy.folder.join(format!("{entry}.o"))).collect();
+        copy.entries.par_iter().zip(&objects).try_for_each(|(entry, object)| scan::compile_facts(entry, object))?;
+        Ok(Self { copy, objects })
     }
-}
 
-fn findings(project: &Fetched) -> Result<Vec<Warning>> {
-    let mut command = scan::command(&project.sources);
-    command.arg("--rules=concurrency").arg("--cache-dir").arg(checkout().join("target/corpus/cache"));
-    let report = scan::report(command.arg("--compdb").arg(&project.folder))?;
-    Ok(report.diagnostics.iter().map(Diagnostic::warning).collect())
+    fn findings(&self) -> Result<Vec<Warning>> {
+        let mut command = scan::command(&self.copy.sources);
+        command.arg("--rules=concurrency").arg("--cache-dir").arg(self.copy.folder.join("cache"));
+        let report = scan::report(command.args(&self.objects))?;
+        Ok(report.diagnostics.iter().map(Diagnostic::warning).collect())
+    }
+
+    /// The findings with other lines in one file, unless its facts stay the same.
+    fn findings_with(&self, entry: usize, lines: &[String]) -> Result<Option<Vec<Warning>>> {
+        let (entry, object) = (&self.copy.entries[entry], &self.objects[entry]);
+        let (text, facts) = (fs::read(&entry.file)?, fs::read(object)?);
+        fs::write(&entry.file, lines.join("\n") + "\n")?;
+        scan::compile_facts(entry, object)?;
+        let findings = (fs::read(object)? != facts).then(|| self.findings()).transpose()?;
+        fs::write(&entry.file, text)?;
+        fs::write(object, facts)?;
+        Ok(findings)
+    }
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let (mut rng, mut results) = (Rng::with_seed(args.seed), Vec::new());
     for project in corpus::projects(&args.projects)? {
-        let copy = project.fetch()?.copy_to(&checkout().join("target/planted/locks").join(project.name))?;
-        let read = |entry: &corpus::Entry| {
-            Ok(String::from_utf8_lossy(&fs::read(&entry.file)?).lines().map(String::from).collect())
-        };
-        let texts: Vec<Vec<String>> = copy.entries.iter().map(read).collect::<Result<_>>()?;
-        let is_site = |text: &str| {
-            text.starts_with([' ', '\t'])
-                && !text.contains(['#', '\\'])
-                && (LOCK.is_match(text) || GUARD.is_match(text))
-        };
+        let folder = checkout().join("target/planted/locks").join(project.name);
+        let subject = Subject::new(project.fetch()?.copy_to(&folder)?)?;
+        let Fetched { entries, sources, .. } = &subject.copy;
+        let read =
+            |entry: &Entry| Ok(String::from_utf8_lossy(&fs::read(&entry.file)?).lines().map(String::from).collect());
+        let texts: Vec<Vec<String>> = entries.iter().map(read).collect::<Result<_>>()?;
         let lines = texts.iter().enumerate().flat_map(|(entry, text)| (0..text.len()).map(move |line| (entry, line)));
         let mut sites: Vec<_> = lines.filter(|&(entry, line)| is_site(&texts[entry][line])).collect();
-        let untouched = findings(&copy)?;
-        for kind in [Kind::DropLock, Kind::DropUnlock, Kind::SwapLocks] {
+        let untouched = subject.findings()?;
+        let is_new = |it: &&Warning| {
+            !untouched.iter().any(|old| (&old.file, old.line, &old.rule) == (&it.file, it.line, &it.rule))
+        };
+        for kind in Kind::ALL {
             rng.shuffle(&mut sites);
-            let faults =
-                sites.iter().filter_map(|&(entry, line)| Some((entry, line, kind.plant(&texts[entry], line)?)));
-            for (entry, line, body) in faults.take(args.each) {
-                let (file, mut text, span) =
-                    (&copy.entries[entry].file, texts[entry].clone(), line + 1..=line + body.len());
+            let enough = results.len() + args.each;
+            for &(entry, line) in &sites {
+                let Some(body) = kind.plant(&texts[entry], line).filter(|_| results.len() < enough) else { continue };
+                let (file, mut text, span) = (&entries[entry].file, texts[entry].clone(), line + 1..=line + body.len());
                 text.splice(line..line + body.len(), body);
-                fs::write(file, text.join("\n") + "\n")?;
-                let changed = findings(&copy)?;
-                fs::write(file, texts[entry].join("\n") + "\n")?;
-                let is_old = |it: &Warning| {
-                    untouched.iter().any(|old| (&old.file, old.line, &old.rule) == (&it.file, it.line, &it.rule))
-                };
-                let found = changed.iter().filter(|it| !is_old(it)).any(|it| {
+                let Some(changed) = subject.findings_with(entry, &text)? else { continue };
+                let found = changed.iter().filter(is_new).any(|it| {
                     let mut places = it.notes.iter().map(|(file, line)| (file, line)).chain([(&it.file, &it.line)]);
-                    places.any(|(own, line)| copy.sources.join(own) == *file && span.contains(&(*line as usize)))
+                    places.any(|(own, line)| sources.join(own) == *file && span.contains(&(*line as usize)))
                 });
-                let place = file.strip_prefix(&copy.sources)?.display();
+                let place = file.strip_prefix(sources)?.display();
                 println!("{} {kind:?} {} {place}:{}", if found { "found " } else { "missed" }, project.name, line + 1);
                 results.push(found);
             }
