@@ -111,7 +111,13 @@ impl<'a> Walk<'_, 'a> {
             self.frames.len() < self.budget.depth && frames.iter().all(|it| it.body.entity != body.entity);
         let exits = if is_possible && (essential || is_part || is_affordable) {
             let arguments = self.pass(body, invocation.arguments, &mut state);
-            self.run(body, &arguments, state, essential || is_part)?
+            let before = state.held.len();
+            let mut exits = self.run(body, &arguments, state, essential || is_part)?;
+            // A wrapper that may give up before it unlocks has its reasons, and the caller has done its part.
+            if wrapper.is_some() && size <= self.budget.trivial && exits.iter().any(|exit| exit.0.held.len() < before) {
+                exits.iter_mut().for_each(|exit| exit.0.doubtful |= exit.0.held.len() == before);
+            }
+            exits
         } else {
             state.doubtful |= wrapper.is_some();
             if reach & JOINS != 0 {

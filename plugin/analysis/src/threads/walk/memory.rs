@@ -112,7 +112,12 @@ impl Walk<'_, '_> {
     }
 
     pub(super) fn store(&mut self, state: &mut State, place: Value, bytes: i64, value: Value) {
-        if let (Kind::Handle(thread), false) = (self.kind(value), self.names.atoms.is_object(place)) {
+        // A callee that puts a handle in a block hands the block on, in more ways than are followed.
+        let is_boxed =
+            || matches!(self.kind(place), Kind::Heap(_)) && self.frames.len() > 1 && !self.frame().body.system;
+        if let Kind::Handle(thread) = self.kind(value)
+            && (is_boxed() || !self.names.atoms.is_object(place))
+        {
             self.log.threads[thread].escaped = true;
         }
         if place.constant().is_none() && place.offset < place.offset.saturating_add(bytes) {
