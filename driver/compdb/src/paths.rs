@@ -82,6 +82,7 @@ impl Places {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::fs;
 
     #[test]
     fn the_longest_whole_prefix_moves() {

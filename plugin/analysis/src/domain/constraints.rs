@@ -108,6 +108,16 @@ impl Constraints {
         self.relations(terms).any(|relation| terms.parts(Value::of(relation.0)).iter().any(|part| part.0 == atom))
     }
 
+    /// Whether some relation stops the atom on its way up, or down.
+    pub fn is_held_back(&self, terms: &Terms, atom: Term, upwards: bool) -> bool {
+        self.relations(terms).any(|(sum, stated)| {
+            let by = terms.parts(Value::of(sum)).into_iter().find(|part| part.0 == atom).map(|part| part.1);
+            by.is_some_and(|by| {
+                if upwards == (by > 0) { stated.high != Range::ALL.high } else { stated.low != Range::ALL.low }
+            })
+        })
+    }
+
     /// Bounds that also use each relation which shares an atom with the value.
     pub fn tight_range(&self, terms: &Terms, value: Value) -> Range {
         let mut range = self.range(terms, value);

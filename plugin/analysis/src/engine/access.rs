@@ -1,14 +1,13 @@
 //! Whether an access is allowed: its pointer, its object's lifetime and its bounds.
 
-use super::event::{Access, Bounds, Event, Grounds, Mode, Null};
+use super::event::{Access, Bounds, Event, Grounds, Mode};
 use super::memory::Target;
 use super::object::{FAR, Life};
 use super::resource::Role;
 use super::state::{Marks, State};
 use super::trace::{Step, What};
 use super::{Engine, Region, View};
-use crate::domain::{Constraints, Kind, Range, Reach, Solver, Stamp, Term, Traits, Value};
-use crate::program::{expects_null, is_required};
+use crate::domain::{Constraints, Kind, Range, Reach, Solver, Stamp, Term, Value};
 use coretrace_ir::{Op, Operand, TypeKind};
 
 /// Addresses below this are null plus an offset.
@@ -63,92 +62,6 @@ impl Engine<'_> {
         let module = self.activations[view.site.activation as usize].body.module;
         let bytes = (module.types[view.element].size * view.count) as i64;
         (self.terms.base(view.start) == self.terms.base(pointer)).then_some((view, bytes))
-    }
-
-    /// A null pointer that is no evidence by itself, until the code tests it.
-    pub(super) fn failure(&mut self, state: &mut State) -> Value {
-        let null = self.terms.fresh(Kind::Fresh, Traits::POINTER);
-        self.solver(state).assume(null, Range::exactly(0));
-        null
-    }
-
-    fn require_object(&mut self, state: &mut State, access: Access, base: Term) -> Result<(), Halt> {
-        let address = Value::of(base);
-        if !state.constraints.may_be(&self.terms, address, 0) {
-            return Ok(());
-        }
-        if self.range(state, address).single().is_some() {
-            return Err(self.null_used(state, access, Some(base)));
-        }
-        if let Some(made) = self.resource(base).map(|resource| resource.made).filter(|_| self.options.advice) {
-            self.announce(state, &Event::Null { access, cause: Null::Unchecked(made) });
-        }
-        if self.here.activation == 0 && access.by.is_none() {
-            self.record(state, What::Used(base));
-        }
-        self.solver(state).assume(address, Range::at_least(1));
-        Ok(())
-    }
-
-    fn null_used(&mut self, state: &mut State, access: Access, atom: Option<Term>) -> Halt {
-        self.lossy = true;
-        let cause = self.cause_of_null(state, access.pointer.tag, atom);
-        if let Some(cause) = cause.filter(
-            |&cause| !matches!(cause, Null::Tested(test) | Null::Returned(test, _) if self.is_screened(state, test)),
-        ) {
-            self.announce(state, &Event::Null { access, cause });
-        }
-        Halt
-    }
-
-    /// Whether the current place lies behind some other test made since `test`, which may well imply it.
-    fn is_screened(&self, state: &State, test: Stamp) -> bool {
-        self.steps(state).take_while(|step| step.0 > test).any(|(_, step)| {
-            let What::Choice { operand, truth, .. } = step.what else { return false };
-            let onward =
-                self.chain(self.here).find(|site| site.activation == step.site.activation).and_then(|site| site.inst);
-            onward.is_some_and(|inst| {
-                is_required(self.activations[step.site.activation as usize].body.function, operand, truth, inst)
-            })
-        })
-    }
-
-    /// The evidence that a pointer is null: a constant that arose at `born`, or an atom that the path has pinned.
-    fn cause_of_null(&self, state: &State, born: Stamp, atom: Option<Term>) -> Option<Null> {
-        let is_it = |value: Value| atom.map_or(born != 0 && value.tag == born, |atom| value.term == atom);
-        let source = self.trace[born as usize].site;
-        let is_callees = atom.is_none() && born != 0 && !self.is_active(source);
-        let mut may_have_stopped = false;
-        for (stamp, step) in self.steps(state) {
-            match step.what {
-                What::MayStop => may_have_stopped = true,
-                What::FoundNull(value) if is_it(value) && (is_callees || atom.is_some()) => {
-                    return (!may_have_stopped).then_some(Null::Tested(stamp));
-                }
-                // A caller that tests for the failure in some other way, or knows better, is believed.
-                What::Outcome { callee, value } if is_it(value) => {
-                    let usage = step
-                        .site
-                        .inst
-                        .map(|inst| self.activations[step.site.activation as usize].body.layout.usage[inst]);
-                    let is_oversight =
-                        self.program.entities[callee].is_tested && usage.is_some_and(|usage| !usage.tested);
-                    return (is_oversight && step.site.activation == 0).then_some(Null::Returned(stamp, callee));
-                }
-                // What one callee was taken to do can make the next return null.
-                What::Outcome { .. } if is_callees && stamp < born => return None,
-                // A test inside a callee that has returned is that callee's caution, and says nothing of this pointer.
-                _ if step.assumption().zip(atom).is_some_and(|(assumed, atom)| self.mentions(assumed.0, atom)) => {
-                    let is_own = self.is_active(step.site) && !self.in_system_code(step.site);
-                    let function = self.activations[step.site.activation as usize].body.function;
-                    let is_meant =
-                        !matches!(step.what, What::Choice { operand, .. } if !expects_null(function, operand));
-                    return (is_own && is_meant && !may_have_stopped).then_some(Null::Tested(stamp));
-                }
-                _ => {}
-            }
-        }
-        atom.is_none().then_some(Null::Assigned(born))
     }
 
     pub(super) fn is_dead(&mut self, state: &State, access: Access, object: Term, certain: bool) -> bool {
@@ -318,6 +231,13 @@ impl Engine<'_> {
         if has_counter || is_equality && self.range(state, Value::of(atom)).single().is_none() {
             return false;
         }
+        // Being below something as an unsigned number also keeps a sum from wrapping, which nobody meant to test.
+        if let Kind::IsBelow(a, b) = *self.terms.kind(condition.term)
+            && !upwards
+            && self.mentions(if truth == (condition.scale > 0) { a } else { b }, atom)
+        {
+            return false;
+        }
         // That a size or an index is not negative is seldom a statement that it can be zero.
         let is_floor = !upwards && self.range(state, Value::of(atom)).low == 0 && !is_equality;
         let mut alone = Constraints::default();
@@ -325,7 +245,7 @@ impl Engine<'_> {
         let (by_itself, on_path) = (alone.range(&self.terms, Value::of(atom)), self.range(state, Value::of(atom)));
         let unconstrained = self.terms.traits(atom).range;
         let end = |range: Range| if upwards { range.high } else { range.low };
-        alone.is_related(&self.terms, atom)
+        alone.is_held_back(&self.terms, atom, upwards)
             || !is_floor && end(by_itself) == end(on_path) && end(on_path) != end(unconstrained)
     }
 

@@ -6,7 +6,7 @@ use super::state::{Decision, Exit, FOR_GOOD, Path, Phase, State};
 use super::trace::What;
 use super::{Engine, Site};
 use crate::domain::{Kind, Range, Stamp, Value};
-use crate::program::block_of;
+use crate::program::{Body, block_of, expects_null, is_generated};
 use coretrace_ir::{BlockId, InstId, Op, Operand, Predicate, Terminator};
 use std::collections::BTreeMap;
 
@@ -191,7 +191,11 @@ impl<'a> Engine<'a> {
 
     /// Notes a test of `pointer` against null in the function under analysis.
     pub(super) fn note_null_test(&mut self, state: &mut State, inst: InstId, pointer: Value, is_decided: bool) {
-        if self.range(state, pointer).single() == Some(0) && self.body().layout.usage[inst].tested {
+        let Body { function, layout, .. } = self.body();
+        if self.range(state, pointer).single() == Some(0)
+            && layout.usage[inst].tested
+            && expects_null(function, Operand::Inst(inst))
+        {
             self.record(state, What::FoundNull(pointer));
         }
         let is_decided = is_decided && self.terms.traits(pointer.term).pointer;
@@ -208,16 +212,14 @@ impl<'a> Engine<'a> {
         for (inst, used) in std::mem::take(&mut self.late_checks) {
             let (Some(used), &Op::Compare { left, .. }) = (used, &function.insts[inst].op) else { continue };
             let location = function.insts[inst].location;
-            let block = &function.blocks[block_of(function, inst)];
-            // A test that a macro or the compiler wrote shares its place with the code that it guards.
-            let mut is_generated =
-                !matches!(block.terminator, Terminator::Branch { condition, .. } if condition == Operand::Inst(inst));
-            block.terminator.for_each_successor(|next| {
-                let next = &function.blocks[next];
-                is_generated |= next.insts().any(|inst| function.insts[inst].location == location);
-                is_generated |= matches!(next.terminator, Terminator::Unreachable);
+            let block = block_of(function, inst);
+            let end = &function.blocks[block].terminator;
+            let mut is_written =
+                matches!(*end, Terminator::Branch { condition, .. } if condition == Operand::Inst(inst));
+            end.for_each_successor(|next| {
+                is_written &= !matches!(function.blocks[next].terminator, Terminator::Unreachable)
             });
-            if !is_generated {
+            if is_written && location.line != 0 && !is_generated(function, block, inst) {
                 self.here = Site { activation: 0, location, inst: Some(inst) };
                 self.announce(&State::new(0), &Event::TestedAfterUse { operand: left, used });
             }

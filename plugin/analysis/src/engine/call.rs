@@ -5,8 +5,8 @@ use super::state::{Exit, State};
 use super::trace::What;
 use super::{Engine, OutOfSteps, Region};
 use crate::domain::{Kind, Value};
-use crate::models::Model;
-use crate::program::{Body, EntityId, block_of};
+use crate::models::{Effect, Model};
+use crate::program::{Body, EntityId, block_of, is_deletion};
 use crate::summary::Summary;
 use coretrace_ir::{Call, Op, Passing, Scalar, Terminator};
 use rustc_hash::FxBuildHasher;
@@ -41,6 +41,11 @@ impl<'a> Engine<'a> {
             Some(callee) => self.call_known(callee, &invocation, state)?,
             None => self.call_unknown(None, &invocation, state),
         };
+        if callee.is_none() && self.here.inst.is_some_and(|inst| is_deletion(self.body().function, inst)) {
+            exits
+                .iter_mut()
+                .for_each(|exit| self.delete(&mut exit.state, invocation.arguments[0], call.arguments[0].0));
+        }
         if call.no_return || callee.is_some_and(|callee| self.program.entities[callee].attributes().no_return) {
             self.stops += 1;
             exits.retain(|exit| exit.throws);
@@ -97,12 +102,20 @@ impl<'a> Engine<'a> {
     }
 
     /// A caller that uses a result without testing it knows which outcome it gets, which the engine does not.
+    /// One that leaves a destructor's result unread knows that it will not refuse.
     fn outcomes_kept(&self, callee: EntityId) -> usize {
         let body = self.body();
         let Some(inst) = self.here.inst else { return self.budget.outcomes };
         let (usage, is_pointer) = (body.layout.usage[inst], body.function.insts[inst].scalar == Some(Scalar::Pointer));
-        let is_oversight =
-            if is_pointer { usage.dereferenced && self.program.entities[callee].is_tested } else { usage.uses == 0 };
+        let may_release = || {
+            let model = self.summary_of(callee).and_then(|summary| summary.model.as_ref());
+            model.is_some_and(|model| model.applies(|effect, _| matches!(effect, Effect::Release | Effect::Keep)))
+        };
+        let is_oversight = if is_pointer {
+            usage.dereferenced && self.program.entities[callee].is_tested
+        } else {
+            usage.uses == 0 && !may_release()
+        };
         if usage.tested || is_oversight && self.here.activation == 0 { self.budget.outcomes } else { 1 }
     }
 

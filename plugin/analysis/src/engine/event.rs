@@ -60,6 +60,8 @@ pub enum Null {
     Assigned(Stamp),
     /// This test found it null.
     Tested(Stamp),
+    /// The same, in a loop that has since ended. Its author may know that it never gets that far.
+    Exhausted(Stamp),
     /// This call returned null, in one of its several ways to return.
     Returned(Stamp, EntityId),
     /// It is the result of this allocation, which was not tested.

@@ -3,7 +3,7 @@
 use super::Engine;
 use super::object::{Cell, Content, FAR, Life, Object};
 use super::state::{Exit, Marks, Path, Phase, State};
-use crate::domain::{Kind, Term, Traits, Value};
+use crate::domain::{Kind, Range, Term, Traits, Value};
 use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::{Hash, Hasher};
@@ -190,6 +190,10 @@ impl Engine<'_> {
         let merged = self.terms.fresh(Kind::Fresh, Traits { range, pointer, input, blurred: input == 0 });
         if !states[0].constraints.may_be(&self.terms, a, 0) && !states[1].constraints.may_be(&self.terms, b, 0) {
             lost.nonzero.push(merged);
+        }
+        if pointer && range == Range::exactly(0) && a == Value::of(a.term) {
+            let first = self.merged_nulls.get(&a.term).copied().unwrap_or(a.term);
+            self.merged_nulls.insert(merged.term, first);
         }
         let merged = self.terms.add(base, merged);
         if self.tracker.is_some() && first.or(second).is_some() {

@@ -17,6 +17,7 @@ mod flow;
 mod format;
 mod join;
 mod memory;
+mod null;
 mod object;
 mod query;
 mod resource;
@@ -108,6 +109,8 @@ pub struct Engine<'a> {
     costly: FxHashSet<EntityId>,
     /// Objects that some path has dropped. Nothing is known of them on a path that does not hold them.
     shed: FxHashSet<Term>,
+    /// For a null that a merge made of two, the one of the path whose story is told.
+    merged_nulls: FxHashMap<Term, Term>,
     /// Everything outside the function that the result depends on.
     consulted: FxHashSet<EntityId>,
     /// The family by which each parameter has been released, on any path.
@@ -164,6 +167,7 @@ fn start<'a>(program: &'a Program<'a>, summaries: &'a Summaries, options: Option
         },
         costly: FxHashSet::default(),
         shed: FxHashSet::default(),
+        merged_nulls: FxHashMap::default(),
         consulted: FxHashSet::default(),
         released: FxHashMap::default(),
         late_checks: branch::LateChecks::default(),

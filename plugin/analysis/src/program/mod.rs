@@ -10,7 +10,7 @@ mod references;
 mod registers;
 mod usage;
 
-pub use choices::{expects_null, is_expanded};
+pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
 pub use loops::{Carrier, Change, LoopId, Stop};

@@ -21,6 +21,7 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
         Null::Assigned(set) if query.is_in_library() && (set == 0 || query.arose_in_library(set)) => return None,
         Null::Assigned(set) => draft.evidence(set, "it becomes null here"),
         Null::Tested(test) => draft.evidence(test, "this test finds it null"),
+        Null::Exhausted(test) => draft.evidence(test, "the loop can end with it null").severity(Severity::Warning),
         Null::Returned(..) if query.is_in_library() => return None,
         Null::Returned(call, callee) => {
             draft.evidence(call, format!("`{}` can return null", query.function(callee))).severity(Severity::Warning)
