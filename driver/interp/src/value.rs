@@ -16,8 +16,15 @@ pub enum Kind {
 
 pub type Byte = (u8, Kind);
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Value(pub SmallVec<[Byte; 8]>);
+
+/// A derived clone would copy byte by byte, and most steps make one.
+impl Clone for Value {
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 pub fn size(scalar: Scalar) -> usize {
     match scalar {
@@ -63,8 +70,10 @@ impl Value {
     pub fn new(number: u64, scalar: Scalar) -> Self {
         let number = if let Scalar::Int(bits) = scalar { unsigned(number, bits) } else { number };
         let kind = if number == 0 { Kind::Plain } else { Kind::of(scalar) };
-        let bytes = number.to_le_bytes().into_iter().chain(std::iter::repeat(0));
-        Self(bytes.take(size(scalar)).map(|byte| (byte, kind)).collect())
+        let bytes = number.to_le_bytes().map(|byte| (byte, kind));
+        let mut value = SmallVec::from_buf_and_len(bytes, size(scalar).min(bytes.len()));
+        value.resize(size(scalar), (0, kind));
+        Self(value)
     }
 
     pub fn real(number: f64, scalar: Scalar) -> Result<Self> {

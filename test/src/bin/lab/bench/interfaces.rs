@@ -18,7 +18,7 @@ const CMAKE: &str =
 const SERVE: &str = r#"rm -f log; mkfifo log; coretrace-driver serve --serve-port 0 --shutdown-token t $DEFINES $COLD 2>log &
     exec 3<log; read _ _ _ url <&3
     curl -fs "$url/api" -H 'Content-Type: application/json' -d '{"proto": "coretrace-1.0", "id": 1, "type": "request",
-        "method": "run_analysis", "params": {"compile_commands": ".", "static_analysis": true}}'
+        "method": "run_analysis", "params": {"compile_commands": ".", "invoke": ["coretrace"]}}'
     curl -fs -X POST "$url/shutdown" -H 'Authorization: Bearer t'; wait"#;
 
 /// What is timed, its script, and the peer's name and script. The second row reads the objects of the first.
