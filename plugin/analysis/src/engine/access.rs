@@ -113,7 +113,10 @@ impl Engine<'_> {
         let sides = [(false, self.terms.subtract(end, size)), (true, self.terms.scale(offset, -1))];
         for (before_start, excess) in sides.into_iter().take(if view.is_some() && access.by.is_some() { 1 } else { 2 })
         {
-            let Some(reach) = self.solver(state).reaches(excess) else { continue };
+            let Some(mut reach) = self.solver(state).reaches(excess) else { continue };
+            // A loop that outruns the size by more, the larger that is, needs no test to say how large.
+            let outruns = !before_start && reach.counter.is_some() && !reach.pushed && !reach.upper_limit;
+            reach.guarded = reach.guarded.filter(|&atom| !(outruns && size.term == atom));
             let element = match view {
                 Some(view) => {
                     Some(self.activations[view.site.activation as usize].body.module.types[view.element].size as i64)

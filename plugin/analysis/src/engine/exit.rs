@@ -84,9 +84,13 @@ impl Engine<'_> {
             let held = contents.values().filter_map(|value| self.terms.base(value));
             events.extend(held.filter(|&base| is_own(base)).map(|object| Event::LocalEscapes { object, outlet }));
         }
-        if let Some((object, Life::Released(released))) = result.and_then(|base| Some((base, state.object(base)?.life)))
-        {
-            events.extend(self.is_held(state, object).then_some(Event::ReleasedEscapes { object, released }));
+        // A view that is returned by value holds its pointer in a bundle.
+        let viewed = result.filter(|&base| is_bundle(base)).and_then(|base| state.object(base));
+        let viewed = viewed.into_iter().flat_map(|bundle| bundle.values()).filter_map(|value| self.terms.base(value));
+        for object in viewed.chain(result).filter(|&object| self.is_held(state, object)) {
+            if let Some(Life::Released(released)) = state.object(object).map(|object| object.life) {
+                events.push(Event::ReleasedEscapes { object, released });
+            }
         }
         events.iter().for_each(|event| self.announce(state, event));
     }

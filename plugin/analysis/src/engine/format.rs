@@ -4,6 +4,7 @@ use super::Engine;
 use super::access::Halt;
 use super::effects::{Case, Given};
 use super::event::{Mode, Sink};
+use super::state::State;
 use super::strings::LONGEST;
 use crate::domain::{Kind, Range, Traits, Value};
 
@@ -105,6 +106,17 @@ impl Engine<'_> {
         self.terms.fresh(Kind::Fresh, Traits::within(Range::new(low, high.max(low))))
     }
 
+    /// The length in decimal of a constant, or of a number that outside input can make as long as its range allows.
+    fn digits(&mut self, state: &mut State, number: Value) -> Option<Value> {
+        let length = |number: i64| number.to_string().len() as i64;
+        let Some(input) = self.solver(state).input_in(number) else {
+            return number.constant().map(length).map(Value::int);
+        };
+        let range = self.solver(state).free_range(number)?;
+        let lengths = Range::new(1, length(range.low).max(length(range.high)));
+        Some(self.terms.fresh(Kind::Fresh, Traits { input, ..Traits::within(lengths) }))
+    }
+
     /// Checks the arguments of a `printf`, and gives the length of its output.
     pub(super) fn print(&mut self, case: &mut Case, index: usize) -> Result<Value, Halt> {
         let Some((plain, conversions)) = self.conversions(case, index, false)? else {
@@ -138,7 +150,7 @@ impl Engine<'_> {
                 'd' | 'i' | 'u' if precision.is_none() => {
                     let bits = conversion.integer_bytes(self.word()) as u8 * 8;
                     let number = self.solver(&mut case.state).interpret(argument.0, bits, conversion.letter != 'u');
-                    number.constant().map(|number| Value::int(number.to_string().len() as i64))
+                    self.digits(&mut case.state, number)
                 }
                 'n' => {
                     self.terms.base(argument.0).into_iter().for_each(|base| self.forget(&mut case.state, base, false));
@@ -152,7 +164,8 @@ impl Engine<'_> {
                     total = total.plus(length.offset.max(width))
                 }
                 (_, width) => {
-                    inexact = inexact.plus(Range::new(width.flatten().unwrap_or(0).clamp(0, LONGEST), LONGEST))
+                    let least = i64::from(precision.is_none() && !"sSn".contains(conversion.letter));
+                    inexact = inexact.plus(Range::new(width.flatten().unwrap_or(0).clamp(least, LONGEST), LONGEST))
                 }
             }
         }

@@ -239,6 +239,21 @@ impl<'q, 'a> Query<'q, 'a> {
         stamp != 0 && self.engine.in_system_code(self.engine.trace[stamp as usize].site) && !self.engine.options.system
     }
 
+    /// Whether the user's code called the library on an iterator or a smart pointer that it had from before `since`,
+    /// and that points into the object.
+    pub fn is_through_stale_handle(&self, object: Term, since: Stamp) -> bool {
+        let engine = self.engine;
+        let entered = engine.chain(engine.here).take_while(|&site| engine.in_system_code(site)).last();
+        let called =
+            entered.map(|site| &engine.activations[site.activation as usize]).filter(|called| called.started > since);
+        called.and_then(|called| called.arguments.first()).is_some_and(|handle| {
+            let mut held = self.state.object(handle.term).into_iter().flat_map(|handle| handle.values());
+            matches!(engine.terms.kind(handle.term), Kind::Slot(..))
+                && engine.size(handle.term) == Some(Value::int(engine.word()))
+                && held.any(|value| engine.terms.base(value) == Some(object))
+        })
+    }
+
     /// Whether library code is handling an object of its own, which it knows better than the engine does.
     pub fn is_library_business(&self, object: Term) -> bool {
         self.is_in_library() && self.engine.belongs_to_library(object)

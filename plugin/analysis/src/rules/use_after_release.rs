@@ -24,7 +24,9 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
         .about(object)
         .whatever_callee()
         .note(query.acquired(object), "acquired here");
-    let is_libraries = query.is_library_business(object) && query.arose_in_library(since);
+    let is_libraries = query.is_library_business(object)
+        && query.arose_in_library(since)
+        && !query.is_through_stale_handle(object, since);
     (!is_libraries)
         .then(|| draft.evidence(since, note).severity(if certain { Severity::Error } else { Severity::Warning }))
 }
