@@ -30,21 +30,25 @@ impl<'a> Engine<'a> {
         self.program.model(callee).or_else(|| self.summary_of(callee)?.model.as_ref())
     }
 
-    pub(super) fn call(&mut self, call: &Call, registers: &[Value], state: State) -> Result<Vec<Exit>, OutOfSteps> {
+    pub(super) fn call(&mut self, call: &Call, registers: &[Value], mut state: State) -> Result<Vec<Exit>, OutOfSteps> {
         let target = self.evaluate(registers, call.callee);
         let arguments = call.arguments.iter().map(|argument| self.evaluate(registers, argument.0)).collect();
         let invocation = Invocation { call, target, arguments };
         let callee = self.entity(target.term).filter(|&callee| self.program.entities[callee].symbol.global().is_none());
         let callee = callee
             .or_else(|| self.program.hooked(self.body().entity, call.callee).filter(|_| target.constant().is_none()));
+        let deletion = self.here.inst.filter(|&inst| is_deletion(self.body().function, inst));
+        let owner = deletion.and_then(|inst| self.owner_of(&mut state, inst, invocation.arguments[0]));
         let mut exits = match callee {
             Some(callee) => self.call_known(callee, &invocation, state)?,
             None => self.call_unknown(None, &invocation, state),
         };
-        if callee.is_none() && self.here.inst.is_some_and(|inst| is_deletion(self.body().function, inst)) {
-            exits
-                .iter_mut()
-                .for_each(|exit| self.delete(&mut exit.state, invocation.arguments[0], call.arguments[0].0));
+        for exit in exits.iter_mut().filter(|_| deletion.is_some()) {
+            let pointer = invocation.arguments[0];
+            owner.into_iter().for_each(|member| self.leave_in(&mut exit.state, member, pointer));
+            if callee.is_none() {
+                self.delete(&mut exit.state, pointer, call.arguments[0].0);
+            }
         }
         if call.no_return || callee.is_some_and(|callee| self.program.entities[callee].attributes().no_return) {
             self.stops += 1;

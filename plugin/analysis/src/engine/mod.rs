@@ -8,6 +8,7 @@ mod arithmetic;
 mod branch;
 mod call;
 mod collect;
+mod deletion;
 mod describe;
 mod effects;
 mod escape;

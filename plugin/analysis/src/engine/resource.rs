@@ -170,17 +170,6 @@ impl Engine<'_> {
         }
     }
 
-    /// Releases an object whose destructor is not known. That finds the block's start and its allocator by itself.
-    pub(super) fn delete(&mut self, state: &mut State, pointer: Value, operand: Operand) {
-        let family = match self.resource(pointer.term).map(|resource| &resource.role) {
-            Some(Role::Owned(family)) => family.clone(),
-            _ => Family { name: "new".into(), listed: false },
-        };
-        if pointer == Value::of(pointer.term) {
-            self.release(state, &family, pointer, operand);
-        }
-    }
-
     /// What acquiring a handle gives, in the type that the call returns or else as an integer.
     pub(super) fn handle_traits(&self) -> Traits {
         let traits = Traits::within(Range::new(-1, 1 << 30));

@@ -45,7 +45,7 @@ pub fn expects_null(function: &Function, condition: Operand) -> bool {
         && !is_generated(function, block_of(function, test), test)
 }
 
-/// Whether a call through a pointer is a `delete` by a virtual destructor. Only that hands on the very value that the
+/// Whether a call is that of a `delete`'s destructor. Only that hands on the very value that the
 /// block before found not to be null: code that somebody wrote reads its variable again.
 pub fn is_deletion(function: &Function, inst: InstId) -> bool {
     let Op::Call(call) = &function.insts[inst].op else { return false };
