@@ -99,6 +99,7 @@ impl<'a> Run<'a> {
             subject: String::new(),
             related: items(&result["relatedLocations"]).map(|related| self.note(related)).collect::<Result<_>>()?,
             trace,
+            exit: None,
         })
     }
 

@@ -39,6 +39,7 @@ fn finding(error: Node) -> Result<Finding> {
         subject: symbol.unwrap_or_default().to_owned(),
         related: Vec::new(),
         trace: locations.rev().map(step).collect::<Result<_>>()?,
+        exit: None,
     })
 }
 

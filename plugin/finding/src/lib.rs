@@ -66,6 +66,8 @@ pub struct Finding {
     pub related: Vec<Note>,
     /// The path to the fault, in the order that it runs. The fault itself is not a step.
     pub trace: Vec<Note>,
+    /// For a leak, whose place is the acquisition: the exit that loses the resource. Each exit is a finding of its own.
+    pub exit: Option<Place>,
 }
 
 impl Rule {
@@ -81,6 +83,7 @@ impl Rule {
             subject: String::new(),
             related: Vec::new(),
             trace: Vec::new(),
+            exit: None,
         }
     }
 }
