@@ -1,7 +1,6 @@
 //! The worst-case use of the stack by a whole program. It starts no process and reads no file.
 
 pub mod code;
-mod constants;
 mod cycles;
 mod entries;
 mod entry;
@@ -9,10 +8,8 @@ mod estimate;
 mod explain;
 mod generated;
 mod graph;
-mod link;
 mod model;
 mod origins;
-mod pointers;
 mod recursion;
 mod rules;
 mod starts;
@@ -26,6 +23,7 @@ pub use worst::Bound;
 
 use code::{Code, Machine};
 use coretrace_finding::Finding;
+use coretrace_graph::{constants, link, pointers};
 use coretrace_ir::link::Modules;
 use coretrace_ir::{InstId, SymbolId};
 use coretrace_report::{FunctionStack, names_function};
@@ -116,7 +114,8 @@ pub fn analyse(input: &Input) -> Usage {
     let is_closed = input.is_whole && (has_main || vectors.is_some());
     let creator = |id| linked.is_function(id).then(|| starts::creator(linked.name(id), input.model))?;
     let creators: Vec<_> = linked.ids().map(creator).collect();
-    let pointers = pointers::resolve(linked, &creators, is_closed, vectors.as_ref().map(|vectors| vectors.table));
+    let entries: Vec<_> = creators.iter().map(|creator| creator.map(|creator| creator.entry)).collect();
+    let pointers = pointers::resolve(linked, &entries, is_closed, vectors.as_ref().map(|vectors| vectors.table));
     let context = &Context::new(linked, &pointers, input);
 
     let estimate = estimate::graph(context);

@@ -1,6 +1,6 @@
-//! Follows the network from a function's address to the calls that it can reach.
+//! Follows the points-to graph from a function's address to the calls that it can reach.
 
-use super::network::{Node, Successors};
+use super::graph::{Node, Successors};
 use crate::link::Id;
 use rustc_hash::FxHashMap;
 

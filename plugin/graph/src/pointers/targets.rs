@@ -1,7 +1,7 @@
 //! Which functions reach each call. Thousands of functions and calls can meet in one place, so the lists are made once
 //! for each such place and type of call, never for each pair.
 
-use super::network::{Network, Node, READABLE, WRITTEN};
+use super::graph::{Graph, Node, READABLE, WRITTEN};
 use super::search::Search;
 use super::{Form, Pending};
 use crate::link::{Id, Linked};
@@ -42,7 +42,7 @@ impl Signature {
 struct Ways {
     direct: Vec<Id>,
     through: Vec<Node>,
-    takes_strays: bool,
+    takes_unmatched: bool,
 }
 
 /// The sorted targets of each site. Notes in `handed` what is given to each function without a body.
@@ -57,13 +57,13 @@ pub fn find<'s>(
     let mut passing: BTreeMap<Node, Vec<Id>> = BTreeMap::new();
     let mut called_as: FxHashMap<Node, FxHashSet<&Signature>> = FxHashMap::default();
     // Nothing calls these by their own types, so they are called by others.
-    let mut strays = Vec::new();
+    let mut unmatched = Vec::new();
     for &function in taken {
-        let reached = search.near(Network::address_of(function));
+        let reached = search.near(Graph::address_of(function));
         reached.libraries.iter().for_each(|&library| handed.entry(library).or_default().push(function));
         reached.sites.iter().for_each(|&site| ways[site].direct.push(function));
         reached.shared.iter().chain(&reached.vague).for_each(|&node| passing.entry(node).or_default().push(function));
-        let is_stray = reached.vague.iter().any(|node| [WRITTEN, READABLE].contains(node))
+        let is_unmatched = reached.vague.iter().any(|node| [WRITTEN, READABLE].contains(node))
             && reached.sites.is_empty()
             && reached.libraries.is_empty()
             && reached.shared.iter().all(|&node| search.beyond(node).sites.is_empty())
@@ -71,19 +71,19 @@ pub fn find<'s>(
                 let each = || search.beyond(node).sites.iter().map(|&site| &signatures[site]).collect();
                 !called_as.entry(node).or_insert_with(each).iter().any(|signature| signature.suits(linked, function))
             });
-        strays.extend(is_stray.then_some(function));
+        unmatched.extend(is_unmatched.then_some(function));
     }
     for &node in passing.keys() {
         search.beyond(node).sites.iter().for_each(|&site| ways[site].through.push(node));
     }
     for &site in &search.beyond(READABLE).sites {
-        ways[site].takes_strays = pending[site].form == Form::Plain;
+        ways[site].takes_unmatched = pending[site].form == Form::Plain;
     }
 
     let mut fitting: FxHashMap<(Node, &Signature), Vec<Id>> = FxHashMap::default();
     let mut lists: FxHashMap<(Ways, &Signature), Rc<[Id]>> = FxHashMap::default();
     let mut list = |(ways, signature): &(Ways, &'s Signature)| {
-        let mut all = [&ways.direct[..], if ways.takes_strays { &strays } else { &[] }].concat();
+        let mut all = [&ways.direct[..], if ways.takes_unmatched { &unmatched } else { &[] }].concat();
         for &node in &ways.through {
             let suiting = || passing[&node].iter().copied().filter(|&it| signature.suits(linked, it)).collect();
             all.extend_from_slice(match search.is_vague(node) {

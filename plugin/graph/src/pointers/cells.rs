@@ -1,6 +1,6 @@
-//! Which cell of the network an address names.
+//! Which cell of the points-to graph an address names.
 
-use super::network::{Cell, FOREIGN, HANDED, Network};
+use super::graph::{Cell, FOREIGN, Graph, HANDED};
 use super::scan::Scan;
 use crate::constants::Reader;
 use crate::link::Id;
@@ -43,7 +43,7 @@ impl<'a> Scan<'_, 'a> {
         let global = self.linked.entities[id].symbol.global().ok_or(Cell::Nothing)?;
         match global.initializer {
             Some(_) => {
-                let (module, whole) = (self.linked.module(id), Cell::Named(Network::contents_of(id)));
+                let (module, whole) = (self.linked.module(id), Cell::Named(Graph::contents_of(id)));
                 Ok(Within { module, ty: global.ty, offset: offset as u64, whole, is_constant: global.constant })
             }
             // The linker marks the ends of a section with such names.
@@ -55,7 +55,7 @@ impl<'a> Scan<'_, 'a> {
     }
 
     pub fn locate(&mut self, within: Within<'a>) -> Cell {
-        self.network.locate(within.module, within.ty, within.offset, within.whole, None)
+        self.graph.locate(within.module, within.ty, within.offset, within.whole, None)
     }
 
     fn within(&mut self, at: &Reader<'_, 'a>, address: Operand) -> Result<Within<'a>, Cell> {
@@ -84,9 +84,9 @@ impl<'a> Scan<'_, 'a> {
                     };
                     // The object is declared as a union, as bytes or as another struct.
                     if named != declared {
-                        let (held, written) = (self.network.load(declared), self.network.load(named));
-                        self.network.store(held, named);
-                        self.network.store(written, declared);
+                        let (held, written) = (self.graph.load(declared), self.graph.load(named));
+                        self.graph.store(held, named);
+                        self.graph.store(written, declared);
                     }
                 }
                 Ok(within)
@@ -131,16 +131,14 @@ impl<'a> Scan<'_, 'a> {
             let TypeKind::Struct { fields, .. } = &at.module.types[ty].kind else { continue };
             for field in fields {
                 match innermost(at.module, field.ty) {
-                    TypeKind::Pointer => {
-                        cells.push(self.network.locate(at.module, ty, field.offset, Cell::Loose, None))
-                    }
+                    TypeKind::Pointer => cells.push(self.graph.locate(at.module, ty, field.offset, Cell::Loose, None)),
                     _ => types.push(field.ty),
                 }
             }
         }
         for cell in cells {
             if let Cell::Named(node) = cell {
-                [FOREIGN, HANDED].into_iter().for_each(|from| self.network.join(from, node));
+                [FOREIGN, HANDED].into_iter().for_each(|from| self.graph.join(from, node));
             }
         }
     }

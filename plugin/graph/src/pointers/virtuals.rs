@@ -3,7 +3,7 @@
 //! The facts do not say which class a call is made on, only which slot it uses. But overriders share a name, so any one
 //! class that is seen to reach the call tells the method, and every method of that name in that slot is a target.
 
-use super::network::Network;
+use super::graph::Graph;
 use super::scan::{Scan, is_virtual_table};
 use crate::constants::initializer;
 use crate::link::{Id, Linked};
@@ -55,7 +55,7 @@ impl<'l, 'a> Tables<'l, 'a> {
                     let this = linked.body(function).map_or(0, |body| {
                         body.parameters.iter().position(|it| it.passing == coretrace_ir::Passing::This).unwrap_or(0)
                     });
-                    scan.network.join(Network::address_of(table), scan.first_parameter(function) + this as u32);
+                    scan.graph.join(Graph::address_of(table), scan.first_parameter(function) + this as u32);
                 }
             }
         }
@@ -68,7 +68,7 @@ impl<'l, 'a> Tables<'l, 'a> {
                 .map(|call| call.1)
                 .filter(|_| linked.name(constructor).contains("C1E"));
             for table in helpers.chain([constructor]).filter_map(|function| installed.get(&function)).flatten() {
-                scan.network.join(Network::address_of(*table), object);
+                scan.graph.join(Graph::address_of(*table), object);
             }
         }
         let is_foreign = |id| {

@@ -40,7 +40,7 @@ struct Field {
     is_leaf: bool,
 }
 
-pub struct Network<'a> {
+pub struct Graph<'a> {
     count: Node,
     edges: Vec<(Node, Node)>,
     fields: FxHashMap<(Record<'a>, u64), Field>,
@@ -62,7 +62,7 @@ pub enum Cell {
     Nothing,
 }
 
-impl<'a> Network<'a> {
+impl<'a> Graph<'a> {
     pub fn new(linked: &Linked) -> Self {
         let (fields, arguments, read) = Default::default();
         let count = FIXED + 3 * linked.entities.len() as Node;

@@ -19,7 +19,7 @@ pub struct Linked<'a> {
     pub entities: Vec<Entity<'a>>,
     /// The direct calls in each entity, with their callees.
     pub calls: Vec<Vec<(InstId, Id)>>,
-    bindings: Bindings<'a>,
+    pub bindings: Bindings<'a>,
 }
 
 impl<'a> Linked<'a> {

@@ -5,16 +5,15 @@
 //! call that reads such memory and has its type. A pointer from code that is out of sight leaves the call open.
 
 mod cells;
-mod network;
+mod graph;
 mod scan;
 mod search;
 mod targets;
 mod virtuals;
 
 use crate::link::{Id, Linked};
-use crate::starts::Creator;
 use coretrace_ir::InstId;
-use network::{FOREIGN, HANDED, MEMBER, NUMBER, Network, Node, PART, RETURNED, WRITTEN};
+use graph::{FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, RETURNED, WRITTEN};
 use rustc_hash::FxHashMap;
 use scan::Scan;
 use search::{Reached, Role, Search};
@@ -62,21 +61,22 @@ fn sorted(mut functions: Vec<Id>) -> Rc<[Id]> {
     functions.into()
 }
 
+/// `creators` has, for each function that starts a thread, which argument is the entry.
 /// `is_closed` says that no other code of the user's calls into the program or writes its memory.
-pub fn resolve(linked: &Linked, creators: &[Option<Creator>], is_closed: bool, vectors: Option<Id>) -> Pointers {
+pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vectors: Option<Id>) -> Pointers {
     let taken: Vec<_> =
         linked.ids().filter(|&id| linked.is_function(id) && linked.entities[id].address_taken).collect();
     let mut scan = Scan::run(linked, creators, is_closed, vectors);
     let tables = virtuals::Tables::new(linked, &mut scan);
-    let Scan { network, pending, .. } = scan;
-    let crowded: Vec<_> = [HANDED, RETURNED].into_iter().chain(network.arguments.iter().copied()).collect();
-    let (successors, vague) = network.finish(is_closed);
+    let Scan { graph, pending, .. } = scan;
+    let crowded: Vec<_> = [HANDED, RETURNED].into_iter().chain(graph.arguments.iter().copied()).collect();
+    let (successors, vague) = graph.finish(is_closed);
     let role = |entries| if entries >= CROWD { Role::Shared } else { Role::None };
     let mut roles: Vec<_> = successors.entries().into_iter().map(role).collect();
     crowded.iter().for_each(|&node| roles[node as usize] = Role::Shared);
     vague.iter().for_each(|&node| roles[node as usize] = Role::Vague);
     (0..).zip(&pending).for_each(|(index, site)| roles[site.node as usize] = Role::Site(index));
-    linked.ids().for_each(|id| roles[Network::passed_to(id) as usize] = Role::Library(id as u32));
+    linked.ids().for_each(|id| roles[Graph::passed_to(id) as usize] = Role::Library(id as u32));
     let mut search = Search::new(successors, roles);
 
     let signatures: Vec<_> = pending.iter().map(|site| Signature::of(linked, site)).collect();
@@ -90,7 +90,7 @@ pub fn resolve(linked: &Linked, creators: &[Option<Creator>], is_closed: bool, v
         (search.marks(&[FOREIGN], &[], count), search.marks(&[WRITTEN, PART, NUMBER], &[], count));
     let mut classes = vec![Vec::new(); count];
     for table in tables.all() {
-        let Reached { mut sites, shared, .. } = search.near(Network::address_of(table));
+        let Reached { mut sites, shared, .. } = search.near(Graph::address_of(table));
         shared.into_iter().for_each(|node| sites.extend(&search.beyond(node).sites));
         sites.into_iter().for_each(|site| classes[site].push(table));
     }

@@ -1,11 +1,10 @@
-//! Reads the program into the network.
+//! Reads the program into the points-to graph.
 
 use super::cells::innermost;
-use super::network::{Cell, FOREIGN, HANDED, MEMBER, NUMBER, Network, Node, PART, READABLE, RETURNED, WRITTEN};
+use super::graph::{Cell, FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, READABLE, RETURNED, WRITTEN};
 use super::{Form, Pending};
 use crate::constants::{Reader, initializer};
 use crate::link::{Id, Linked};
-use crate::starts::Creator;
 use coretrace_ir::{Call, Cast, InstId, Linkage, Op, Operand, Passing, Scalar, Terminator, TypeKind};
 use rustc_hash::FxHashMap;
 
@@ -42,8 +41,8 @@ const SMALLEST_ADDRESS: u64 = 256;
 
 pub struct Scan<'l, 'a> {
     pub linked: &'l Linked<'a>,
-    creators: &'l [Option<Creator>],
-    pub network: Network<'a>,
+    creators: &'l [Option<usize>],
+    pub graph: Graph<'a>,
     /// Each function's parameters, variables, slots, the slots' addresses and its instructions start here.
     bases: Vec<Node>,
     pub pending: Vec<Pending>,
@@ -61,16 +60,16 @@ pub fn is_virtual_table(name: &str) -> bool {
 
 impl<'l, 'a> Scan<'l, 'a> {
     /// `vectors` is a table that only the processor reads.
-    pub fn run(linked: &'l Linked<'a>, creators: &'l [Option<Creator>], is_closed: bool, vectors: Option<Id>) -> Self {
-        let mut network = Network::new(linked);
+    pub fn run(linked: &'l Linked<'a>, creators: &'l [Option<usize>], is_closed: bool, vectors: Option<Id>) -> Self {
+        let mut graph = Graph::new(linked);
         let size = |id| {
             linked
                 .body(id)
                 .map_or(0, |it| it.parameters.len() + it.variables.len() + 2 * it.slots.len() + it.insts.len())
         };
-        let bases = linked.ids().map(|id| network.add(size(id))).collect();
+        let bases = linked.ids().map(|id| graph.add(size(id))).collect();
         let (pending, address_points, constructions, installers) = Default::default();
-        let mut scan = Self { linked, creators, network, bases, pending, address_points, constructions, installers };
+        let mut scan = Self { linked, creators, graph, bases, pending, address_points, constructions, installers };
         for id in linked.ids() {
             let is_exported = !is_closed && linked.entities[id].symbol.linkage != Linkage::Internal;
             match linked.body(id) {
@@ -80,12 +79,12 @@ impl<'l, 'a> Scan<'l, 'a> {
             }
         }
         // A table that no code reads by name is found through its section, by a bare pointer.
-        let unread = scan.network.unread(linked.ids().filter(|&id| !linked.is_function(id)).map(Network::contents_of));
-        unread.into_iter().for_each(|contents| scan.network.join(contents, READABLE));
-        linked.constructors().for_each(|id| scan.network.join(Network::address_of(id), WRITTEN));
+        let unread = scan.graph.unread(linked.ids().filter(|&id| !linked.is_function(id)).map(Graph::contents_of));
+        unread.into_iter().for_each(|contents| scan.graph.join(contents, READABLE));
+        linked.constructors().for_each(|id| scan.graph.join(Graph::address_of(id), WRITTEN));
         // A function that could not be lowered may store any pointer anywhere.
         let is_whole = is_closed && linked.modules.iter().all(|module| module.skipped.is_empty());
-        scan.network.join((!is_whole).then_some(FOREIGN), WRITTEN);
+        scan.graph.join((!is_whole).then_some(FOREIGN), WRITTEN);
         scan
     }
 
@@ -96,18 +95,18 @@ impl<'l, 'a> Scan<'l, 'a> {
     fn global(&mut self, id: Id, is_exported: bool) {
         let (linked, name) = (self.linked, self.linked.name(id));
         let Some(global) = linked.entities[id].symbol.global() else {
-            self.network.join(linked.entities[id].address_taken.then_some(FOREIGN), RETURNED);
-            return self.network.join(Network::passed_to(id), HANDED);
+            self.graph.join(linked.entities[id].address_taken.then_some(FOREIGN), RETURNED);
+            return self.graph.join(Graph::passed_to(id), HANDED);
         };
         let is_data = !is_virtual_table(name) && !name.starts_with("_ZTI");
-        let whole = Network::contents_of(id);
-        self.network.join((is_exported && !global.constant).then_some(FOREIGN), whole);
+        let whole = Graph::contents_of(id);
+        self.graph.join((is_exported && !global.constant).then_some(FOREIGN), whole);
         for address in global.initializer.iter().filter(|_| is_data).flat_map(|first| &first.addresses) {
             let target = linked.resolve(id, address.symbol);
             let value = self.symbol(target, address.offset);
-            self.network.join(is_virtual_table(linked.name(target)).then_some(value), Network::address_of(id));
-            let cell = self.network.locate(linked.module(id), global.ty, address.at, Cell::Named(whole), Some(value));
-            self.network.store(Some(value), cell);
+            self.graph.join(is_virtual_table(linked.name(target)).then_some(value), Graph::address_of(id));
+            let cell = self.graph.locate(linked.module(id), global.ty, address.at, Cell::Named(whole), Some(value));
+            self.graph.store(Some(value), cell);
         }
     }
 
@@ -118,9 +117,9 @@ impl<'l, 'a> Scan<'l, 'a> {
         } else if let Ok(within) = self.within_global(id, offset) {
             let cell = self.locate(within);
             let is_struct = matches!(innermost(within.module, within.ty), TypeKind::Struct { .. });
-            self.network.expose(cell, within.is_constant, !is_struct);
+            self.graph.expose(cell, within.is_constant, !is_struct);
         }
-        Network::address_of(id)
+        Graph::address_of(id)
     }
 
     pub fn node(&self, at: &Reader, operand: Operand) -> Node {
@@ -142,20 +141,20 @@ impl<'l, 'a> Scan<'l, 'a> {
     fn load(&mut self, at: &Reader<'_, 'a>, inst: InstId, address: Operand) -> Option<Node> {
         let Some(places) = at.in_constant(address) else {
             let cell = self.cell(at, address);
-            return self.network.load(cell);
+            return self.graph.load(cell);
         };
         let (node, table) = (self.node(at, Operand::Inst(inst)), places.global);
         for entry in initializer(self.linked, table)?.addresses.iter().filter(|entry| places.holds(entry.at)) {
-            self.network.join(Network::address_of(self.linked.resolve(table, entry.symbol)), node);
+            self.graph.join(Graph::address_of(self.linked.resolve(table, entry.symbol)), node);
         }
         let first = initializer(self.linked, table)?;
         let word = usize::from(at.module.target.pointer_bytes);
         let mut numbers = first.bytes.chunks(word).enumerate().filter(|(_, bytes)| bytes.iter().any(|&byte| byte != 0));
         let has_number = first.partial || numbers.any(|(index, _)| places.holds((index * word) as u64));
-        self.network.join(has_number.then_some(NUMBER), node);
-        // The field counts as read, so that its other values are not taken for strays.
+        self.graph.join(has_number.then_some(NUMBER), node);
+        // The field counts as read, so that its other values are not taken for unmatched targets.
         let cell = self.cell(at, address);
-        self.network.load(cell);
+        self.graph.load(cell);
         Some(node)
     }
 
@@ -172,7 +171,7 @@ impl<'l, 'a> Scan<'l, 'a> {
             }
             (Operand::Slot(_), _) | (_, Some(Op::Field { .. } | Op::Element { .. })) => {
                 let cell = self.bare_cell(at, operand);
-                self.network.expose(cell, at.in_constant(operand).is_some(), true);
+                self.graph.expose(cell, at.in_constant(operand).is_some(), true);
                 Some(if matches!(operand, Operand::Slot(_)) {
                     self.node(at, operand) + 1
                 } else {
@@ -209,13 +208,13 @@ impl<'l, 'a> Scan<'l, 'a> {
         let entity = &self.linked.entities[at.id];
         for (index, parameter) in at.function.parameters.iter().enumerate() {
             let node = self.node(at, Operand::Parameter(index as u32));
-            self.network.join(is_exported.then_some(FOREIGN), node);
+            self.graph.join(is_exported.then_some(FOREIGN), node);
             if entity.address_taken && parameter.scalar == Scalar::Pointer && parameter.passing != Passing::This {
-                let argument = self.network.argument(index);
-                [argument, HANDED].into_iter().for_each(|from| self.network.join(from, node));
+                let argument = self.graph.argument(index);
+                [argument, HANDED].into_iter().for_each(|from| self.graph.join(from, node));
             }
         }
-        self.network.join(entity.address_taken.then_some(Network::contents_of(at.id)), RETURNED);
+        self.graph.join(entity.address_taken.then_some(Graph::contents_of(at.id)), RETURNED);
         for (id, inst) in at.function.insts.iter() {
             let (own, is_pointer) = (self.node(at, Operand::Inst(id)), inst.scalar == Some(Scalar::Pointer));
             match inst.op {
@@ -226,14 +225,14 @@ impl<'l, 'a> Scan<'l, 'a> {
                     if scalar == Scalar::Pointer || self.is_atomic_pointer(at, address, value) =>
                 {
                     let (value, cell) = (self.value(at, value), self.cell(at, address));
-                    self.network.store(value, cell);
+                    self.graph.store(value, cell);
                 }
                 Op::Phi(_) | Op::Select { .. } if is_pointer => inst.op.for_each_operand(|it| self.flow(at, it, own)),
                 Op::Cast { cast: Cast::Reinterpret, value, from: Scalar::Pointer } => _ = self.value(at, value),
                 Op::Insert { value, scalar: Scalar::Pointer, .. } => self.flow(at, value, WRITTEN),
                 Op::Unknown { ref operands, writes } => {
                     operands.iter().filter(|_| writes).for_each(|&operand| self.flow(at, operand, WRITTEN));
-                    [READABLE, NUMBER].into_iter().for_each(|from| self.network.join(from, own));
+                    [READABLE, NUMBER].into_iter().for_each(|from| self.graph.join(from, own));
                 }
                 Op::Call(ref call) => self.call(at, id, call),
                 _ => {}
@@ -241,14 +240,14 @@ impl<'l, 'a> Scan<'l, 'a> {
         }
         for block in at.function.blocks.values().iter().filter(|_| at.function.result == Some(Scalar::Pointer)) {
             if let Terminator::Return(Some(value)) = block.terminator {
-                self.flow(at, value, Network::contents_of(at.id));
+                self.flow(at, value, Graph::contents_of(at.id));
             }
         }
     }
 
     fn flow(&mut self, at: &Reader<'_, 'a>, operand: Operand, to: Node) {
         let from = self.value(at, operand);
-        self.network.join(from, to);
+        self.graph.join(from, to);
     }
 
     /// Clang moves an atomic pointer as a number, from or to a local of pointer type.
@@ -263,10 +262,10 @@ impl<'l, 'a> Scan<'l, 'a> {
         let pointers = call.arguments.iter().enumerate().filter(|(_, argument)| argument.1 == Scalar::Pointer);
         let Some(callee) = self.linked.callee(at.id, call) else {
             for (index, &(argument, _)) in pointers {
-                let to = if index < call.fixed as usize { self.network.argument(index) } else { WRITTEN };
+                let to = if index < call.fixed as usize { self.graph.argument(index) } else { WRITTEN };
                 self.flow(at, argument, to);
             }
-            self.network.join(RETURNED, own);
+            self.graph.join(RETURNED, own);
             let (form, watched) = self.form(at, call);
             return self.watch(at, inst, form, watched);
         };
@@ -275,24 +274,24 @@ impl<'l, 'a> Scan<'l, 'a> {
             let (to, from) = (self.bare_cell(at, *to), self.bare_cell(at, *from));
             // Any other fixed size is that of a struct, which is copied to its own type.
             let is_struct = matches!(*size, Operand::Int(size) if size != i64::from(at.module.target.pointer_bytes));
-            let value = self.network.load(from).filter(|_| !(is_struct && from == to));
-            return self.network.store(value, to);
+            let value = self.graph.load(from).filter(|_| !(is_struct && from == to));
+            return self.graph.store(value, to);
         }
         let is_foreign = body.is_none() && !DATA_ONLY.iter().any(|start| name.starts_with(start));
         for (index, &(argument, _)) in pointers.filter(|_| body.is_some() || is_foreign) {
             match body.map(|body| body.parameters.len()) {
-                _ if self.creators[callee].is_some_and(|creator| creator.entry == index) => {
+                _ if self.creators[callee] == Some(index) => {
                     self.watch(at, inst, Form::Start, argument);
                 }
                 Some(count) if index < count => {
                     let value = self.value(at, argument);
-                    self.network.join(value, self.bases[callee] + index as Node);
+                    self.graph.join(value, self.bases[callee] + index as Node);
                     let is_object = index == 0 && name.starts_with("_ZN");
                     self.constructions.extend(value.filter(|_| is_object).map(|object| (callee, object)));
                 }
                 Some(_) => self.flow(at, argument, WRITTEN),
                 None => {
-                    self.flow(at, argument, Network::passed_to(callee));
+                    self.flow(at, argument, Graph::passed_to(callee));
                     if self.creators[callee].is_none() && at.in_constant(argument).is_none() {
                         self.overwrite(at, argument);
                     }
@@ -300,12 +299,12 @@ impl<'l, 'a> Scan<'l, 'a> {
             }
         }
         if at.function.insts[inst].scalar == Some(Scalar::Pointer) {
-            self.network.join(if is_foreign { FOREIGN } else { Network::contents_of(callee) }, own);
+            self.graph.join(if is_foreign { FOREIGN } else { Graph::contents_of(callee) }, own);
         }
     }
 
     fn watch(&mut self, at: &Reader<'_, 'a>, inst: InstId, form: Form, operand: Operand) {
-        let node = self.network.add(1);
+        let node = self.graph.add(1);
         self.flow(at, operand, node);
         self.pending.push(Pending { caller: at.id, inst, form, node });
     }
