@@ -14,11 +14,11 @@ pub struct Budget {
     pub paths_waiting: usize,
     /// Ways in which one call may return.
     pub outcomes: usize,
-    /// Turns of a loop that are run one by one while nothing in them is in doubt.
-    pub exact_turns: u8,
+    /// Iterations of a loop that are run one by one while nothing in them is in doubt.
+    pub exact_iterations: u8,
     /// The same for a search through data, whose end no counter can tell.
-    pub data_turns: u8,
-    /// Loops around a loop beyond which even its first turn is not run by itself.
+    pub data_iterations: u8,
+    /// Loops around a loop beyond which even its first iteration is not run by itself.
     pub exact_nesting: usize,
     /// The most steps that following one call may take: with nothing known of its arguments, with a constant among
     /// them, with an object or outside input among them, and in a header of the C++ library.
@@ -32,10 +32,10 @@ pub struct Budget {
     /// How often a function of the C++ library may be active at once, as it is on a small tree.
     pub library_recursion: usize,
     /// The steps that one function may spend in its callees, and in those of the C++ library.
-    pub following: Allowance,
+    pub inlining: Allowance,
     pub library: Allowance,
     /// The steps after which a function keeps one path and follows no calls, and after which it is given up.
-    pub thrift: Allowance,
+    pub degraded: Allowance,
     pub total: Allowance,
     /// Characters of a string that are read one by one.
     pub string: i64,
@@ -65,8 +65,8 @@ impl Budget {
         paths: 6,
         paths_waiting: 256,
         outcomes: 4,
-        exact_turns: 5,
-        data_turns: 24,
+        exact_iterations: 5,
+        data_iterations: 24,
         exact_nesting: 3,
         plain_call: 120,
         constant_call: 300,
@@ -75,9 +75,9 @@ impl Budget {
         trivial_call: 40,
         call_depth: 32,
         library_recursion: 5,
-        following: Allowance { base: 3000, per_instruction: 10 },
+        inlining: Allowance { base: 3000, per_instruction: 10 },
         library: Allowance { base: 20_000, per_instruction: 20 },
-        thrift: Allowance { base: 30_000, per_instruction: 40 },
+        degraded: Allowance { base: 30_000, per_instruction: 40 },
         total: Allowance { base: 60_000, per_instruction: 100 },
         string: 2048,
         objects: 192,
@@ -92,13 +92,13 @@ impl Budget {
             Profile::Fast => Self {
                 paths_unmerged: 1,
                 paths: 3,
-                exact_turns: 2,
-                data_turns: 2,
+                exact_iterations: 2,
+                data_iterations: 2,
                 plain_call: 40,
                 constant_call: 120,
                 object_call: 400,
                 library_call: 1000,
-                following: Allowance { base: 800, per_instruction: 2 },
+                inlining: Allowance { base: 800, per_instruction: 2 },
                 library: Allowance { base: 2000, per_instruction: 4 },
                 ..Self::FULL
             },

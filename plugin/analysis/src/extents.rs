@@ -1,7 +1,8 @@
 //! Upper bounds on the sizes of `alloca` blocks and variable-length arrays.
 
 use crate::domain::Range;
-use crate::engine::{self, Watch};
+use crate::engine::{Client, Executor, Setting};
+use crate::heap::{Path, Region};
 use crate::program::{Body, EntityId, Program};
 use crate::summary::Summaries;
 use crate::{Extent, Models, Options};
@@ -85,7 +86,8 @@ impl<'a> Bounder<'a> {
     fn ranges(&mut self, body: Body<'a>, operands: &[(InstId, Operand)], depth: usize) -> Vec<Option<Range>> {
         let parameters = self.parameters(body, depth);
         let watches = operands.iter().map(|&(inst, operand)| Watch { inst, operand, seen: None }).collect();
-        let run = || engine::watch(self.program, self.summaries, self.options, body, &parameters, watches);
+        let setting = Setting { program: self.program, summaries: self.summaries, options: self.options };
+        let run = || watch(setting, body, &parameters, watches);
         let seen = catch_unwind(AssertUnwindSafe(run)).ok().flatten().unwrap_or_default();
         let doubtful = self.doubtful_blocks(body);
         let range = |(index, &(inst, operand)): (usize, &(InstId, Operand))| match operand {
@@ -152,4 +154,55 @@ impl<'a> Bounder<'a> {
         self.parameters.insert((body.entity, depth), ranges.clone());
         ranges
     }
+}
+
+/// The values that an operand of one instruction takes, over every path that reaches it.
+struct Watch {
+    inst: InstId,
+    operand: Operand,
+    seen: Option<Range>,
+}
+
+struct Watches(Vec<Watch>);
+
+impl Client for Watches {
+    /// Notes the watched operands of an instruction that is about to run. A bound must hold whatever aliases, threads
+    /// and interrupts do, so memory other than locals yields an unknown value. Returns whether that ran the instruction.
+    fn instruction(&mut self, executor: &mut Executor, inst: InstId, paths: &mut [Path]) -> bool {
+        let body = executor.trace.body();
+        for index in 0..self.0.len() {
+            let Watch { inst: watched, operand, .. } = self.0[index];
+            let is_here = watched == inst && executor.trace.here.frame == 0;
+            for path in paths.iter().filter(|_| is_here) {
+                let value = executor.evaluate(&path.registers, operand);
+                let range = path.state.constraints.tight_range(&executor.heap.terms, value);
+                let seen = &mut self.0[index].seen;
+                *seen = Some(seen.map_or(range, |earlier| earlier.hull(range)));
+            }
+        }
+        let Op::Load { address, .. } = body.function.insts[inst].op else { return false };
+        let is_private = paths.iter().all(|path| {
+            let address = executor.evaluate(&path.registers, address);
+            executor.heap.terms.base(address).is_some_and(|base| match executor.heap.entity(base) {
+                Some(global) => executor.program.is_unchanging(global),
+                None => executor.heap.region(base) == Region::Stack,
+            })
+        });
+        for path in paths.iter_mut().filter(|_| !is_private) {
+            path.registers[body.layout.register(inst)] = executor.unknown_result();
+        }
+        !is_private
+    }
+}
+
+/// Runs a function on parameters in these ranges, and fills in the watches. `None` if some path was not followed.
+fn watch(setting: Setting, body: Body, parameters: &[Option<Range>], watches: Vec<Watch>) -> Option<Vec<Watch>> {
+    let mut watches = Watches(watches);
+    let mut executor = Executor::new(setting, body, &mut watches);
+    let (arguments, mut state) = executor.entry(body);
+    for (&argument, range) in arguments.iter().zip(parameters) {
+        range.is_none_or(|range| executor.heap.solver(&mut state).assume(argument, range)).then_some(())?;
+    }
+    executor.run(body, None, arguments, state).ok()?;
+    (!executor.lossy).then_some(watches.0)
 }

@@ -1,23 +1,17 @@
 //! Analyses a program's functions, callees first, and gathers their findings.
 
 use crate::budget::LOOP_NESTING;
+use crate::engine::{Executor, Setting};
+use crate::parallel::map;
 use crate::program::{EntityId, Program};
+use crate::report::Reporter;
 use crate::reuse::Reuse;
-use crate::summary::{Report, Summaries};
-use crate::{Cache, Models, Options, Outcome, Refuter, Unfinished, engine, rules};
+use crate::summary::{Analysis, Report, Summaries};
+use crate::{Cache, Models, Options, Outcome, Refuter, Unfinished, rules};
 use coretrace_finding::Finding;
 use coretrace_ir::link::Modules;
-use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-
-pub fn map<T: Sync, R: Send>(items: &[T], parallel: bool, work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
-    if parallel && items.len() > 1 {
-        items.par_iter().with_max_len(1).map(work).collect()
-    } else {
-        items.iter().map(work).collect()
-    }
-}
 
 #[derive(Default)]
 struct Done {
@@ -48,7 +42,14 @@ pub fn analyze(
         let reused = cached.is_some();
         let Some(analysis) = cached.or_else(|| {
             let body = program.body(id)?;
-            let mut analysis = engine::analyze(&program, &summaries, options, body);
+            let mut reporter = Reporter::new(rules::judge);
+            let mut executor =
+                Executor::new(Setting { program: &program, summaries: &summaries, options }, body, &mut reporter);
+            let entry = executor.entry(body);
+            let (summary, finished) = executor.analyze(body, entry);
+            let mut consulted: Vec<_> = executor.heap.consulted.into_iter().collect();
+            consulted.sort_unstable();
+            let mut analysis = Analysis { summary, reports: reporter.reports, finished, consulted };
             analysis.reports.extend(rules::survey(&program, body, &mut analysis.consulted, options));
             reuse.iter().for_each(|reuse| reuse.put(id, &analysis));
             Some(analysis)
@@ -106,7 +107,8 @@ pub fn analyze(
         reports.retain(|_| refuted.next() == Some(false));
         outcome.refuted = before - reports.len();
     }
-    reports.extend(hazards);
+    let hazards = hazards.iter().filter_map(rules::judge_hazard);
+    reports.extend(hazards.map(|finding| Report { chain: vec![finding.place.clone()], paths: Vec::new(), finding }));
     outcome.findings = distinct(reports);
     outcome.unfinished.sort();
     outcome

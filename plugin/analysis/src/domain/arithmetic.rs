@@ -17,9 +17,9 @@ impl Solver<'_> {
             _ => value,
         };
         let range = self.constraints.tight_range(self.terms, value);
-        let turn = |end: i64| (i128::from(end) - i128::from(window.low)) >> bits;
-        if turn(range.low) == turn(range.high) {
-            return value.plus((-(turn(range.low) << bits)) as i64);
+        let iteration = |end: i64| (i128::from(end) - i128::from(window.low)) >> bits;
+        if iteration(range.low) == iteration(range.high) {
+            return value.plus((-(iteration(range.low) << bits)) as i64);
         }
         let traits = self.terms.derived(&[value], window);
         self.terms.atom(Kind::Wrap { value, bits, signed }, traits)

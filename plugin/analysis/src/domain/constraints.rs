@@ -15,9 +15,9 @@ pub struct Constraints {
     holes: Vec<(Term, i64)>,
     /// Atoms that were tested in a way that intervals cannot express, so their range overstates what they can be.
     /// Each has the atom, computed from it, that the test was of.
-    vetted: Vec<(Term, Term)>,
+    sanitised: Vec<(Term, Term)>,
     /// Terms about which merged paths disagreed.
-    blurred: Vec<Term>,
+    imprecise: Vec<Term>,
 }
 
 fn insert<T: Ord>(set: &mut Vec<T>, item: T) {
@@ -57,13 +57,13 @@ impl Constraints {
         (&self.ranges, &self.holes)
     }
 
-    pub fn is_vetted(&self, atom: Term) -> bool {
-        self.vetters(atom).next().is_some()
+    pub fn is_sanitised(&self, atom: Term) -> bool {
+        self.sanitisers(atom).next().is_some()
     }
 
-    pub(super) fn vetters(&self, atom: Term) -> impl Iterator<Item = Term> {
-        let first = self.vetted.partition_point(|entry| entry.0 < atom);
-        self.vetted[first..].iter().take_while(move |entry| entry.0 == atom).map(|entry| entry.1)
+    pub(super) fn sanitisers(&self, atom: Term) -> impl Iterator<Item = Term> {
+        let first = self.sanitised.partition_point(|entry| entry.0 < atom);
+        self.sanitised[first..].iter().take_while(move |entry| entry.0 == atom).map(|entry| entry.1)
     }
 
     fn of_term(&self, terms: &Terms, term: Term) -> Range {
@@ -126,11 +126,11 @@ impl Constraints {
         }
         let parts = terms.parts(value);
         for (sum, bounds) in self.relations(terms).filter(|relation| relation.0 != value.term) {
-            let shared = terms.parts(Value::of(sum)).into_iter().find_map(|(atom, by)| {
+            let escaped = terms.parts(Value::of(sum)).into_iter().find_map(|(atom, by)| {
                 let own = parts.iter().find(|part| part.0 == atom)?.1;
                 (own.checked_rem(by)? == 0).then(|| own / by)
             });
-            if let Some(factor) = shared {
+            if let Some(factor) = escaped {
                 let rest = self.of_parts(terms, terms.combined(value, Value::of(sum), factor.wrapping_neg()));
                 range = range.meet(bounds.scaled(factor).plus(rest).plus(Range::exactly(value.offset)));
             }
@@ -139,12 +139,12 @@ impl Constraints {
     }
 
     /// Whether a test of this value may contradict something that a merge forgot.
-    pub fn is_blurred(&self, terms: &Terms, value: Value) -> bool {
-        let mut blurred = false;
+    pub fn is_imprecise(&self, terms: &Terms, value: Value) -> bool {
+        let mut imprecise = false;
         terms.visit_sources(value, &mut |atom| {
-            blurred |= terms.traits(atom).blurred || self.blurred.binary_search(&atom).is_ok();
+            imprecise |= terms.traits(atom).imprecise || self.imprecise.binary_search(&atom).is_ok();
         });
-        blurred
+        imprecise
     }
 
     /// Keeps what holds on both paths.
@@ -173,11 +173,11 @@ impl Constraints {
             same_term.is_some()
         });
         differing.extend(theirs.map(|entry| entry.0));
-        if self.vetted != other.vetted {
-            self.vetted = union(&self.vetted, &other.vetted);
+        if self.sanitised != other.sanitised {
+            self.sanitised = union(&self.sanitised, &other.sanitised);
         }
-        if self.blurred != other.blurred {
-            self.blurred = union(&self.blurred, &other.blurred);
+        if self.imprecise != other.imprecise {
+            self.imprecise = union(&self.imprecise, &other.imprecise);
         }
         // Two sides of one test unite exactly.
         if has_gap || differing.iter().any(|&term| term != differing[0]) {
@@ -185,12 +185,12 @@ impl Constraints {
                 differing.iter().flat_map(|&term| terms.parts(Value::of(term))).map(|part| part.0).collect();
             atoms.sort_unstable();
             atoms.dedup();
-            self.blurred = union(&self.blurred, &atoms);
+            self.imprecise = union(&self.imprecise, &atoms);
         }
     }
 
     pub fn len(&self) -> usize {
-        self.ranges.len() + self.holes.len() + self.vetted.len() + self.blurred.len()
+        self.ranges.len() + self.holes.len() + self.sanitised.len() + self.imprecise.len()
     }
 
     /// Keeps `most` facts of each sort about the terms before `old`, and as many of the newest.
@@ -201,21 +201,21 @@ impl Constraints {
         }
         cut(&mut self.ranges, most, |entry| entry.0 < old);
         cut(&mut self.holes, most, |entry| entry.0 < old);
-        cut(&mut self.vetted, most, |entry| entry.0 < old);
-        cut(&mut self.blurred, most, |&term| term < old);
+        cut(&mut self.sanitised, most, |entry| entry.0 < old);
+        cut(&mut self.imprecise, most, |&term| term < old);
     }
 
     /// Drops what is known of terms that cannot come up again.
     pub fn retain(&mut self, mut is_needed: impl FnMut(Term) -> bool) {
         self.ranges.retain(|entry| is_needed(entry.0));
         self.holes.retain(|entry| is_needed(entry.0));
-        self.vetted.retain(|entry| is_needed(entry.0));
-        self.blurred.retain(|&term| is_needed(term));
+        self.sanitised.retain(|entry| is_needed(entry.0));
+        self.imprecise.retain(|&term| is_needed(term));
     }
 
     /// For when every path that came of `earlier` has been merged again: the merges have then lost nothing.
     pub fn sharpen(&mut self, earlier: &Self) {
-        self.blurred.clone_from(&earlier.blurred);
+        self.imprecise.clone_from(&earlier.imprecise);
     }
 }
 
@@ -239,15 +239,15 @@ impl Solver<'_> {
     }
 
     /// Records that outside input went through a test whose meaning is not known.
-    pub fn vet(&mut self, value: Value) {
-        self.vet_through(value, Value::ZERO.term);
+    pub fn sanitise(&mut self, value: Value) {
+        self.sanitise_through(value, Value::ZERO.term);
     }
 
-    fn vet_through(&mut self, value: Value, tested: Term) {
-        let (terms, vetted) = (&*self.terms, &mut self.constraints.vetted);
+    fn sanitise_through(&mut self, value: Value, tested: Term) {
+        let (terms, sanitised) = (&*self.terms, &mut self.constraints.sanitised);
         terms.visit_sources(value, &mut |atom| {
-            if terms.traits(atom).input != 0 || matches!(terms.kind(atom), Kind::Counter) {
-                insert(vetted, (atom, tested));
+            if terms.traits(atom).taint != 0 || matches!(terms.kind(atom), Kind::Counter) {
+                insert(sanitised, (atom, tested));
             }
         });
     }
@@ -276,7 +276,7 @@ impl Solver<'_> {
             return self.narrow(value.term, rest);
         }
         insert(&mut self.constraints.holes, (value.term, hole));
-        self.terms.operands(value.term).into_iter().for_each(|operand| self.vet_through(operand, value.term));
+        self.terms.operands(value.term).into_iter().for_each(|operand| self.sanitise_through(operand, value.term));
         true
     }
 
@@ -314,7 +314,7 @@ impl Solver<'_> {
             }
             Kind::Wrap { value, bits, .. } => {
                 self.constraints.set(term, range);
-                self.vet_through(value, term);
+                self.sanitise_through(value, term);
                 let (source, period) = (self.range(value), 1_i64 << bits);
                 let alone =
                     source.low > range.high.saturating_sub(period) && source.high < range.low.saturating_add(period);
@@ -322,7 +322,7 @@ impl Solver<'_> {
             }
             _ => {
                 self.constraints.set(term, range);
-                self.terms.operands(term).into_iter().for_each(|operand| self.vet_through(operand, term));
+                self.terms.operands(term).into_iter().for_each(|operand| self.sanitise_through(operand, term));
                 true
             }
         }
@@ -353,7 +353,7 @@ impl Solver<'_> {
             return self.assume(large, Range::at_most(-1)) && self.assume(difference, Range::at_least(gap));
         }
         if large_range.high < 0 {
-            self.vet(small);
+            self.sanitise(small);
             return small_range.low >= 0 || self.assume(difference, Range::at_least(gap));
         }
         let saved = (large_range.low < 0).then(|| self.constraints.clone());

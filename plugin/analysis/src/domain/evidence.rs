@@ -10,10 +10,10 @@ const PUSHED_ATOMS: usize = 3;
 pub struct Reach {
     /// The least that it then is.
     pub amount: i64,
-    /// It takes the last turn of this loop.
+    /// It takes the last iteration of this loop.
     pub counter: Option<Term>,
     /// It takes outside input, which entered then.
-    pub input: Option<Stamp>,
+    pub taint: Option<Stamp>,
     /// It depends on this atom, of which only the code's tests say anything.
     pub guarded: Option<Term>,
     /// Which limit of `guarded` matters.
@@ -24,16 +24,16 @@ pub struct Reach {
 
 impl Solver<'_> {
     /// When the outside input in a value entered, if there is any.
-    pub fn input_in(&self, value: Value) -> Option<Stamp> {
+    pub fn taint_in(&self, value: Value) -> Option<Stamp> {
         let atoms = self.terms.parts(value).into_iter().map(|part| self.terms.traits(part.0));
-        atoms.filter(|traits| traits.input != 0 && !traits.pointer).map(|traits| traits.input).max()
+        atoms.filter(|traits| traits.taint != 0 && !traits.pointer).map(|traits| traits.taint).max()
     }
 
     /// The range of a constant, or of a value that outside input can drive to either end of it.
     pub fn free_range(&mut self, value: Value) -> Option<Range> {
         let parts = self.terms.parts(value);
         let mut is_free = |atom, upwards| {
-            let limits = self.limits(atom, upwards).filter(|_| self.terms.traits(atom).input != 0);
+            let limits = self.limits(atom, upwards).filter(|_| self.terms.traits(atom).taint != 0);
             limits.is_some_and(|limits| limits.iter().all(|limit| limit.0.constant().is_some()))
         };
         let free = parts.iter().all(|part| is_free(part.0, true) && is_free(part.0, false));
@@ -56,7 +56,7 @@ impl Solver<'_> {
         let mut parts = all.clone();
         parts.retain(|part| self.range(Value::of(part.0)).single().is_none());
         let least = self.constraints.tight_range(self.terms, excess).low;
-        // That a loop makes even a second turn is a guess, until its bound says so.
+        // That a loop makes even a second iteration is a guess, until its bound says so.
         if least > 0 && parts.iter().all(|part| *self.terms.kind(part.0) != Kind::Counter) {
             let mut reach = Reach { amount: least, ..so_far };
             for (atom, by) in all.into_iter().filter(|_| !so_far.pushed) {
@@ -66,7 +66,7 @@ impl Solver<'_> {
         }
         let rank = |atom: Term| match self.terms.kind(atom) {
             Kind::Counter => 0,
-            _ if self.terms.traits(atom).input != 0 => 1,
+            _ if self.terms.traits(atom).taint != 0 => 1,
             _ => 2,
         };
         parts.sort_by_key(|part| rank(part.0));
@@ -97,10 +97,10 @@ impl Solver<'_> {
     }
 
     fn credit(&self, reach: &mut Reach, atom: Term, upper_limit: bool) {
-        match (self.terms.kind(atom), self.terms.traits(atom).input) {
+        match (self.terms.kind(atom), self.terms.traits(atom).taint) {
             (Kind::Counter, _) => reach.counter = Some(atom),
             (_, 0) => (reach.guarded, reach.upper_limit) = (Some(atom), upper_limit),
-            (_, entered) => reach.input = Some(entered),
+            (_, entered) => reach.taint = Some(entered),
         }
     }
 
@@ -114,7 +114,7 @@ impl Solver<'_> {
             _ => false,
         };
         self.terms.visit_sources(Value::of(atom), &mut |source| {
-            is_overstated |= self.constraints.vetters(source).any(|tested| tested != atom);
+            is_overstated |= self.constraints.sanitisers(source).any(|tested| tested != atom);
         });
         is_overstated
     }
@@ -123,7 +123,7 @@ impl Solver<'_> {
     /// stops at `value / step`. `None` if nothing shows that it goes that far.
     fn limits(&mut self, atom: Term, upwards: bool) -> Option<Vec<(Value, i64)>> {
         let traits = *self.terms.traits(atom);
-        if traits.pointer || self.is_overstated(atom) || self.constraints.is_blurred(self.terms, Value::of(atom)) {
+        if traits.pointer || self.is_overstated(atom) || self.constraints.is_imprecise(self.terms, Value::of(atom)) {
             return None;
         }
         let end = |range: Range, up: bool| if up { range.high } else { range.low };
@@ -142,7 +142,7 @@ impl Solver<'_> {
             let bound = end(self.range(Value::of(atom)), upwards);
             let is_counter = matches!(self.terms.kind(atom), Kind::Counter);
             let tested = bound != end(traits.range, upwards) && bound.unsigned_abs() < 1 << 28;
-            if !(tested || traits.input != 0 || is_counter && !upwards) {
+            if !(tested || traits.taint != 0 || is_counter && !upwards) {
                 return None;
             }
             limits.push((Value::int(bound), 1));

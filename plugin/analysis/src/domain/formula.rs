@@ -39,7 +39,7 @@ impl Writer<'_> {
 
     fn unknown(&mut self, atom: Term, depth: u8) -> usize {
         // Unset values share one term, but are not equal.
-        if let Some(&index) = self.known.get(&atom).filter(|_| !Value::of(atom).is_unset()) {
+        if let Some(&index) = self.known.get(&atom).filter(|_| !Value::of(atom).is_uninitialised()) {
             return index;
         }
         let kind = if depth < DEEPEST { *self.terms.kind(atom) } else { Kind::Fresh };

@@ -1,7 +1,7 @@
 //! Atoms and sums of atoms, interned so that equal expressions are equal ids on every path.
 
 use super::Range;
-use coretrace_ir::{Binary, SlotId};
+use coretrace_ir::Binary;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -20,14 +20,14 @@ pub struct Term(u32);
 
 impl Term {
     const CONSTANT: Self = Self(0);
-    const UNSET: Self = Self(1);
+    const UNINITIALISED: Self = Self(1);
 }
 
 /// `scale * term + offset`.
 #[derive(Clone, Copy, Debug)]
 pub struct Value {
     pub term: Term,
-    /// Not part of the value. For a constant or an unset value, when it arose; for a pointer, the array field that it
+    /// Not part of the value. For a constant or an uninitialised value, when it arose; for a pointer, the array field that it
     /// came from.
     pub tag: u32,
     pub scale: i64,
@@ -59,16 +59,16 @@ impl Value {
         Self { term, tag: 0, scale: 1, offset: 0 }
     }
 
-    pub const fn unset(since: Stamp) -> Self {
-        Self::of(Term::UNSET).tagged(since)
+    pub const fn uninitialised(since: Stamp) -> Self {
+        Self::of(Term::UNINITIALISED).tagged(since)
     }
 
     pub const fn tagged(self, tag: u32) -> Self {
         Self { tag, ..self }
     }
 
-    pub fn is_unset(self) -> bool {
-        self.term == Term::UNSET
+    pub fn is_uninitialised(self) -> bool {
+        self.term == Term::UNINITIALISED
     }
 
     pub fn constant(self) -> Option<i64> {
@@ -97,11 +97,11 @@ pub enum Kind {
     Parameter(u32),
     /// The address of a function or global.
     Entity(u32),
-    /// The address of a local of one activation.
-    Slot(u32, SlotId),
+    /// The address of a local of one frame.
+    Slot(u32),
     /// A block or handle that the path acquired.
     Resource(u32),
-    /// How many turns a loop has made.
+    /// How many iterations a loop has made.
     Counter,
     /// Which handler an exception matches.
     Selector,
@@ -137,9 +137,9 @@ pub struct Traits {
     pub range: Range,
     pub pointer: bool,
     /// When it entered as outside input. For a pointer, what it points to is input.
-    pub input: Stamp,
+    pub taint: Stamp,
     /// It stands for values that were told apart before paths were merged or a loop was summed up.
-    pub blurred: bool,
+    pub imprecise: bool,
 }
 
 impl Traits {
@@ -147,7 +147,7 @@ impl Traits {
     pub const OBJECT: Self = Self { range: Range::new(4096, Range::ADDRESS.high), ..Self::POINTER };
 
     pub const fn within(range: Range) -> Self {
-        Self { range, pointer: false, input: 0, blurred: false }
+        Self { range, pointer: false, taint: 0, imprecise: false }
     }
 }
 
@@ -249,16 +249,22 @@ impl Terms {
         descend(self, value, 4, visit);
     }
 
+    pub fn mentions(&self, value: Value, atom: Term) -> bool {
+        let mut found = false;
+        self.visit_sources(value, &mut |source| found |= source == atom);
+        found
+    }
+
     /// The traits of an atom computed from `operands`: it is input if nothing else that is unknown went into it.
     pub fn derived(&self, operands: &[Value], range: Range) -> Traits {
-        let (mut traits, mut all_input) = (Traits::within(range), true);
+        let (mut traits, mut all_tainted) = (Traits::within(range), true);
         for (atom, _) in operands.iter().flat_map(|&operand| self.parts(operand)) {
             let source = self.traits(atom);
-            all_input &= source.input != 0 && !source.pointer;
-            traits.input = traits.input.max(source.input);
-            traits.blurred |= source.blurred;
+            all_tainted &= source.taint != 0 && !source.pointer;
+            traits.taint = traits.taint.max(source.taint);
+            traits.imprecise |= source.imprecise;
         }
-        Traits { input: if all_input { traits.input } else { 0 }, ..traits }
+        Traits { taint: if all_tainted { traits.taint } else { 0 }, ..traits }
     }
 
     pub fn parts(&self, value: Value) -> Parts {
@@ -293,7 +299,7 @@ impl Terms {
             [(term, scale)] => Value { term, tag: 0, scale, offset },
             _ if parts.len() > SUM_ATOMS || parts.iter().any(|part| i32::try_from(part.1).is_err()) => {
                 let base = self.pointer_among(parts);
-                let rest = self.fresh(Kind::Fresh, Traits { blurred: true, ..Traits::within(Range::ALL) });
+                let rest = self.fresh(Kind::Fresh, Traits { imprecise: true, ..Traits::within(Range::ALL) });
                 base.map_or(rest, |base| self.add(Value::of(base), rest))
             }
             _ => {
@@ -345,7 +351,7 @@ impl Terms {
     pub fn base(&self, pointer: Value) -> Option<Term> {
         match self.kind(pointer.term) {
             Kind::Sum(..) => self.pointer_among(&self.parts(pointer)),
-            _ => (pointer.scale == 1 && pointer.term != Term::UNSET).then_some(pointer.term),
+            _ => (pointer.scale == 1 && pointer.term != Term::UNINITIALISED).then_some(pointer.term),
         }
     }
 

@@ -1,13 +1,11 @@
 //! Whether an access is allowed: its pointer, its object's lifetime and its bounds.
 
+use super::Executor;
 use super::event::{Access, Bounds, Event, Grounds, Mode};
-use super::memory::Target;
-use super::object::{FAR, Life};
-use super::resource::Role;
-use super::state::{Marks, State};
-use super::trace::{Step, What};
-use super::{Engine, Region, View};
 use crate::domain::{Constraints, Kind, Range, Reach, Solver, Stamp, Term, Value};
+use crate::heap::object::{FAR, Life};
+use crate::heap::{Marks, Region, Role, State, Target, View};
+use crate::trace::Step;
 use coretrace_ir::{Op, Operand, TypeKind};
 
 /// Addresses below this are null plus an offset.
@@ -16,20 +14,20 @@ pub const NULL_PAGE: i64 = 4096;
 /// The path cannot go on.
 pub struct Halt;
 
-impl Engine<'_> {
+impl Executor<'_> {
     /// Checks an access. Gives its place, or `None` where memory should be left alone.
     pub(super) fn access(&mut self, state: &mut State, access: Access) -> Result<Option<Target>, Halt> {
-        let Some(mut target) = self.target(state, access.pointer) else {
+        let Some(mut target) = self.heap.target(state, access.pointer) else {
             if access.pointer.constant().is_some_and(|address| (1 - NULL_PAGE..NULL_PAGE).contains(&address)) {
                 return Err(self.null_used(state, access, None));
             }
             return Ok(None);
         };
         let base = target.base;
-        if self.terms.traits(base).pointer && self.terms.traits(base).range.low <= 0 {
+        if self.heap.terms.traits(base).pointer && self.heap.terms.traits(base).range.low <= 0 {
             self.require_object(state, access, base)?;
         }
-        if let Kind::Parameter(index) = *self.terms.kind(base) {
+        if let Kind::Parameter(index) = *self.heap.terms.kind(base) {
             state.marks.used |= Marks::bit(index);
         }
         if self.is_dead(state, access, base, true)
@@ -38,30 +36,8 @@ impl Engine<'_> {
         {
             return Ok(None);
         }
-        target.offset = self.solver(state).simplify(target.offset);
+        target.offset = self.heap.solver(state).simplify(target.offset);
         Ok(target.offset.constant().is_none_or(|offset| (-FAR..FAR).contains(&offset)).then_some(target))
-    }
-
-    pub(super) fn target(&mut self, state: &State, pointer: Value) -> Option<Target> {
-        let (base, offset) = self.terms.split(pointer)?;
-        let mut limits = match self.size(base) {
-            Some(size) => Range::new(0, size.constant().map_or(FAR, |size| size.clamp(0, FAR))),
-            None => Range::new(-FAR, FAR),
-        };
-        if let Some((view, bytes)) = self.view_of(pointer).filter(|_| offset.constant().is_none()) {
-            let start = self.terms.subtract(view.start, Value::of(base));
-            let within = limits.meet(self.range(state, start).plus(Range::new(0, bytes)));
-            limits = if within.is_empty() { limits } else { within };
-        }
-        Some(Target { base, offset, limits })
-    }
-
-    /// The array field that a pointer came from, and its size.
-    fn view_of(&self, pointer: Value) -> Option<(View, i64)> {
-        let view = *self.views.get((pointer.tag as usize).checked_sub(1)?)?;
-        let module = self.activations[view.site.activation as usize].body.module;
-        let bytes = (module.types[view.element].size * view.count) as i64;
-        (self.terms.base(view.start) == self.terms.base(pointer)).then_some((view, bytes))
     }
 
     pub(super) fn is_dead(&mut self, state: &State, access: Access, object: Term, certain: bool) -> bool {
@@ -70,14 +46,14 @@ impl Engine<'_> {
             Some(Life::OutOfScope(since)) => (since, true),
             _ => return false,
         };
-        if self.is_held(state, object) {
+        if self.heap.is_held(state, object) {
             self.announce(state, &Event::Dead { access, object, since, out_of_scope, certain });
         }
         true
     }
 
     fn is_within_bounds(&mut self, state: &mut State, access: Access, target: Target) -> bool {
-        let size = self.size(target.base);
+        let size = self.heap.size(target.base);
         let is_plainly_inside =
             |offset: Value, size: Value| match (offset.constant(), access.bytes.constant(), size.constant()) {
                 (Some(offset), Some(bytes), Some(size)) => {
@@ -86,13 +62,13 @@ impl Engine<'_> {
                 _ => access.bytes == Value::ZERO,
             };
         if let Some(size) =
-            size.filter(|&size| !is_plainly_inside(target.offset, size) && self.range(state, size).high >= 0)
+            size.filter(|&size| !is_plainly_inside(target.offset, size) && self.heap.range(state, size).high >= 0)
             && !self.check_bounds(state, access, target.base, target.offset, size, None)
         {
             return false;
         }
-        let Some((view, bytes)) = self.view_of(access.pointer) else { return true };
-        let (offset, size) = (self.terms.subtract(access.pointer, view.start), Value::int(bytes));
+        let Some((view, bytes)) = self.heap.view_of(access.pointer) else { return true };
+        let (offset, size) = (self.heap.terms.subtract(access.pointer, view.start), Value::int(bytes));
         if !is_plainly_inside(offset, size) {
             self.check_bounds(state, access, target.base, offset, size, Some(view));
         }
@@ -109,19 +85,17 @@ impl Engine<'_> {
         size: Value,
         view: Option<View>,
     ) -> bool {
-        let end = self.terms.add(offset, access.bytes);
-        let sides = [(false, self.terms.subtract(end, size)), (true, self.terms.scale(offset, -1))];
+        let end = self.heap.terms.add(offset, access.bytes);
+        let sides = [(false, self.heap.terms.subtract(end, size)), (true, self.heap.terms.scale(offset, -1))];
         for (before_start, excess) in sides.into_iter().take(if view.is_some() && access.by.is_some() { 1 } else { 2 })
         {
-            let Some(mut reach) = self.solver(state).reaches(excess) else { continue };
+            let Some(mut reach) = self.heap.solver(state).reaches(excess) else { continue };
             // A loop that outruns the size by more, the larger that is, needs no test to say how large.
             let outruns = !before_start && reach.counter.is_some() && !reach.pushed && !reach.upper_limit;
             reach.guarded = reach.guarded.filter(|&atom| !(outruns && size.term == atom));
             let element = match view {
-                Some(view) => {
-                    Some(self.activations[view.site.activation as usize].body.module.types[view.element].size as i64)
-                }
-                None => self.element_size(object).or(access.bytes.constant().filter(|_| access.by.is_none())),
+                Some(view) => Some(view.element),
+                None => self.heap.element_size(object).or(access.bytes.constant().filter(|_| access.by.is_none())),
             };
             let Some(grounds) = self.grounds(state, reach, self.since_computed(access, object)) else { continue };
             // A test that is not about the index says little of a size that is not known.
@@ -130,7 +104,7 @@ impl Engine<'_> {
             if matches!(grounds, Grounds::Guard(_)) && size.constant().is_none() && !is_off_by_one {
                 continue;
             }
-            let field = view.map(|view| self.name_at(view.site).unwrap_or_default());
+            let field = view.map(|view| self.trace.name_at(self.trace.step(view.made).site).unwrap_or_default());
             let wrong_type = !before_start && view.is_none() && self.is_of_another_type(access, object, offset);
             let bounds = Bounds {
                 access,
@@ -151,7 +125,7 @@ impl Engine<'_> {
 
     /// Since when the path must be free of doubt for a constant address to be believed.
     fn since_computed(&self, access: Access, object: Term) -> Stamp {
-        let function = self.body().function;
+        let function = self.trace.body().function;
         let mut operand = access.operand;
         while let Operand::Inst(inst) = operand {
             match function.insts[inst].op {
@@ -162,65 +136,49 @@ impl Engine<'_> {
         if matches!(operand, Operand::Slot(_) | Operand::Symbol(..)) {
             access.bytes.tag
         } else {
-            let chosen = self.size(object).and_then(|size| size.constant().and(Some(size.tag))).filter(|&tag| tag != 0);
-            chosen.unwrap_or(self.began(object))
+            let chosen =
+                self.heap.size(object).and_then(|size| size.constant().and(Some(size.tag))).filter(|&tag| tag != 0);
+            chosen.unwrap_or(self.heap.began(object))
         }
     }
 
-    pub(super) fn began(&self, object: Term) -> Stamp {
-        match *self.terms.kind(object) {
-            Kind::Resource(index) => self.resources[index as usize].made,
-            Kind::Slot(activation, _) => self.activations[activation as usize].started,
-            _ => 1,
-        }
-    }
-
-    /// Turns the solver's reasons into the path's, or rejects them.
+    /// Iterations the solver's reasons into the path's, or rejects them.
     pub(super) fn grounds(&mut self, state: &State, reach: Reach, certain_since: Stamp) -> Option<Grounds> {
         if let Some(atom) = reach.guarded {
-            let is_written = |step: &Step| step.site.inst.is_none() && !self.is_loop_guard(step);
-            let tests = self.steps(state).filter_map(|(stamp, step)| {
+            let is_written = |step: &Step| step.site.inst.is_none() && !self.trace.is_loop_guard(step);
+            let tests = self.trace.path(state).filter_map(|(stamp, step)| {
                 Some((stamp, Some(step.site).filter(|_| is_written(step)), step.assumption()?))
             });
-            let tests: Vec<_> = tests.filter(|test| self.mentions(test.2.0, atom)).collect();
+            let tests: Vec<_> = tests.filter(|test| self.heap.terms.mentions(test.2.0, atom)).collect();
             for &(stamp, site, (condition, truth)) in &tests {
                 let sets_limit = self.sets_limit(state, condition, truth, atom, reach.upper_limit);
-                if sets_limit && site.is_some_and(|site| self.is_active(site) && !self.in_system_code(site)) {
+                if sets_limit && site.is_some_and(|site| self.trace.is_active(site) && !self.trace.in_system_code(site))
+                {
                     return Some(Grounds::Guard(stamp));
                 }
             }
             if reach.pushed
                 || reach.counter.is_some()
                 || !tests.is_empty()
-                || state.constraints.is_blurred(&self.terms, Value::of(atom))
+                || state.constraints.is_imprecise(&self.heap.terms, Value::of(atom))
             {
                 return None;
             }
         }
-        let counter = reach.counter.map(|counter| self.counters[&counter]);
-        Some(match (reach.input, counter) {
-            (Some(entered), _) => Grounds::Input(entered),
-            (_, Some(counter)) => Grounds::LastTurn { since: counter.since, sure: counter.sure },
+        let counter = reach.counter.map(|counter| self.loops[&counter]);
+        Some(match (reach.taint, counter) {
+            (Some(entered), _) => Grounds::Taint(entered),
+            (_, Some(counter)) => Grounds::LastIteration { since: counter.since, sure: counter.sure },
             _ => Grounds::Certain(certain_since),
         })
     }
 
-    /// How many turns a loop was taken to make is a guess, not a test of the value.
-    fn is_loop_guard(&self, step: &Step) -> bool {
-        let (What::Choice { operand, .. }, body) = (step.what, self.activations[step.site.activation as usize].body)
-        else {
-            return false;
-        };
-        let mut guards = body.layout.nest.loops.values().iter().filter_map(|it| it.guard);
-        guards.any(|guard| body.function.blocks[guard].terminator.operand() == Some(operand))
-    }
-
     /// Whether the step decides a loop whose bound is not a constant.
-    pub(super) fn guesses_turns(&self, step: &Step) -> bool {
+    pub(super) fn guesses_iterations(&self, step: &Step) -> bool {
         let mut is_open = false;
-        if let Some((condition, _)) = step.assumption().filter(|_| self.is_loop_guard(step)) {
-            self.terms.visit_sources(condition, &mut |atom| {
-                is_open |= *self.terms.kind(atom) != Kind::Counter && self.terms.operands(atom).is_empty()
+        if let Some((condition, _)) = step.assumption().filter(|_| self.trace.is_loop_guard(step)) {
+            self.heap.terms.visit_sources(condition, &mut |atom| {
+                is_open |= *self.heap.terms.kind(atom) != Kind::Counter && self.heap.terms.operands(atom).is_empty()
             });
         }
         is_open
@@ -229,48 +187,35 @@ impl Engine<'_> {
     /// Whether this one test is what keeps the atom from going further.
     fn sets_limit(&mut self, state: &State, condition: Value, truth: bool, atom: Term, upwards: bool) -> bool {
         let mut has_counter = false;
-        self.terms.visit_sources(condition, &mut |source| has_counter |= *self.terms.kind(source) == Kind::Counter);
-        let is_equality = matches!(self.terms.kind(condition.term), Kind::IsZero(_));
-        if has_counter || is_equality && self.range(state, Value::of(atom)).single().is_none() {
+        self.heap
+            .terms
+            .visit_sources(condition, &mut |source| has_counter |= *self.heap.terms.kind(source) == Kind::Counter);
+        let is_equality = matches!(self.heap.terms.kind(condition.term), Kind::IsZero(_));
+        if has_counter || is_equality && self.heap.range(state, Value::of(atom)).single().is_none() {
             return false;
         }
         // Being below something as an unsigned number also keeps a sum from wrapping, which nobody meant to test.
-        if let Kind::IsBelow(a, b) = *self.terms.kind(condition.term)
+        if let Kind::IsBelow(a, b) = *self.heap.terms.kind(condition.term)
             && !upwards
-            && self.mentions(if truth == (condition.scale > 0) { a } else { b }, atom)
+            && self.heap.terms.mentions(if truth == (condition.scale > 0) { a } else { b }, atom)
         {
             return false;
         }
         // That a size or an index is not negative is seldom a statement that it can be zero.
-        let is_floor = !upwards && self.range(state, Value::of(atom)).low == 0 && !is_equality;
+        let is_floor = !upwards && self.heap.range(state, Value::of(atom)).low == 0 && !is_equality;
         let mut alone = Constraints::default();
-        Solver { terms: &mut self.terms, constraints: &mut alone }.assume_truth(condition, truth);
-        let (by_itself, on_path) = (alone.range(&self.terms, Value::of(atom)), self.range(state, Value::of(atom)));
-        let unconstrained = self.terms.traits(atom).range;
+        Solver { terms: &mut self.heap.terms, constraints: &mut alone }.assume_truth(condition, truth);
+        let (by_itself, on_path) =
+            (alone.range(&self.heap.terms, Value::of(atom)), self.heap.range(state, Value::of(atom)));
+        let unconstrained = self.heap.terms.traits(atom).range;
         let end = |range: Range| if upwards { range.high } else { range.low };
-        alone.is_held_back(&self.terms, atom, upwards)
+        alone.is_held_back(&self.heap.terms, atom, upwards)
             || !is_floor && end(by_itself) == end(on_path) && end(on_path) != end(unconstrained)
     }
 
-    /// The declared type of a local or global.
-    pub(super) fn declared_type(&self, object: Term) -> Option<(&coretrace_ir::Module, coretrace_ir::TypeId)> {
-        if let Kind::Slot(activation, slot) = *self.terms.kind(object) {
-            let body = self.activations[activation as usize].body;
-            return Some((body.module, body.function.slots[slot].ty));
-        }
-        let entity = self.entity(object)?;
-        Some((self.program.module_of(entity), self.program.definition(entity)?.ty))
-    }
-
-    fn element_size(&self, object: Term) -> Option<i64> {
-        let (module, ty) = self.declared_type(object)?;
-        let TypeKind::Array { element, .. } = module.types[ty].kind else { return None };
-        Some(module.types[element].size as i64)
-    }
-
     fn is_of_another_type(&self, access: Access, object: Term, offset: Value) -> bool {
-        let Some((module, ty)) = self.declared_type(object).filter(|_| access.by.is_none()) else { return false };
-        let body = self.body();
+        let Some((module, ty)) = self.heap.declared_type(object).filter(|_| access.by.is_none()) else { return false };
+        let body = self.trace.body();
         let viewed_as = match access.operand {
             Operand::Inst(inst) => match body.function.insts[inst].op {
                 Op::Field { ty, index, .. } => {
@@ -288,13 +233,13 @@ impl Engine<'_> {
     }
 
     /// Whether the C++ library made the object for its own use.
-    pub(super) fn belongs_to_library(&self, object: Term) -> bool {
-        match *self.terms.kind(object) {
-            Kind::Slot(activation, _) => self.activations[activation as usize].body.system,
-            Kind::Resource(index) if self.resources[index as usize].role == Role::Bundle => true,
-            _ => {
-                self.birthplace(object).map_or(self.region(object) == Region::Unknown, |site| self.in_system_code(site))
-            }
+    pub fn belongs_to_library(&self, object: Term) -> bool {
+        match () {
+            _ if let Some(local) = self.heap.local(object) => local.body.system,
+            _ if self.heap.resource(object).is_some_and(|it| it.role == Role::Bundle) => true,
+            _ => self
+                .birthplace(object)
+                .map_or(self.heap.region(object) == Region::Unknown, |site| self.trace.in_system_code(site)),
         }
     }
 }

@@ -1,16 +1,19 @@
 //! Arithmetic as the program does it, with the faults that it can meet.
 
+use super::Executor;
 use super::access::Halt;
 use super::event::{BadSize, Event, Grounds};
-use super::state::State;
-use super::trace::What;
-use super::{Engine, Region};
 use crate::domain::{Kind, Range, Reach, Traits, Value};
+use crate::heap::State;
 use crate::program::EntityId;
+use crate::trace::What;
 use coretrace_ir::{Binary, Cast, FloatBinary, InstId, Op, Operand, Predicate, Scalar};
 
 /// Tells the atoms of floating-point operations from those of pure functions.
 const FLOAT: u32 = u32::MAX - 32;
+
+/// One block may take this share of the stack before it counts as large.
+const LARGE_SHARE: i64 = 8;
 
 fn float(value: Value) -> Option<f64> {
     value.constant().map(|bits| f64::from_bits(bits as u64))
@@ -20,7 +23,7 @@ fn from_float(number: f64) -> Value {
     Value::int(number.to_bits() as i64)
 }
 
-impl Engine<'_> {
+impl Executor<'_> {
     pub(super) fn binary(
         &mut self,
         state: &mut State,
@@ -34,7 +37,7 @@ impl Engine<'_> {
         let [mut left, mut right] = operands;
         match op {
             Binary::Add | Binary::Sub | Binary::Mul if signed => {
-                [left, right] = operands.map(|operand| self.solver(state).interpret(operand, bits, true));
+                [left, right] = operands.map(|operand| self.heap.solver(state).interpret(operand, bits, true));
                 self.check_overflow(state, op, [left, right], bits, true);
             }
             Binary::Add | Binary::Sub | Binary::Mul if bits < 32 => self.check_narrow_step(state, op, operands, bits),
@@ -44,9 +47,9 @@ impl Engine<'_> {
             }
             Binary::Shl | Binary::LShr | Binary::AShr => self.check_shift(state, right, second, bits),
             // A pointer that is masked or tagged can no longer be followed.
-            _ => operands.into_iter().for_each(|operand| self.share(state, operand)),
+            _ => operands.into_iter().for_each(|operand| self.heap.escape(state, operand)),
         }
-        let mut solver = self.solver(state);
+        let mut solver = self.heap.solver(state);
         let result = solver.binary(op, left, right, bits);
         if signed && bits < 64 && result.constant().is_none() && matches!(op, Binary::Add | Binary::Sub | Binary::Mul) {
             solver.assume(result, Range::of_type(bits, true));
@@ -59,9 +62,9 @@ impl Engine<'_> {
         if let Some(constant) = value.constant() {
             return Some((Range::exactly(constant), Grounds::Certain(value.tag)));
         }
-        let mut solver = self.solver(state);
-        let entered = solver.input_in(value)?;
-        Some((solver.free_range(value)?, Grounds::Input(entered)))
+        let mut solver = self.heap.solver(state);
+        let entered = solver.taint_in(value)?;
+        Some((solver.free_range(value)?, Grounds::Taint(entered)))
     }
 
     fn check_overflow(&mut self, state: &mut State, op: Binary, [left, right]: [Value; 2], bits: u8, signed: bool) {
@@ -80,14 +83,14 @@ impl Engine<'_> {
         let upwards = corners.iter().any(|&result| result > window.high.into());
         if upwards || corners.iter().any(|&result| result < window.low.into()) {
             let grounds =
-                if matches!(second, Grounds::Input(_)) || first == Grounds::Certain(0) { second } else { first };
+                if matches!(second, Grounds::Taint(_)) || first == Grounds::Certain(0) { second } else { first };
             self.announce(state, &Event::Overflow { op, bits, signed, upwards, grounds });
         }
     }
 
     /// If the current instruction's result goes straight into a variable, whether that is signed.
     fn stored_as_signed(&self) -> Option<bool> {
-        let (function, inst) = (self.body().function, self.here.inst?);
+        let (function, inst) = (self.trace.body().function, self.trace.here.inst?);
         match function.insts.get(InstId(inst.0 + 1))?.op {
             Op::Set(variable, value) if value == Operand::Inst(inst) => function.variables[variable].signed,
             _ => None,
@@ -96,22 +99,23 @@ impl Engine<'_> {
 
     /// Unsigned arithmetic may wrap on purpose, as hashes and `while (n--)` do. Counting into a variable should not.
     fn check_unsigned(&mut self, state: &mut State, op: Binary, operands: [Value; 2], bits: u8) {
-        let is_known = |value: &Value| value.constant().is_some() || self.terms.traits(value.term).input != 0;
+        let is_known = |value: &Value| value.constant().is_some() || self.heap.terms.traits(value.term).taint != 0;
         let Some(inst) = self
+            .trace
             .here
             .inst
             .filter(|_| bits == 32 && operands.iter().all(is_known) && self.stored_as_signed() == Some(false))
         else {
             return;
         };
-        let body = self.body();
+        let body = self.trace.body();
         let Op::Binary { left: Operand::Inst(left), right, .. } = body.function.insts[inst].op else { return };
         let is_counting = matches!(right, Operand::Int(-8..=8)) || op == Binary::Mul && operands[0] == operands[1];
         if is_counting
             && body.layout.usage[left].uses == 1
             && matches!(body.function.insts[left].op, Op::Get(_) | Op::Load { .. })
         {
-            let [left, right] = operands.map(|operand| self.solver(state).interpret(operand, bits, false));
+            let [left, right] = operands.map(|operand| self.heap.solver(state).interpret(operand, bits, false));
             let right = operands[1].constant().filter(|step| (-8..0).contains(step)).map_or(right, Value::int);
             self.check_overflow(state, op, [left, right], bits, false);
         }
@@ -120,14 +124,14 @@ impl Engine<'_> {
     /// `++` on a `char` or `short` is computed in its own width.
     fn check_narrow_step(&mut self, state: &mut State, op: Binary, operands: [Value; 2], bits: u8) {
         if self.stored_as_signed() == Some(true) {
-            let operands = operands.map(|operand| self.solver(state).interpret(operand, bits, true));
+            let operands = operands.map(|operand| self.heap.solver(state).interpret(operand, bits, true));
             self.check_overflow(state, op, operands, bits, true);
         }
     }
 
     /// Arithmetic on a `char` or `short` is done in `int`, and wraps when it is stored again.
     fn check_narrowed(&mut self, state: &mut State, value: Value, source: Operand, bits: u8) {
-        let function = self.body().function;
+        let function = self.trace.body().function;
         let op_of = |operand| if let Operand::Inst(inst) = operand { Some(&function.insts[inst].op) } else { None };
         let computed = match op_of(source).filter(|_| bits < 32 && self.stored_as_signed() == Some(true)) {
             Some(Op::Phi(arms)) => arms.iter().find_map(|arm| op_of(arm.1)),
@@ -149,12 +153,12 @@ impl Engine<'_> {
     }
 
     fn check_divisor(&mut self, state: &mut State, divisor: Value, operand: Operand, bits: u8) -> Result<(), Halt> {
-        let is_zero = self.solver(state).compare(Predicate::Eq, divisor, Value::ZERO, bits);
+        let is_zero = self.heap.solver(state).compare(Predicate::Eq, divisor, Value::ZERO, bits);
         let grounds = match is_zero.constant() {
             Some(0) => return Ok(()),
             Some(_) => {
-                let guarded = self.terms.parts(divisor).first().map(|part| part.0);
-                let was_chosen = self.steps(state).any(|step| matches!(step.1.what, What::Outcome { value, .. } if value.tag == divisor.tag && value == divisor));
+                let guarded = self.heap.terms.parts(divisor).first().map(|part| part.0);
+                let was_chosen = self.trace.path(state).any(|step| matches!(step.1.what, What::Outcome { value, .. } if value.tag == divisor.tag && value == divisor));
                 self.grounds(state, Reach { guarded, upper_limit: true, ..Reach::default() }, divisor.tag)
                     .filter(|_| !was_chosen)
             }
@@ -164,16 +168,16 @@ impl Engine<'_> {
             self.announce_where(state, is_zero, &Event::ZeroDivisor { operand, grounds });
         }
         self.lossy |= is_zero.constant().is_some();
-        if self.solver(state).assume_truth(is_zero, false) { Ok(()) } else { Err(Halt) }
+        if self.heap.solver(state).assume_truth(is_zero, false) { Ok(()) } else { Err(Halt) }
     }
 
     fn check_shift(&mut self, state: &mut State, amount: Value, operand: Operand, bits: u8) {
-        let amount = self.solver(state).interpret(amount, bits, true);
-        if self.range(state, amount).within(Range::new(0, i64::from(bits) - 1)) {
+        let amount = self.heap.solver(state).interpret(amount, bits, true);
+        if self.heap.range(state, amount).within(Range::new(0, i64::from(bits) - 1)) {
             return;
         }
-        for (sign, excess) in [(1, amount.plus(1 - i64::from(bits))), (-1, self.terms.scale(amount, -1))] {
-            let Some(reach) = self.solver(state).reaches(excess) else { continue };
+        for (sign, excess) in [(1, amount.plus(1 - i64::from(bits))), (-1, self.heap.terms.scale(amount, -1))] {
+            let Some(reach) = self.heap.solver(state).reaches(excess) else { continue };
             if let Some(grounds) = self.grounds(state, reach, amount.tag) {
                 let amount = if sign > 0 { reach.amount.saturating_add(i64::from(bits) - 1) } else { -reach.amount };
                 return self.announce_where(state, excess, &Event::BadShift { operand, amount, bits, grounds });
@@ -183,18 +187,18 @@ impl Engine<'_> {
 
     /// Checks a size that goes to a modelled function. Returns whether it makes sense.
     pub(super) fn check_size(&mut self, state: &mut State, size: Value, operand: Operand, by: EntityId) -> bool {
-        let bits = self.word() as u8 * 8;
-        let size = self.solver(state).interpret(size, bits, true);
+        let bits = self.heap.word() as u8 * 8;
+        let size = self.heap.solver(state).interpret(size, bits, true);
         let is_computed = |engine: &Self, value: Value| {
             value.scale.abs() > 1
-                || matches!(engine.terms.kind(value.term), Kind::Binary(Binary::Mul, ..) | Kind::Sum(..))
+                || matches!(engine.heap.terms.kind(value.term), Kind::Binary(Binary::Mul, ..) | Kind::Sum(..))
         };
-        let found = match *self.terms.kind(size.term) {
-            _ if size.constant().is_some() && matches!(self.trace[size.tag as usize].what, What::Truncated) => {
+        let found = match *self.heap.terms.kind(size.term) {
+            _ if size.constant().is_some() && matches!(self.trace.step(size.tag).what, What::Truncated) => {
                 Some((BadSize::Narrowed, Grounds::Certain(size.tag)))
             }
             Kind::Wrap { value, bits: narrow, signed }
-                if (!signed || self.range(state, size).low >= 0) && size == Value::of(size.term) =>
+                if (!signed || self.heap.range(state, size).low >= 0) && size == Value::of(size.term) =>
             {
                 self.attainable(state, value).and_then(|(range, grounds)| {
                     let problem = match () {
@@ -224,40 +228,36 @@ impl Engine<'_> {
         found.is_none()
     }
 
+    pub(super) fn check_stack_block(&mut self, state: &mut State, size: Value, count: Operand, is_array: bool) {
+        let limit = i64::try_from(self.options.stack_limit.unwrap_or(crate::USUAL_STACK)).unwrap_or(i64::MAX);
+        let range = state.constraints.tight_range(&self.heap.terms, size);
+        let large = limit / LARGE_SHARE;
+        let excess = if range.low > large {
+            Some((range.low, Grounds::Certain(size.tag)))
+        } else if let Some(entered) = self.heap.solver(state).taint_in(size) {
+            let free = self.heap.solver(state).free_range(size).filter(|range| range.low < 0 || range.high > large);
+            free.map(|range| (if range.low < 0 { i64::MAX } else { range.high }, Grounds::Taint(entered)))
+        } else {
+            let reach = self.heap.solver(state).reaches(size.plus(-limit));
+            reach.and_then(|reach| Some((limit.saturating_add(reach.amount), self.grounds(state, reach, size.tag)?)))
+        };
+        if let Some((bytes, grounds)) = excess {
+            self.announce(state, &Event::LargeStackBlock { count, is_array, bytes, limit, grounds });
+        }
+        if self.trace.here.frame == 0 {
+            self.announce(state, &Event::StackBlock { count, is_array });
+        }
+    }
+
     fn is_difference(&self, operand: Operand) -> bool {
         let Operand::Inst(inst) = operand else { return false };
-        match self.body().function.insts[inst].op {
+        match self.trace.body().function.insts[inst].op {
             Op::Cast { value, .. } => self.is_difference(value),
             Op::Binary { op, right, .. } => {
                 op == Binary::Sub || op == Binary::Add && matches!(right, Operand::Int(..0))
             }
             _ => false,
         }
-    }
-
-    pub(super) fn compare(
-        &mut self,
-        state: &mut State,
-        predicate: Predicate,
-        left: Value,
-        right: Value,
-        bits: u8,
-    ) -> Value {
-        let bases = [left, right].map(|side| self.terms.base(side).filter(|&base| self.terms.traits(base).pointer));
-        let is_equality = matches!(predicate, Predicate::Eq | Predicate::Ne);
-        if let [Some(a), Some(b)] = bases
-            && a != b
-            && is_equality
-        {
-            let is_known = |base| self.region(base) != Region::Unknown && self.is_held(state, base);
-            let is_apart = |own, other| is_known(own) && (is_known(other) || self.is_private(state, own));
-            if is_apart(a, b) || is_apart(b, a) {
-                return Value::int((predicate == Predicate::Ne).into());
-            }
-        }
-        // An address is as wide as the target's pointers by definition.
-        let bits = if bases.iter().any(Option::is_some) { 64 } else { bits };
-        self.solver(state).compare(predicate, left, right, bits)
     }
 
     pub(super) fn cast(
@@ -269,58 +269,58 @@ impl Engine<'_> {
         to: Scalar,
     ) -> Value {
         let bits = if let Scalar::Int(bits) = from { bits } else { 64 };
-        let is_address = self.terms.base(value).is_some_and(|base| self.terms.traits(base).pointer);
+        let is_address = self.heap.terms.base(value).is_some_and(|base| self.heap.terms.traits(base).pointer);
         let is_opaque = |scalar| matches!(scalar, Scalar::Other(_) | Scalar::Aggregate(_));
         match (cast, to) {
             _ if is_opaque(from) || is_opaque(to) => {
-                self.share(state, value);
+                self.heap.escape(state, value);
                 self.unknown_result()
             }
             (Cast::Truncate, Scalar::Int(1)) => {
                 // Only `bool` is narrowed to one bit, and it holds 0 or 1.
-                let mut solver = self.solver(state);
+                let mut solver = self.heap.solver(state);
                 solver.compare(Predicate::Ne, value, Value::ZERO, bits)
             }
             (Cast::Truncate, Scalar::Int(narrow)) => {
                 self.check_narrowed(state, value, source, narrow);
                 let fits = Range::of_type(narrow, true).hull(Range::of_type(narrow, false));
                 match value.constant() {
-                    Some(whole) if !fits.contains(whole) && value.tag >= state.doubt => {
-                        value.tagged(self.record(state, What::Truncated))
+                    Some(whole) if !fits.contains(whole) && value.tag >= state.suspect => {
+                        value.tagged(self.trace.record(state, What::Truncated))
                     }
                     _ => value,
                 }
             }
             (Cast::ZeroExtend | Cast::SignExtend, _) if is_address => value,
-            (Cast::SignExtend, _) if bits == 1 => self.terms.scale(value, -1),
+            (Cast::SignExtend, _) if bits == 1 => self.heap.terms.scale(value, -1),
             (Cast::ZeroExtend | Cast::SignExtend, _) => {
-                self.solver(state).interpret(value, bits, cast == Cast::SignExtend)
+                self.heap.solver(state).interpret(value, bits, cast == Cast::SignExtend)
             }
             (Cast::Reinterpret, _) if matches!(from, Scalar::Float(_)) != matches!(to, Scalar::Float(_)) => {
                 self.unknown_result()
             }
-            (Cast::IntToFloat { signed }, _) => match self.solver(state).interpret(value, bits, signed) {
+            (Cast::IntToFloat { signed }, _) => match self.heap.solver(state).interpret(value, bits, signed) {
                 whole if whole.constant().is_some() => from_float(whole.offset as f64).tagged(value.tag),
                 whole => {
                     // All that is followed of a floating-point input is whether it can be zero.
-                    let can_be_zero = state.constraints.may_be(&self.terms, whole, 0);
-                    let input =
+                    let can_be_zero = state.constraints.may_be(&self.heap.terms, whole, 0);
+                    let taint =
                         self.attainable(state, whole).filter(|_| can_be_zero).map_or(0, |found| found.1.since());
-                    let traits = Traits { input, ..self.terms.derived(&[whole], Range::ALL) };
-                    self.terms.atom(Kind::Pure(FLOAT, whole, Value::int(input.into())), traits)
+                    let traits = Traits { taint, ..self.heap.terms.derived(&[whole], Range::ALL) };
+                    self.heap.terms.atom(Kind::Pure(FLOAT, whole, Value::int(taint.into())), traits)
                 }
             },
             (Cast::FloatToInt { .. }, _) => match float(value) {
                 Some(number) => Value::int(number as i64).tagged(value.tag),
-                None => self.float_atom(1, [value, Value::int(self.bytes_of(to))], self.result_traits()),
+                None => self.float_atom(1, [value, Value::int(self.heap.bytes_of(to))], self.trace.result_traits()),
             },
             _ => value,
         }
     }
 
     fn float_atom(&mut self, operation: u32, [a, b]: [Value; 2], traits: Traits) -> Value {
-        let derived = self.terms.derived(&[a, b], traits.range);
-        self.terms.atom(Kind::Pure(FLOAT + operation, a, b), Traits { input: 0, ..derived })
+        let derived = self.heap.terms.derived(&[a, b], traits.range);
+        self.heap.terms.atom(Kind::Pure(FLOAT + operation, a, b), Traits { taint: 0, ..derived })
     }
 
     pub(super) fn float_binary(
@@ -332,10 +332,12 @@ impl Engine<'_> {
     ) -> Value {
         let [left, right] = operands;
         if op == FloatBinary::Div && !matches!(sources[1], Operand::Float(_)) {
-            let entered = self.terms.traits(right.term).input;
+            let entered = self.heap.terms.traits(right.term).taint;
             let grounds = match float(right) {
                 Some(divisor) => (divisor == 0.0).then_some(Grounds::Certain(right.tag)),
-                None => (entered != 0 && !state.constraints.is_vetted(right.term)).then_some(Grounds::Input(entered)),
+                None => {
+                    (entered != 0 && !state.constraints.is_sanitised(right.term)).then_some(Grounds::Taint(entered))
+                }
             };
             grounds
                 .into_iter()
@@ -360,7 +362,7 @@ impl Engine<'_> {
             };
             return Value::int(holds.into());
         }
-        operands.into_iter().for_each(|operand| self.solver(state).vet(operand));
+        operands.into_iter().for_each(|operand| self.heap.solver(state).sanitise(operand));
         self.float_atom(8 + predicate as u32, operands, Traits::within(Range::BOOL))
     }
 }

@@ -29,12 +29,12 @@ pub struct Access {
 pub enum Grounds {
     /// On this path it does. The value arose then, or 0 if it is written right here.
     Certain(Stamp),
-    /// On the last turn of a loop. `sure` if nothing else ends the loop.
-    LastTurn {
+    /// On the last iteration of a loop. `sure` if nothing else ends the loop.
+    LastIteration {
         since: Stamp,
         sure: bool,
     },
-    Input(Stamp),
+    Taint(Stamp),
     /// This test in the code admits the value.
     Guard(Stamp),
 }
@@ -75,7 +75,7 @@ pub enum Misuse {
     WrongFamily(Family),
 }
 
-pub enum Unset {
+pub enum Uninitialised {
     Variable(VariableId),
     Memory { object: Term, access: Access },
 }
@@ -126,11 +126,11 @@ pub enum Event {
         out_of_scope: bool,
         certain: bool,
     },
-    UnsetRead {
-        what: Unset,
+    UninitialisedRead {
+        what: Uninitialised,
         since: Stamp,
     },
-    UnsetSent {
+    UninitialisedSent {
         access: Access,
         object: Term,
         bytes: Range,
@@ -199,14 +199,14 @@ pub enum Event {
         sink: Sink,
         operand: Operand,
         by: EntityId,
-        input: Option<Stamp>,
+        taint: Option<Stamp>,
     },
     PathRaced {
         operand: Operand,
         tested: Stamp,
         tester: EntityId,
         by: EntityId,
-        input: Option<Stamp>,
+        taint: Option<Stamp>,
     },
     /// A resource or a local's address goes to a function that is not known.
     HandedOver {
@@ -222,11 +222,11 @@ pub enum Event {
 
 impl Grounds {
     pub fn since(self) -> Stamp {
-        let (Self::Certain(since) | Self::LastTurn { since, .. } | Self::Input(since) | Self::Guard(since)) = self;
+        let (Self::Certain(since) | Self::LastIteration { since, .. } | Self::Taint(since) | Self::Guard(since)) = self;
         since
     }
 
     pub fn is_certain(self) -> bool {
-        matches!(self, Self::Certain(_) | Self::LastTurn { sure: true, .. })
+        matches!(self, Self::Certain(_) | Self::LastIteration { sure: true, .. })
     }
 }

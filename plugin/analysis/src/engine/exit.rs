@@ -1,25 +1,27 @@
 //! What the function under analysis leaves behind: leaks, and addresses that outlive their objects.
 
+use super::Executor;
 use super::call::Invocation;
 use super::event::{Event, Outlet};
-use super::object::Life;
-use super::resource::Role;
-use super::state::{Exit, State};
-use super::{Engine, Region, Site};
 use crate::domain::{Kind, Term, Value};
+use crate::heap::Region;
+use crate::heap::Role;
+use crate::heap::object::Life;
+use crate::heap::{Exit, State};
 use crate::program::EntityId;
 use crate::summary::Summary;
+use crate::trace::Site;
 use coretrace_ir::{Call, Operand, Scalar};
 use rustc_hash::FxHashSet;
 
-impl Engine<'_> {
+impl Executor<'_> {
     /// Checks each way out, and sums the function up. `exits` is `None` if it ran out of steps.
     pub(super) fn conclude(&mut self, exits: Option<Vec<Exit>>) -> Summary {
-        let (cost, may_stop) = (self.spent.steps, self.stops > 0);
+        let (cost, may_stop) = (self.spent.steps, self.calls.stops > 0);
         let Some(exits) = exits else { return Summary { model: None, cost, may_stop } };
         self.announce_late_checks();
         for exit in &exits {
-            self.here = Site { activation: 0, location: exit.at, inst: None };
+            self.trace.here = Site { frame: 0, location: exit.at, inst: None };
             let reachable = self.reachable(&exit.state, exit.value);
             self.check_leaks(&exit.state, |object| !reachable.contains(&object), exit.throws, None);
             if !exit.throws {
@@ -32,14 +34,14 @@ impl Engine<'_> {
 
     /// The objects that the caller can get at: through the result, or through memory that is not the function's own.
     fn reachable(&self, state: &State, result: Value) -> FxHashSet<Term> {
-        let outside = state.objects.iter().filter(|entry| !self.is_local(entry.0) || entry.1.shared);
+        let outside = state.objects.iter().filter(|entry| !self.heap.is_local(entry.0) || entry.1.escaped);
         self.closure(state, outside.map(|entry| Value::of(entry.0)).chain([result]).collect())
     }
 
     fn closure(&self, state: &State, mut pending: Vec<Value>) -> FxHashSet<Term> {
         let mut found = FxHashSet::default();
         while let Some(value) = pending.pop() {
-            for (atom, _) in self.terms.parts(value).into_iter().filter(|part| found.insert(part.0)) {
+            for (atom, _) in self.heap.terms.parts(value).into_iter().filter(|part| found.insert(part.0)) {
                 pending.extend(state.object(atom).into_iter().flat_map(|object| object.values()));
             }
         }
@@ -48,9 +50,11 @@ impl Engine<'_> {
 
     fn check_leaks(&mut self, state: &State, is_lost: impl Fn(Term) -> bool, throws: bool, owner: Option<EntityId>) {
         for (object, _) in
-            state.objects.iter().filter(|entry| entry.1.life == Life::Live && !entry.1.shared && is_lost(entry.0))
+            state.objects.iter().filter(|entry| entry.1.life == Life::Live && !entry.1.escaped && is_lost(entry.0))
         {
-            let Some(resource) = self.resource(*object).filter(|_| self.is_held(state, *object)) else { continue };
+            let Some(resource) = self.heap.resource(*object).filter(|_| self.heap.is_held(state, *object)) else {
+                continue;
+            };
             if matches!(resource.role, Role::Owned(_)) {
                 let (made, thrown) = (resource.made, throws.then_some(state.thrown));
                 self.announce(state, &Event::Leak { object: *object, made, thrown, owner });
@@ -60,34 +64,35 @@ impl Engine<'_> {
 
     fn check_escapes(&mut self, exit: &Exit) {
         let state = &exit.state;
-        let is_bundle = |base| self.resource(base).is_some_and(|resource| resource.role == Role::Bundle);
-        let is_own = |base| match *self.terms.kind(base) {
-            Kind::Slot(activation, _) => activation == 0,
+        let is_bundle = |base| self.heap.resource(base).is_some_and(|resource| resource.role == Role::Bundle);
+        let is_own = |base| match *self.heap.terms.kind(base) {
+            Kind::Slot(_) => self.heap.local(base).is_some_and(|local| local.frame == 0),
             _ => {
-                self.region(base) == Region::Stack
+                self.heap.region(base) == Region::Stack
                     && !is_bundle(base)
-                    && self.birthplace(base).is_some_and(|site| site.activation == 0)
+                    && self.birthplace(base).is_some_and(|site| site.frame == 0)
             }
         };
-        let returns_pointer = matches!(self.body().function.result, Some(Scalar::Pointer | Scalar::Aggregate(_)));
-        let result = self.terms.base(exit.value).filter(|_| returns_pointer);
+        let returns_pointer = matches!(self.trace.body().function.result, Some(Scalar::Pointer | Scalar::Aggregate(_)));
+        let result = self.heap.terms.base(exit.value).filter(|_| returns_pointer);
         let mut events: Vec<_> = result
             .filter(|&base| is_own(base))
             .map(|object| Event::LocalEscapes { object, outlet: Outlet::Returned })
             .into_iter()
             .collect();
         // What `main` leaves in a global has nothing left to outlive.
-        let is_main = self.program.entities[self.body().entity].symbol.name == "main";
-        let outlives = |base| !self.is_local(base) && !is_main || Some(base) == result;
+        let is_main = self.program.entities[self.trace.body().entity].symbol.name == "main";
+        let outlives = |base| !self.heap.is_local(base) && !is_main || Some(base) == result;
         for (holder, contents) in state.objects.iter().filter(|entry| outlives(entry.0) && entry.1.life == Life::Live) {
             let outlet = if Some(*holder) == result { Outlet::Returned } else { Outlet::StoredIn(*holder) };
-            let held = contents.values().filter_map(|value| self.terms.base(value));
+            let held = contents.values().filter_map(|value| self.heap.terms.base(value));
             events.extend(held.filter(|&base| is_own(base)).map(|object| Event::LocalEscapes { object, outlet }));
         }
         // A view that is returned by value holds its pointer in a bundle.
         let viewed = result.filter(|&base| is_bundle(base)).and_then(|base| state.object(base));
-        let viewed = viewed.into_iter().flat_map(|bundle| bundle.values()).filter_map(|value| self.terms.base(value));
-        for object in viewed.chain(result).filter(|&object| self.is_held(state, object)) {
+        let viewed =
+            viewed.into_iter().flat_map(|bundle| bundle.values()).filter_map(|value| self.heap.terms.base(value));
+        for object in viewed.chain(result).filter(|&object| self.heap.is_held(state, object)) {
             if let Some(Life::Released(released)) = state.object(object).map(|object| object.life) {
                 events.push(Event::ReleasedEscapes { object, released });
             }
@@ -97,10 +102,13 @@ impl Engine<'_> {
 
     /// After a constructor, runs its class's destructor to see whether it releases what the object acquired.
     fn check_destructor(&mut self, exit: &Exit) {
-        let Some(destructor) = self.program.destructor_for(self.body().entity) else { return };
-        let Some(&this) = self.activations[0].arguments.first() else { return };
+        let Some(destructor) = self.program.destructor_for(self.trace.body().entity) else { return };
+        let Some(&this) = self.trace.frames[0].arguments.first() else { return };
         let owned = self.closure(&exit.state, vec![this]);
-        if !owned.iter().any(|&object| self.resource(object).is_some() && self.is_private(&exit.state, object)) {
+        if !owned
+            .iter()
+            .any(|&object| self.heap.resource(object).is_some() && self.heap.is_private(&exit.state, object))
+        {
             return;
         }
         let call = Call {
@@ -109,13 +117,13 @@ impl Engine<'_> {
             fixed: 1,
             no_return: false,
         };
-        let invocation = Invocation { call: &call, target: self.entity_address(destructor), arguments: vec![this] };
-        let (reports, before) = (self.reports.len(), self.now());
-        self.spent.following = self.budget.object_call;
+        let invocation =
+            Invocation { call: &call, target: self.heap.entity_address(destructor), arguments: vec![this] };
+        let (client, before) = (self.client.take(), self.trace.now());
+        self.calls.inlining = self.budget.object_call;
         let ends = self.call_known(destructor, &invocation, exit.state.clone()).unwrap_or_default();
-        self.reports.truncate(reports);
-        self.reported.retain(|_, at| *at < reports);
-        for mut end in ends.into_iter().filter(|end| end.state.doubt < before) {
+        self.client = client;
+        for mut end in ends.into_iter().filter(|end| end.state.suspect < before) {
             end.state.remove(this.term);
             let reachable = self.reachable(&end.state, Value::ZERO);
             self.check_leaks(

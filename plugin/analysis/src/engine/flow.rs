@@ -1,14 +1,16 @@
 //! Moves paths through a function's blocks, in an order that lets them meet and be merged.
 
-use super::state::{Exit, Path, State};
-use super::{Activation, Engine, OutOfSteps, Site};
+use super::{Executor, OutOfSteps};
 use crate::domain::Value;
+use crate::heap::{Exit, Path, State};
 use crate::program::{Body, Stop, is_expanded, phis};
+use crate::trace::Frame;
+use crate::trace::Site;
 use coretrace_ir::{BlockId, InstId, Op, Operand, Scalar, Terminator};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
-/// One activation's work.
+/// One frame's work.
 pub struct Work<'a> {
     pub body: Body<'a>,
     /// The paths that wait at each position of the function's order.
@@ -18,46 +20,47 @@ pub struct Work<'a> {
     supposed: Vec<BlockId>,
 }
 
-impl<'a> Engine<'a> {
+impl<'a> Executor<'a> {
     /// Runs a function, and gives every way in which it ends.
-    pub(super) fn run(
+    pub fn run(
         &mut self,
         body: Body<'a>,
         caller: Option<Site>,
         arguments: Vec<Value>,
         state: State,
     ) -> Result<Vec<Exit>, OutOfSteps> {
-        let activation = self.activations.len() as u32;
-        self.here = Site { activation, location: body.function.location, inst: None };
-        let started = self.mark();
-        let mut registers = vec![Value::unset(started); body.layout.registers];
+        let frame = self.trace.frames.len() as u32;
+        self.trace.here = Site { frame, location: body.function.location, inst: None };
+        let started = self.trace.mark();
+        let mut registers = vec![Value::uninitialised(started); body.layout.registers];
         let parameters = &mut registers[body.function.variables.len()..];
         parameters.iter_mut().zip(&arguments).for_each(|(register, &argument)| *register = argument);
         let slots = vec![None; body.function.slots.len()];
-        self.activations.push(Activation {
+        self.trace.frames.push(Frame {
             body,
             caller,
             arguments,
             started,
-            horizon: self.terms.horizon(),
+            horizon: self.heap.terms.horizon(),
             finished: false,
             slots,
         });
 
-        let waiting = BTreeMap::from([(0, vec![Path { state, registers, turns: SmallVec::new() }])]);
+        let waiting = BTreeMap::from([(0, vec![Path { state, registers, iterations: SmallVec::new() }])]);
         let mut work = Work { body, waiting, exits: Vec::new(), supposed: Vec::new() };
         let nest = &body.layout.nest;
         let mut result = Ok(());
         while let Some((position, mut paths)) = work.waiting.pop_first().filter(|_| result.is_ok()) {
             match nest.order[position as usize] {
-                Stop::NextTurn(id) => work.waiting.entry(nest.loops[id].start).or_default().append(&mut paths),
+                Stop::NextIteration(id) => work.waiting.entry(nest.loops[id].start).or_default().append(&mut paths),
                 Stop::Block(block) => result = self.run_block(&mut work, block, paths),
             }
         }
         if let Some(caller) = caller {
-            self.here = caller;
-            let ended = &mut self.activations[activation as usize];
+            self.trace.here = caller;
+            let ended = &mut self.trace.frames[frame as usize];
             ended.finished = true;
+            ended.slots.iter().flatten().for_each(|&slot| self.heap.end_local(slot));
             for exit in &mut work.exits {
                 ended.slots.iter().flatten().for_each(|&slot| exit.state.remove(slot));
             }
@@ -68,28 +71,25 @@ impl<'a> Engine<'a> {
     fn run_block(&mut self, work: &mut Work<'a>, id: BlockId, mut paths: Vec<Path>) -> Result<(), OutOfSteps> {
         let Body { function, layout, .. } = work.body;
         let block = &function.blocks[id];
-        self.here.location = function
+        self.trace.here.location = function
             .insts
             .get(block.start)
             .filter(|_| block.start < block.end)
             .map_or(block.location, |inst| inst.location);
         let live = layout.live_in(id);
-        paths.iter_mut().for_each(|path| self.collect_path(path, live));
+        paths.iter_mut().for_each(|path| self.heap.collect_path(path, live, self.trace.scope(self.trace.here.frame)));
         self.reduce(&mut paths, live);
         if let Some(within) = layout.nest.innermost[id].filter(|&within| layout.nest.loops[within].cut == id) {
-            paths = self.begin_turn(within, paths);
+            paths = self.begin_iteration(within, paths);
         }
         for inst in block.insts() {
             self.spend(paths.len())?;
-            self.here = Site { location: function.insts[inst].location, inst: Some(inst), ..self.here };
-            if self.tracker.is_some() {
-                self.track_tags(work.body, inst, &mut paths);
-            }
-            if !self.watches.is_empty() && self.observe(work.body, inst, &mut paths) {
+            self.trace.here = Site { location: function.insts[inst].location, inst: Some(inst), ..self.trace.here };
+            if self.with_client(|client, executor| client.instruction(executor, inst, &mut paths)) == Some(true) {
                 continue;
             }
             if matches!(function.insts[inst].op, Op::Call(_) | Op::Select { .. }) {
-                paths.iter_mut().for_each(|path| self.shed_objects(&mut path.state));
+                paths.iter_mut().for_each(|path| self.heap.evict_objects(&mut path.state, self.trace.now()));
                 paths = self.fork_at(work, id, inst, paths)?;
                 if paths.len() > self.budget.paths {
                     self.reduce(&mut paths, &layout.live_before(function, id, InstId(inst.0 + 1)));
@@ -102,7 +102,7 @@ impl<'a> Engine<'a> {
             }
         }
         self.spend(paths.len())?;
-        self.here = Site { location: block.location, inst: None, ..self.here };
+        self.trace.here = Site { location: block.location, inst: None, ..self.trace.here };
         paths.into_iter().for_each(|path| self.leave_block(work, id, path));
         Ok(())
     }
@@ -126,27 +126,27 @@ impl<'a> Engine<'a> {
             _ => None,
         };
         let mut onward = Vec::with_capacity(paths.len());
-        for Path { state, mut registers, turns } in paths {
+        for Path { state, mut registers, iterations } in paths {
             let mut exits = match &function.insts[inst].op {
                 Op::Call(call) => self.call(call, &registers, state)?,
                 select => self.select(select, &registers, state),
             };
             // Any call may throw, which is no evidence of anything. One such path lets the handler's code be seen.
-            if let (Some(handler), Some(first)) = (handler.filter(|_| self.here.activation == 0), exits.first())
+            if let (Some(handler), Some(first)) = (handler.filter(|_| self.trace.here.frame == 0), exits.first())
                 && !work.supposed.contains(&handler)
             {
                 work.supposed.push(handler);
-                let state = State { thrown: 0, exception: None, ..first.state.doubted(self.now()) };
-                exits.push(Exit { state, value: Value::ZERO, throws: true, at: self.here.location });
+                let state = State { thrown: 0, exception: None, ..first.state.suspected(self.trace.now()) };
+                exits.push(Exit { state, value: Value::ZERO, throws: true, at: self.trace.here.location });
             }
             let last = exits.len().saturating_sub(1);
             for (index, exit) in exits.into_iter().enumerate() {
                 if exit.throws && handler.is_none() {
-                    work.exits.push(Exit { at: self.here.location, ..exit });
+                    work.exits.push(Exit { at: self.trace.here.location, ..exit });
                     continue;
                 }
                 let registers = if index == last { std::mem::take(&mut registers) } else { registers.clone() };
-                let mut path = Path { state: exit.state, registers, turns: turns.clone() };
+                let mut path = Path { state: exit.state, registers, iterations: iterations.clone() };
                 path.registers[layout.register(inst)] = exit.value;
                 match handler.filter(|_| exit.throws) {
                     Some(handler) => self.go(work, path, block, handler),
@@ -158,7 +158,7 @@ impl<'a> Engine<'a> {
     }
 
     fn leave_block(&mut self, work: &mut Work<'a>, id: BlockId, path: Path) {
-        let at = self.here.location;
+        let at = self.trace.here.location;
         match &work.body.function.blocks[id].terminator {
             &Terminator::Jump(next) | &Terminator::Invoke { normal: next, .. } => self.go(work, path, id, next),
             &Terminator::Branch { condition, then, otherwise } => {
@@ -170,12 +170,12 @@ impl<'a> Engine<'a> {
             Terminator::AnyOf(targets) => {
                 for &next in targets {
                     self.spent.steps += 1;
-                    self.go(work, Path { state: path.state.doubted(self.now()), ..path.clone() }, id, next);
+                    self.go(work, Path { state: path.state.suspected(self.trace.now()), ..path.clone() }, id, next);
                 }
             }
             &Terminator::Return(result) => {
                 let value = result.map_or(Value::ZERO, |result| self.evaluate(&path.registers, result));
-                let value = if result.is_some() { self.stamped(value) } else { value };
+                let value = if result.is_some() { self.trace.stamped(value) } else { value };
                 work.exits.push(Exit { state: path.state, value, throws: false, at });
             }
             Terminator::Resume if path.state.thrown != 0 => {
@@ -187,7 +187,7 @@ impl<'a> Engine<'a> {
 
     /// A phi's value on an edge. The null that a macro such as `i < n ? &a[i] : NULL` gives is the macro's caution.
     fn incoming(&mut self, path: &mut Path, phi: InstId, value: Operand) -> Value {
-        let function = self.body().function;
+        let function = self.trace.body().function;
         if (value, function.insts[phi].scalar) == (Operand::Int(0), Some(Scalar::Pointer)) && is_expanded(function, phi)
         {
             return self.failure(&mut path.state);
@@ -203,8 +203,8 @@ impl<'a> Engine<'a> {
         incoming.into_iter().for_each(|(phi, value)| path.registers[layout.register(phi)] = value);
         let nest = &layout.nest;
         let mut position = nest.position[to];
-        while path.turns.last().is_some_and(|turn| !nest.loops[turn.of].holds(position)) {
-            path.turns.pop();
+        while path.iterations.last().is_some_and(|iteration| !nest.loops[iteration.of].holds(position)) {
+            path.iterations.pop();
         }
         if let Some(again) =
             nest.innermost[to].map(|id| &nest.loops[id]).filter(|it| it.header == to && it.holds(nest.position[from]))

@@ -1,12 +1,10 @@
 //! `printf` and `scanf` formats.
 
-use super::Engine;
 use super::access::Halt;
 use super::effects::{Case, Given};
 use super::event::{Mode, Sink};
-use super::state::State;
-use super::strings::LONGEST;
 use crate::domain::{Kind, Range, Traits, Value};
+use crate::heap::LONGEST;
 
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 enum Amount {
@@ -76,90 +74,96 @@ impl Conversion {
     }
 }
 
-impl Engine<'_> {
+impl Case<'_, '_> {
     /// The conversions of the format at `index`. If they are not known, the other arguments are given up.
-    fn conversions(
-        &mut self,
-        case: &mut Case,
-        index: usize,
-        writes: bool,
-    ) -> Result<Option<(i64, Vec<Conversion>)>, Halt> {
-        let Some(format) = case.argument(index) else { return Ok(None) };
-        self.check_sink(case, Sink::Format, format);
-        let parsed = self.known_string(&case.state, format.0, case.unit).as_deref().and_then(parse);
+    fn conversions(&mut self, index: usize, writes: bool) -> Result<Option<(i64, Vec<Conversion>)>, Halt> {
+        let Some(format) = self.argument(index) else { return Ok(None) };
+        self.check_sink(Sink::Format, format);
+        let parsed = self.executor.heap.known_string(&self.state, format.0, self.unit).as_deref().and_then(parse);
         if parsed.is_none() {
-            let access = case.access(format, Value::ZERO, Mode::Read);
-            self.measure(&mut case.state, access, case.unit, None)?;
-            for base in case.invocation.arguments[index + 1..]
+            let access = self.access(format, Value::ZERO, Mode::Read);
+            self.executor.measure(&mut self.state, access, self.unit, None)?;
+            for base in self.invocation.arguments[index + 1..]
                 .iter()
                 .filter(|_| writes)
-                .map(|&rest| self.terms.base(rest))
+                .map(|&rest| self.executor.heap.terms.base(rest))
                 .collect::<Vec<_>>()
             {
-                base.into_iter().for_each(|base| self.forget(&mut case.state, base, false));
+                base.into_iter().for_each(|base| self.executor.heap.havoc_object(&mut self.state, base, false));
             }
         }
         Ok(parsed)
     }
 
     fn some_length(&mut self, low: i64, high: i64) -> Value {
-        self.terms.fresh(Kind::Fresh, Traits::within(Range::new(low, high.max(low))))
+        self.executor.heap.terms.fresh(Kind::Fresh, Traits::within(Range::new(low, high.max(low))))
     }
 
     /// The length in decimal of a constant, or of a number that outside input can make as long as its range allows.
-    fn digits(&mut self, state: &mut State, number: Value) -> Option<Value> {
+    fn digits(&mut self, number: Value) -> Option<Value> {
+        let state = &mut self.state;
         let length = |number: i64| number.to_string().len() as i64;
-        let Some(input) = self.solver(state).input_in(number) else {
+        let Some(taint) = self.executor.heap.solver(state).taint_in(number) else {
             return number.constant().map(length).map(Value::int);
         };
-        let range = self.solver(state).free_range(number)?;
+        let range = self.executor.heap.solver(state).free_range(number)?;
         let lengths = Range::new(1, length(range.low).max(length(range.high)));
-        Some(self.terms.fresh(Kind::Fresh, Traits { input, ..Traits::within(lengths) }))
+        Some(self.executor.heap.terms.fresh(Kind::Fresh, Traits { taint, ..Traits::within(lengths) }))
     }
 
     /// Checks the arguments of a `printf`, and gives the length of its output.
-    pub(super) fn print(&mut self, case: &mut Case, index: usize) -> Result<Value, Halt> {
-        let Some((plain, conversions)) = self.conversions(case, index, false)? else {
+    pub(super) fn print(&mut self, index: usize) -> Result<Value, Halt> {
+        let Some((plain, conversions)) = self.conversions(index, false)? else {
             return Ok(self.some_length(0, LONGEST));
         };
         let (mut total, mut inexact, mut next) = (Value::int(plain), Range::exactly(0), index + 1..);
-        let wide = self.body().module.target.wchar_bytes.max(2).into();
+        let wide = self.executor.trace.body().module.target.wchar_bytes.max(2).into();
         for conversion in conversions {
-            let mut take = |case: &Case| next.next().and_then(|index| case.argument(index));
+            let mut take = |case: &Self| next.next().and_then(|index| case.argument(index));
             let [width, precision] = [conversion.width, conversion.precision].map(|amount| match amount {
                 Amount::Absent => None,
                 Amount::Fixed(count) => Some(Value::int(count)),
-                Amount::Star => take(case).map(|given| given.0),
+                Amount::Star => take(self).map(|given| given.0),
             });
-            let Some(argument) = take(case) else { break };
+            let Some(argument) = take(self) else { break };
             let length = match conversion.letter {
                 // The C library prints a null string as "(null)".
-                's' | 'S' if self.range(&case.state, argument.0).single() != Some(0) => {
-                    let before = case
+                's' | 'S' if self.executor.heap.range(&self.state, argument.0).single() != Some(0) => {
+                    let before = self
                         .state
                         .constraints
-                        .may_be(&self.terms, argument.0, 0)
-                        .then(|| case.state.constraints.clone());
-                    case.input = case.input.max(self.input_in_string(&case.state, argument.0).unwrap_or(0));
-                    let access = case.access(argument, Value::ZERO, Mode::Read);
-                    let length = self.measure(&mut case.state, access, conversion.unit(wide), precision)?;
-                    before.into_iter().for_each(|constraints| case.state.constraints = constraints);
+                        .may_be(&self.executor.heap.terms, argument.0, 0)
+                        .then(|| self.state.constraints.clone());
+                    self.taint =
+                        self.taint.max(self.executor.heap.taint_in_string(&self.state, argument.0).unwrap_or(0));
+                    let access = self.access(argument, Value::ZERO, Mode::Read);
+                    let length = self.executor.measure(&mut self.state, access, conversion.unit(wide), precision)?;
+                    before.into_iter().for_each(|constraints| self.state.constraints = constraints);
                     Some(length)
                 }
                 'c' | 'C' => Some(Value::int(1)),
                 'd' | 'i' | 'u' if precision.is_none() => {
-                    let bits = conversion.integer_bytes(self.word()) as u8 * 8;
-                    let number = self.solver(&mut case.state).interpret(argument.0, bits, conversion.letter != 'u');
-                    self.digits(&mut case.state, number)
+                    let bits = conversion.integer_bytes(self.executor.heap.word()) as u8 * 8;
+                    let number = self.executor.heap.solver(&mut self.state).interpret(
+                        argument.0,
+                        bits,
+                        conversion.letter != 'u',
+                    );
+                    self.digits(number)
                 }
                 'n' => {
-                    self.terms.base(argument.0).into_iter().for_each(|base| self.forget(&mut case.state, base, false));
+                    self.executor
+                        .heap
+                        .terms
+                        .base(argument.0)
+                        .into_iter()
+                        .for_each(|base| self.executor.heap.havoc_object(&mut self.state, base, false));
                     Some(Value::ZERO)
                 }
                 _ => None,
             };
             match (length, width.map(Value::constant)) {
-                (Some(length), None) => total = self.terms.add(total, length),
+                (Some(length), None) => total = self.executor.heap.terms.add(total, length),
                 (Some(length), Some(Some(width))) if length.constant().is_some() => {
                     total = total.plus(length.offset.max(width))
                 }
@@ -170,43 +174,52 @@ impl Engine<'_> {
             }
         }
         let rest = if inexact.high == 0 { Value::ZERO } else { self.some_length(inexact.low, LONGEST) };
-        Ok(self.terms.add(total, rest))
+        Ok(self.executor.heap.terms.add(total, rest))
     }
 
     /// Fills the arguments of a `scanf`, from the string `source` or else from outside.
-    pub(super) fn scan(&mut self, case: &mut Case, index: usize, source: Option<&Given>) -> Result<Value, Halt> {
-        let input = match source {
-            Some(source) => self.input_in_string(&case.state, source.0).unwrap_or(0),
-            None => self.mark(),
+    pub(super) fn scan(&mut self, index: usize, source: Option<&Given>) -> Result<Value, Halt> {
+        let taint = match source {
+            Some(source) => self.executor.heap.taint_in_string(&self.state, source.0).unwrap_or(0),
+            None => self.executor.trace.mark(),
         };
-        let conversions = self.conversions(case, index, true)?.map_or(Vec::new(), |parsed| parsed.1);
-        let wide = self.body().module.target.wchar_bytes.max(2).into();
+        let conversions = self.conversions(index, true)?.map_or(Vec::new(), |parsed| parsed.1);
+        let wide = self.executor.trace.body().module.target.wchar_bytes.max(2).into();
         let stored = conversions.iter().filter(|conversion| conversion.width != Amount::Star);
         for (conversion, pointer) in
-            stored.zip(index + 1..).filter_map(|(it, at)| Some((it, case.argument(at)?))).collect::<Vec<_>>()
+            stored.zip(index + 1..).filter_map(|(it, at)| Some((it, self.argument(at)?))).collect::<Vec<_>>()
         {
             let width = if let Amount::Fixed(width) = conversion.width { Some(width) } else { None };
             let unit = conversion.unit(wide);
             let (bytes, length) = match conversion.letter {
                 's' | 'S' | '[' => {
                     let range = Range::new(1, width.unwrap_or(LONGEST).max(1));
-                    let length = self.terms.fresh(
+                    let length = self.executor.heap.terms.fresh(
                         Kind::Fresh,
-                        Traits { input: if source.is_none() { input } else { 0 }, ..Traits::within(range) },
+                        Traits { taint: if source.is_none() { taint } else { 0 }, ..Traits::within(range) },
                     );
-                    (self.terms.scale(length.plus(1), unit), Some(length))
+                    (self.executor.heap.terms.scale(length.plus(1), unit), Some(length))
                 }
                 'c' | 'C' => (Value::int(width.unwrap_or(1) * unit), None),
-                'p' => (Value::int(self.word()), None),
-                letter if "diuoxXn".contains(letter) => (Value::int(conversion.integer_bytes(self.word())), None),
+                'p' => (Value::int(self.executor.heap.word()), None),
+                letter if "diuoxXn".contains(letter) => {
+                    (Value::int(conversion.integer_bytes(self.executor.heap.word())), None)
+                }
                 _ => (Value::int(if conversion.length.is_empty() { 4 } else { 8 }), None),
             };
-            if let Some(target) = self.reach(case, pointer, bytes, Mode::Write)? {
-                self.scribble(&mut case.state, target, bytes, if conversion.letter == 'n' { 0 } else { input });
-                length.into_iter().for_each(|length| self.terminate(&mut case.state, target, length, unit));
+            if let Some(target) = self.reach(pointer, bytes, Mode::Write)? {
+                self.executor.heap.havoc_range(
+                    &mut self.state,
+                    target,
+                    bytes,
+                    if conversion.letter == 'n' { 0 } else { taint },
+                );
+                length
+                    .into_iter()
+                    .for_each(|length| self.executor.heap.terminate(&mut self.state, target, length, unit));
             }
         }
-        Ok(self.result_of(case.invocation))
+        Ok(self.executor.result_of(self.invocation))
     }
 }
 

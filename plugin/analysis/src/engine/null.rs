@@ -1,37 +1,37 @@
 //! Uses of pointers that may be null, and what evidence there is that they are.
 
-use super::Engine;
+use super::Executor;
 use super::access::Halt;
 use super::event::{Access, Event, Null};
-use super::state::State;
-use super::trace::{Step, What};
 use crate::domain::{Kind, Range, Stamp, Term, Traits, Value};
+use crate::heap::State;
 use crate::program::{Body, block_of, expects_null, is_required};
+use crate::trace::{Step, What};
 use coretrace_ir::Operand;
 
-impl Engine<'_> {
+impl Executor<'_> {
     /// A null pointer that is no evidence by itself, until the code tests it.
     pub(super) fn failure(&mut self, state: &mut State) -> Value {
-        let null = self.terms.fresh(Kind::Fresh, Traits::POINTER);
-        self.solver(state).assume(null, Range::exactly(0));
+        let null = self.heap.terms.fresh(Kind::Fresh, Traits::POINTER);
+        self.heap.solver(state).assume(null, Range::exactly(0));
         null
     }
 
     pub(super) fn require_object(&mut self, state: &mut State, access: Access, base: Term) -> Result<(), Halt> {
         let address = Value::of(base);
-        if !state.constraints.may_be(&self.terms, address, 0) {
+        if !state.constraints.may_be(&self.heap.terms, address, 0) {
             return Ok(());
         }
-        if self.range(state, address).single().is_some() {
+        if self.heap.range(state, address).single().is_some() {
             return Err(self.null_used(state, access, Some(base)));
         }
-        if let Some(made) = self.resource(base).map(|resource| resource.made).filter(|_| self.options.advice) {
+        if let Some(made) = self.heap.resource(base).map(|resource| resource.made).filter(|_| self.options.advice) {
             self.announce(state, &Event::Null { access, cause: Null::Unchecked(made) });
         }
-        if self.here.activation == 0 && access.by.is_none() {
-            self.record(state, What::Used(base));
+        if self.trace.here.frame == 0 && access.by.is_none() {
+            self.trace.record(state, What::Used(base));
         }
-        self.solver(state).assume(address, Range::at_least(1));
+        self.heap.solver(state).assume(address, Range::at_least(1));
         Ok(())
     }
 
@@ -48,26 +48,24 @@ impl Engine<'_> {
 
     /// Whether the current place lies behind some other test made since `test`, which may well imply it.
     fn is_screened(&self, state: &State, test: Stamp) -> bool {
-        self.steps(state).take_while(|step| step.0 > test).any(|(_, step)| {
+        self.trace.path(state).take_while(|step| step.0 > test).any(|(_, step)| {
             let What::Choice { operand, truth, .. } = step.what else { return false };
             let onward =
-                self.chain(self.here).find(|site| site.activation == step.site.activation).and_then(|site| site.inst);
-            onward.is_some_and(|inst| {
-                is_required(self.activations[step.site.activation as usize].body.function, operand, truth, inst)
-            })
+                self.trace.chain(self.trace.here).find(|site| site.frame == step.site.frame).and_then(|site| site.inst);
+            onward.is_some_and(|inst| is_required(self.trace.frame(step.site).body.function, operand, truth, inst))
         })
     }
 
     /// The evidence that a pointer is null: a constant that arose at `born`, or an atom that the path has pinned.
     fn cause_of_null(&self, state: &State, born: Stamp, atom: Option<Term>) -> Option<Null> {
-        let (own, atom) = (atom, atom.map(|atom| self.merged_nulls.get(&atom).copied().unwrap_or(atom)));
+        let (own, atom) = (atom, atom.map(|atom| self.heap.merged_nulls.get(&atom).copied().unwrap_or(atom)));
         let is_it = |value: Value| {
             atom.map_or(born != 0 && value.tag == born, |atom| value.term == atom || Some(value.term) == own)
         };
-        let source = self.trace[born as usize].site;
-        let is_callees = atom.is_none() && born != 0 && !self.is_active(source);
+        let source = self.trace.step(born).site;
+        let is_callees = atom.is_none() && born != 0 && !self.trace.is_active(source);
         let mut may_have_stopped = false;
-        for (stamp, step) in self.steps(state) {
+        for (stamp, step) in self.trace.path(state) {
             match step.what {
                 What::MayStop => may_have_stopped = true,
                 What::FoundNull(value) if is_it(value) && (is_callees || atom.is_some()) => {
@@ -75,25 +73,26 @@ impl Engine<'_> {
                 }
                 // A caller that tests for the failure in some other way, or knows better, is believed.
                 What::Outcome { callee, value } if is_it(value) => {
-                    let usage = step
-                        .site
-                        .inst
-                        .map(|inst| self.activations[step.site.activation as usize].body.layout.usage[inst]);
+                    let usage = step.site.inst.map(|inst| self.trace.frame(step.site).body.layout.usage[inst]);
                     let is_oversight =
                         self.program.entities[callee].is_tested && usage.is_some_and(|usage| !usage.tested);
-                    return (is_oversight && step.site.activation == 0).then_some(Null::Returned(stamp, callee));
+                    return (is_oversight && step.site.frame == 0).then_some(Null::Returned(stamp, callee));
                 }
                 // What one callee was taken to do can make the next return null.
                 What::Outcome { .. } if is_callees && stamp < born => return None,
                 // A test inside a callee that has returned is that callee's caution, and says nothing of this pointer.
-                _ if step.assumption().zip(atom).is_some_and(|(assumed, atom)| self.mentions(assumed.0, atom)) => {
-                    let is_own = self.is_active(step.site) && !self.in_system_code(step.site);
-                    let function = self.activations[step.site.activation as usize].body.function;
+                _ if step
+                    .assumption()
+                    .zip(atom)
+                    .is_some_and(|(assumed, atom)| self.heap.terms.mentions(assumed.0, atom)) =>
+                {
+                    let is_own = self.trace.is_active(step.site) && !self.trace.in_system_code(step.site);
+                    let function = self.trace.frame(step.site).body.function;
                     let is_meant =
                         !matches!(step.what, What::Choice { operand, .. } if !expects_null(function, operand));
-                    // What a loop changes is forgotten for its later turns, with all that kept it from being null.
-                    let is_forgotten = matches!(self.trace[step.parent as usize].what, What::LaterTurn)
-                        && atom.is_some_and(|atom| self.terms.traits(atom).blurred);
+                    // What a loop changes is forgotten for its later iterations, with all that kept it from being null.
+                    let is_forgotten = matches!(self.trace.step(step.parent).what, What::LaterIteration)
+                        && atom.is_some_and(|atom| self.heap.terms.traits(atom).imprecise);
                     let cause = if self.is_in_earlier_loop(step) { Null::Exhausted } else { Null::Tested };
                     return (is_own && is_meant && !is_forgotten && !may_have_stopped).then_some(cause(stamp));
                 }
@@ -105,8 +104,8 @@ impl Engine<'_> {
 
     /// Whether a choice was made in a loop that does not hold the current place.
     fn is_in_earlier_loop(&self, step: &Step) -> bool {
-        let Body { function, layout, .. } = self.activations[step.site.activation as usize].body;
-        let onward = self.chain(self.here).find(|site| site.activation == step.site.activation);
+        let Body { function, layout, .. } = self.trace.frame(step.site).body;
+        let onward = self.trace.chain(self.trace.here).find(|site| site.frame == step.site.frame);
         let (What::Choice { operand: Operand::Inst(test), .. }, Some(now)) =
             (step.what, onward.and_then(|site| site.inst))
         else {

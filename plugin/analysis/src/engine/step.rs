@@ -1,42 +1,34 @@
 //! The instructions that neither fork nor call.
 
+use super::Executor;
 use super::access::{Halt, NULL_PAGE};
-use super::event::{Access, Event, Mode, Unset};
-use super::memory::Target;
-use super::object::{Content, Life, Object};
-use super::resource::Role;
-use super::state::{Path, State};
-use super::{Engine, View};
+use super::event::{Access, Event, Mode, Uninitialised};
 use crate::domain::{Kind, Range, Traits, Value};
+use crate::heap::Role;
+use crate::heap::Target;
+use crate::heap::View;
+use crate::heap::object::{Content, Life, Object};
+use crate::heap::{Path, State};
 use crate::program::Body;
 use coretrace_ir::{InstId, Op, Operand, Order, Predicate, Scalar, TypeId, TypeKind};
 
-impl<'a> Engine<'a> {
-    pub(super) fn evaluate(&mut self, registers: &[Value], operand: Operand) -> Value {
-        let body = self.body();
+impl<'a> Executor<'a> {
+    pub fn evaluate(&mut self, registers: &[Value], operand: Operand) -> Value {
+        let body = self.trace.body();
         match operand {
             Operand::Inst(inst) => registers[body.layout.register(inst)],
             Operand::Parameter(index) => registers[body.function.variables.len() + index as usize],
             Operand::Int(value) => Value::int(value),
             Operand::Float(bits) => Value::int(bits as i64),
-            Operand::Slot(slot) => self.slot_address(slot),
-            Operand::Symbol(symbol, offset) => self.entity_address(body.resolve(symbol)).plus(offset),
-            Operand::Unknown => self.unknown(Scalar::Int(64), false),
+            Operand::Slot(slot) => self.trace.slot_address(&mut self.heap, slot),
+            Operand::Symbol(symbol, offset) => self.heap.entity_address(body.resolve(symbol)).plus(offset),
+            Operand::Unknown => self.heap.unknown(Scalar::Int(64), false),
         }
     }
 
-    pub(super) fn bytes_of(&self, scalar: Scalar) -> i64 {
-        match scalar {
-            Scalar::Int(bits) => bits.div_ceil(8).into(),
-            Scalar::Pointer => self.word(),
-            Scalar::Float(bytes) => bytes.into(),
-            Scalar::Aggregate(bytes) | Scalar::Other(bytes) => bytes.into(),
-        }
-    }
-
-    pub(super) fn unknown_result(&mut self) -> Value {
-        let traits = self.result_traits();
-        self.terms.fresh(Kind::Fresh, traits)
+    pub fn unknown_result(&mut self) -> Value {
+        let traits = self.trace.result_traits();
+        self.heap.terms.fresh(Kind::Fresh, traits)
     }
 
     pub(super) fn step(&mut self, body: Body<'a>, path: &mut Path, id: InstId) -> Result<(), Halt> {
@@ -49,12 +41,15 @@ impl<'a> Engine<'a> {
             Op::Get(_) if body.layout.usage[id].uses == 0 => return Ok(()),
             Op::Get(variable) => {
                 let register = variable.0 as usize;
-                if registers[register].is_unset() {
+                if registers[register].is_uninitialised() {
                     // Falling off the end of a function is a fault only if the caller uses the result.
                     if !(body.layout.usage[id].returned && body.function.variables[variable].location.is_none()) {
                         self.announce(
                             state,
-                            &Event::UnsetRead { what: Unset::Variable(variable), since: registers[register].tag },
+                            &Event::UninitialisedRead {
+                                what: Uninitialised::Variable(variable),
+                                since: registers[register].tag,
+                            },
                         );
                     }
                     registers[register] = self.unknown_result();
@@ -63,11 +58,11 @@ impl<'a> Engine<'a> {
             }
             Op::Set(variable, value) => {
                 let value = self.evaluate(registers, value);
-                registers[variable.0 as usize] = self.stamped(value);
+                registers[variable.0 as usize] = self.trace.stamped(value);
                 return Ok(());
             }
             Op::Unset(variable) => {
-                registers[variable.0 as usize] = Value::unset(self.mark());
+                registers[variable.0 as usize] = Value::uninitialised(self.trace.mark());
                 return Ok(());
             }
             Op::Load { address, order } => {
@@ -86,11 +81,12 @@ impl<'a> Engine<'a> {
             }
             Op::Exchange { address, value, scalar, order } => {
                 let (pointer, value) = (self.evaluate(registers, address), self.evaluate(registers, value));
-                self.share(state, value);
+                self.heap.escape(state, value);
                 // What it finds is mostly a count of references, which the code knows and the engine does not.
-                let found = self.terms.fresh(Kind::Fresh, Traits { blurred: true, ..self.result_traits() });
-                let left = self.unknown(scalar, false);
-                self.terms.base(pointer).into_iter().for_each(|base| self.expose(state, base));
+                let found =
+                    self.heap.terms.fresh(Kind::Fresh, Traits { imprecise: true, ..self.trace.result_traits() });
+                let left = self.heap.unknown(scalar, false);
+                self.heap.terms.base(pointer).into_iter().for_each(|base| self.heap.expose(state, base));
                 self.write_scalar(state, (pointer, address), left, scalar, order)?;
                 found
             }
@@ -101,12 +97,12 @@ impl<'a> Engine<'a> {
             }
             Op::Element { base, index, element, count } => {
                 let (mut pointer, steps) = (self.evaluate(registers, base), self.evaluate(registers, index));
-                let steps = self.solver(state).interpret(steps, body.module.target.pointer_bytes * 8, true);
+                let steps = self.heap.solver(state).interpret(steps, body.module.target.pointer_bytes * 8, true);
                 if let Some(count) =
                     count.filter(|&count| count > 1 && pointer.constant().is_none() && is_inner_array(body, base))
                 {
-                    self.views.push(View { start: pointer, element, count, site: self.here });
-                    pointer.tag = self.views.len() as u32;
+                    let (element, made) = (body.module.types[element].size as i64, self.trace.mark());
+                    pointer = self.heap.confine(View { start: pointer, element, count: count as i64, made });
                 }
                 let stride = body.module.types[element].size as i64;
                 let moved = self.advance(pointer, steps, stride, true);
@@ -118,22 +114,22 @@ impl<'a> Engine<'a> {
             Op::Allocate { count: operand, element, is_array, .. } => {
                 let mut count = self.evaluate(registers, operand);
                 // An `int` length is widened as if it were unsigned, since it may not be negative.
-                if let Kind::Wrap { value, signed: false, .. } = *self.terms.kind(count.term)
+                if let Kind::Wrap { value, signed: false, .. } = *self.heap.terms.kind(count.term)
                     && count == Value::of(count.term)
-                    && self.terms.traits(count.term).input == 0
-                    && self.solver(state).assume(value, Range::NATURAL)
+                    && self.heap.terms.traits(count.term).taint == 0
+                    && self.heap.solver(state).assume(value, Range::NATURAL)
                 {
                     count = value;
                 }
-                let size = self.terms.scale(count, body.module.types[element].size as i64);
+                let size = self.heap.terms.scale(count, body.module.types[element].size as i64);
                 self.check_stack_block(state, size, operand, is_array);
-                self.create(state, Role::Stack, Some(size), Traits::OBJECT)
+                self.heap.create(state, Role::Stack, Some(size), Traits::OBJECT, self.trace.mark())
             }
             Op::Begin(slot) | Op::End(slot) => {
-                let (base, now) = (self.slot_address(slot).term, self.mark());
+                let (base, now) = (self.trace.slot_address(&mut self.heap, slot).term, self.trace.mark());
                 let life = if matches!(inst.op, Op::Begin(_)) { Life::Live } else { Life::OutOfScope(now) };
-                let rest = if life == Life::Live { Content::Unset(now) } else { Content::Ambient };
-                *self.object_mut(state, base) = Object { life, ..Object::filled(rest) };
+                let rest = if life == Life::Live { Content::Uninitialised(now) } else { Content::Ambient };
+                *self.heap.object_mut(state, base) = Object { life, ..Object::filled(rest) };
                 return Ok(());
             }
             Op::Binary { op, left, right, signed } => {
@@ -142,10 +138,10 @@ impl<'a> Engine<'a> {
             }
             Op::Compare { predicate, left, right, bits } => {
                 let (a, b) = (self.evaluate(registers, left), self.evaluate(registers, right));
-                let result = self.compare(state, predicate, a, b, bits);
+                let result = self.heap.compare(state, predicate, a, b, bits);
                 let is_null_test = right == Operand::Int(0) && matches!(predicate, Predicate::Eq | Predicate::Ne);
                 if is_null_test
-                    && self.here.activation == 0
+                    && self.trace.here.frame == 0
                     && matches!(left, Operand::Inst(inst) if body.function.insts[inst].scalar == Some(Scalar::Pointer))
                 {
                     self.note_null_test(state, id, a, result.constant().is_some());
@@ -168,25 +164,32 @@ impl<'a> Engine<'a> {
                 let whole = self.evaluate(registers, aggregate);
                 match self.part_of(whole, offset) {
                     Some(part) => self.load_moved(state, part, scalar),
-                    None if *self.terms.kind(whole.term) == Kind::Selector && offset > 0 => whole,
+                    None if *self.heap.terms.kind(whole.term) == Kind::Selector && offset > 0 => whole,
                     None => self.unknown_result(),
                 }
             }
             Op::Insert { aggregate, offset, value, scalar: part } => {
                 let (whole, value) = (self.evaluate(registers, aggregate), self.evaluate(registers, value));
-                let copy = self.bundle(state, self.part_of(whole, 0), self.bytes_of(scalar));
-                let target = Target { offset: Value::int(offset.into()), ..self.start_of(copy.term) };
-                self.store(state, target, self.bytes_of(part), value, matches!(part, Scalar::Float(_)));
+                let copy =
+                    self.heap.bundle(state, self.part_of(whole, 0), self.heap.bytes_of(scalar), self.trace.mark());
+                let target = Target { offset: Value::int(offset.into()), ..self.heap.start_of(copy.term) };
+                self.heap.store(
+                    state,
+                    target,
+                    self.heap.bytes_of(part),
+                    self.trace.stamped(value),
+                    matches!(part, Scalar::Float(_)),
+                );
                 copy
             }
-            Op::LandingPad => self.terms.fresh(Kind::Selector, Traits::within(Range::of_type(32, true))),
+            Op::LandingPad => self.heap.terms.fresh(Kind::Selector, Traits::within(Range::of_type(32, true))),
             Op::Unknown { ref operands, writes } => {
                 for &operand in operands {
                     let value = self.evaluate(registers, operand);
-                    self.surrender(state, value);
+                    self.heap.escape_and_write(state, value);
                 }
                 if writes {
-                    self.clobber(state);
+                    self.heap.havoc_all(state);
                 }
                 self.unknown_result()
             }
@@ -198,46 +201,48 @@ impl<'a> Engine<'a> {
 
     /// `pointer + steps * stride`. Null stays null, whatever is added.
     fn advance(&mut self, pointer: Value, steps: Value, stride: i64, keeps_tag: bool) -> Value {
-        let moved = self.terms.add_scaled(pointer, steps, stride);
+        let moved = self.heap.terms.add_scaled(pointer, steps, stride);
         match pointer.constant() {
             Some(0) if moved.constant().is_none_or(|address| address >= NULL_PAGE) => pointer,
-            None if self.terms.base(moved).is_none() && self.terms.base(pointer).is_some() => {
-                let offset = self.terms.fresh(Kind::Fresh, Traits { blurred: true, ..Traits::within(Range::ALL) });
-                self.terms.add(pointer, offset)
+            None if self.heap.terms.base(moved).is_none() && self.heap.terms.base(pointer).is_some() => {
+                let offset =
+                    self.heap.terms.fresh(Kind::Fresh, Traits { imprecise: true, ..Traits::within(Range::ALL) });
+                self.heap.terms.add(pointer, offset)
             }
             _ => moved.tagged(if keeps_tag { pointer.tag } else { 0 }),
         }
     }
 
-    /// Checks the subtraction that turns a member's address into its struct's.
+    /// Checks the subtraction that iterations a member's address into its struct's.
     fn check_rebase(&mut self, state: &State, inst: InstId, pointer: Value) {
-        let Some((object, offset)) = self.terms.split(pointer) else { return };
+        let Some((object, offset)) = self.heap.terms.split(pointer) else { return };
         let is_struct = self
+            .heap
             .declared_type(object)
             .is_some_and(|(module, ty)| matches!(module.types[ty].kind, TypeKind::Struct { .. }));
         if let Some(offset) =
-            offset.constant().filter(|&offset| offset < 0 && is_struct && self.body().layout.usage[inst].uses > 0)
+            offset.constant().filter(|&offset| offset < 0 && is_struct && self.trace.body().layout.usage[inst].uses > 0)
         {
             self.announce(state, &Event::Rebased { object, offset });
         }
     }
 
     fn part_of(&self, whole: Value, offset: u32) -> Option<Target> {
-        let is_bundle = self.resource(whole.term).is_some_and(|resource| resource.role == Role::Bundle);
-        is_bundle.then(|| Target { offset: Value::int(offset.into()), ..self.start_of(whole.term) })
+        let is_bundle = self.heap.resource(whole.term).is_some_and(|resource| resource.role == Role::Bundle);
+        is_bundle.then(|| Target { offset: Value::int(offset.into()), ..self.heap.start_of(whole.term) })
     }
 
     /// Reads bits that are only being moved, keeping the several values that they may hold.
     fn load_moved(&mut self, state: &mut State, target: Target, scalar: Scalar) -> Value {
-        let bytes = self.bytes_of(scalar);
+        let bytes = self.heap.bytes_of(scalar);
         let is_mixed = target
             .offset
             .constant()
-            .is_some_and(|start| self.cells(state, target.base, start, start + bytes).len() > 1);
+            .is_some_and(|start| self.heap.cells(state, target.base, start, start + bytes).len() > 1);
         match scalar {
-            Scalar::Aggregate(_) | Scalar::Other(_) => self.bundle(state, Some(target), bytes),
-            Scalar::Int(64) if is_mixed => self.bundle(state, Some(target), bytes),
-            _ => self.load(state, target, bytes, self.result_traits(), matches!(scalar, Scalar::Float(_))),
+            Scalar::Aggregate(_) | Scalar::Other(_) => self.heap.bundle(state, Some(target), bytes, self.trace.mark()),
+            Scalar::Int(64) if is_mixed => self.heap.bundle(state, Some(target), bytes, self.trace.mark()),
+            _ => self.heap.load(state, target, bytes, self.trace.result_traits(), matches!(scalar, Scalar::Float(_))),
         }
     }
 
@@ -249,30 +254,36 @@ impl<'a> Engine<'a> {
         order: Order,
         moved: bool,
     ) -> Result<Value, Halt> {
-        let bytes = self.bytes_of(scalar);
+        let bytes = self.heap.bytes_of(scalar);
         let access = Access { pointer: from.0, operand: from.1, bytes: Value::int(bytes), mode: Mode::Read, by: None };
         // Firmware reads fixed addresses, even zero, through volatile pointers.
         let is_device = order == Order::Volatile && from.0.constant().is_some();
         let target = if is_device { None } else { self.access(state, access)? };
-        let Some(target) = target.filter(|target| order == Order::Plain || self.is_private(state, target.base)) else {
+        let Some(target) = target.filter(|target| order == Order::Plain || self.heap.is_private(state, target.base))
+        else {
             return Ok(self.unknown_result());
         };
         if moved {
             return Ok(self.load_moved(state, target, scalar));
         }
-        let value = self.load(state, target, bytes, self.result_traits(), matches!(scalar, Scalar::Float(_)));
-        if !value.is_unset() {
+        let value = match self.uninitialised_on_last_iteration(state, target, bytes) {
+            Some(since) => Value::uninitialised(since),
+            None => {
+                self.heap.load(state, target, bytes, self.trace.result_traits(), matches!(scalar, Scalar::Float(_)))
+            }
+        };
+        if !value.is_uninitialised() {
             return Ok(value);
         }
-        // How much of an array has been set depends on how many turns its loops made, where that was a guess.
-        let is_array =
-            target.offset.constant().is_none() || self.size(target.base).is_some_and(|size| size.constant().is_none());
-        if is_array && self.steps(state).any(|step| self.guesses_turns(step.1)) {
+        // How much of an array has been set depends on how many iterations its loops made, where that was a guess.
+        let is_array = target.offset.constant().is_none()
+            || self.heap.size(target.base).is_some_and(|size| size.constant().is_none());
+        if is_array && self.trace.path(state).any(|step| self.guesses_iterations(step.1)) {
             return Ok(self.unknown_result());
         }
         self.announce(
             state,
-            &Event::UnsetRead { what: Unset::Memory { object: target.base, access }, since: value.tag },
+            &Event::UninitialisedRead { what: Uninitialised::Memory { object: target.base, access }, since: value.tag },
         );
         Ok(self.unknown_result())
     }
@@ -285,18 +296,23 @@ impl<'a> Engine<'a> {
         scalar: Scalar,
         order: Order,
     ) -> Result<(), Halt> {
-        let bytes = self.bytes_of(scalar);
+        let bytes = self.heap.bytes_of(scalar);
         let access = Access { pointer: to.0, operand: to.1, bytes: Value::int(bytes), mode: Mode::Write, by: None };
         let is_device = order == Order::Volatile && to.0.constant().is_some();
         match if is_device { None } else { self.access(state, access)? } {
-            Some(target) => self.store(state, target, bytes, value, matches!(scalar, Scalar::Float(_))),
-            None => self.share(state, value),
+            Some(target) => {
+                let (value, float) = (self.trace.stamped(value), matches!(scalar, Scalar::Float(_)));
+                match self.swept_by_loop(state, target, bytes).filter(|_| value.constant().is_some()) {
+                    Some((start, end)) => {
+                        let content = Content::Value { value, at: start, bytes: bytes as u8, float };
+                        self.heap.put(state, target.base, start, end, content);
+                    }
+                    None => self.heap.store(state, target, bytes, value, float),
+                }
+            }
+            None => self.heap.escape(state, value),
         }
         Ok(())
-    }
-
-    pub(super) fn is_private(&self, state: &State, base: crate::domain::Term) -> bool {
-        self.is_local(base) && !state.object(base).is_some_and(|object| object.shared)
     }
 }
 

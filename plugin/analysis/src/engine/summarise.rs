@@ -1,23 +1,23 @@
-//! Turns the ways in which a function ends into a model of it, for callers that do not follow it.
+//! Iterations the ways in which a function ends into a model of it, for callers that do not follow it.
 
-use super::Engine;
-use super::object::Life;
-use super::resource::Role;
-use super::state::{Exit, Hunger, Marks, State};
+use super::Executor;
 use crate::domain::{Kind, Range, Value};
+use crate::heap::Role;
+use crate::heap::object::Life;
+use crate::heap::{AllocationFailure, Exit, Marks, State};
 use crate::models::Expression::{self, Argument, Int, Local};
 use crate::models::{Effect, Family, Model, Statement};
 use coretrace_ir::{Passing, Scalar};
 
-impl Engine<'_> {
+impl Executor<'_> {
     pub(super) fn summarise(&mut self, mut exits: Vec<Exit>) -> Option<Model> {
         // Paths that were cut short at a fault do not show that the function never returns.
         if self.lossy && exits.iter().all(|exit| exit.throws) {
             return None;
         }
         self.reduce_exits(&mut exits, self.budget.outcomes, true);
-        let parameters = self.activations[0].arguments.clone();
-        let is_null = |exit: &Exit, index: usize| self.range(&exit.state, parameters[index]).single() == Some(0);
+        let parameters = self.trace.frames[0].arguments.clone();
+        let is_null = |exit: &Exit, index: usize| self.heap.range(&exit.state, parameters[index]).single() == Some(0);
         let needed = (0..parameters.len())
             .map(|index| {
                 exits.iter().all(|exit| exit.state.marks.used & Marks::bit(index as u32) != 0 || is_null(exit, index))
@@ -28,22 +28,23 @@ impl Engine<'_> {
     }
 
     fn case_of(&self, exit: &Exit, parameters: &[Value], needed: &[bool]) -> Vec<Statement> {
-        let (state, function) = (&exit.state, self.body().function);
+        let (state, function) = (&exit.state, self.trace.body().function);
         let Marks { used, written, kept, clobbered } = state.marks;
         let (mut conditions, mut uses, mut effects, mut releases) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let result = self.terms.base(exit.value).filter(|_| !exit.throws);
+        let result = self.heap.terms.base(exit.value).filter(|_| !exit.throws);
         let is_reader = !clobbered && written == 0 && matches!(function.result, None | Some(Scalar::Int(..64)));
         for (index, (&parameter, declared)) in (0..).zip(parameters.iter().zip(&function.parameters)) {
             let has = |mask: u64| mask & Marks::bit(index) != 0 || Marks::bit(index) == 0;
             let argument = || [Argument(index)];
             let is_needed = needed[index as usize] && used & Marks::bit(index) != 0;
             let was_tested = self
-                .steps(state)
-                .any(|step| step.1.assumption().is_some_and(|test| self.mentions(test.0, parameter.term)));
-            if self.range(state, parameter).single() == Some(0) {
+                .trace
+                .path(state)
+                .any(|step| step.1.assumption().is_some_and(|test| self.heap.terms.mentions(test.0, parameter.term)));
+            if self.heap.range(state, parameter).single() == Some(0) {
                 conditions.push(Effect::When.statement([Effect::Equal.of([Argument(index), Int(0)])]));
                 continue;
-            } else if !state.constraints.may_be(&self.terms, parameter, 0)
+            } else if !state.constraints.may_be(&self.heap.terms, parameter, 0)
                 && (was_tested || !is_needed)
                 && declared.passing != Passing::This
             {
@@ -73,7 +74,7 @@ impl Engine<'_> {
             true => Effect::Opaque.statement((0..parameters.len() as u32).map(Argument).collect::<Vec<_>>()),
             false => Effect::Clobber.statement([]),
         }));
-        effects.extend((state.hunger != Hunger::None).then(|| Effect::Starve.statement([])));
+        effects.extend((state.allocation_failure != AllocationFailure::None).then(|| Effect::Starve.statement([])));
         let mut case = [conditions, uses, effects, releases].concat();
         self.add_handed_out(&mut case, state, parameters, exit.value);
         match exit.throws {
@@ -86,32 +87,36 @@ impl Engine<'_> {
 
     /// The family of a resource that the function acquired, if `value` is the only way to it.
     fn sole_resource(&self, state: &State, value: Value, others: impl IntoIterator<Item = Value>) -> Option<&Family> {
-        let Role::Owned(family) = &self.resource(value.term).filter(|_| value == Value::of(value.term))?.role else {
+        let Role::Owned(family) = &self.heap.resource(value.term).filter(|_| value == Value::of(value.term))?.role
+        else {
             return None;
         };
         let holders = state
             .objects
             .iter()
-            .filter(|entry| !matches!(self.terms.kind(entry.0), Kind::Slot(..)))
+            .filter(|entry| !matches!(self.heap.terms.kind(entry.0), Kind::Slot(_)))
             .flat_map(|entry| entry.1.values());
-        let is_live = state.object(value.term).is_some_and(|object| object.life == Life::Live && !object.shared);
-        let is_users = self.birthplace(value.term).is_some_and(|site| !self.in_system_code(site));
-        let ways = holders.chain(others).filter(|&held| self.terms.base(held) == Some(value.term)).count();
-        (is_live && is_users && ways == 1 && self.is_held(state, value.term)).then_some(family)
+        let is_live = state.object(value.term).is_some_and(|object| object.life == Life::Live && !object.escaped);
+        let is_users = self.birthplace(value.term).is_some_and(|site| !self.trace.in_system_code(site));
+        let ways = holders.chain(others).filter(|&held| self.heap.terms.base(held) == Some(value.term)).count();
+        (is_live && is_users && ways == 1 && self.heap.is_held(state, value.term)).then_some(family)
     }
 
     /// Binds a new resource like `value` to the next local.
     fn add_resource(&self, case: &mut Vec<Statement>, state: &State, family: &Family, value: Value) -> Expression {
         let local = Local(case.iter().filter(|statement| statement.binds).count() as u32);
         let family = Expression::Family(family.clone());
-        if self.terms.traits(value.term).pointer {
-            let size =
-                self.size(value.term).and_then(Value::constant).map_or(Effect::Any.of([Int(0), Int(i64::MAX)]), Int);
+        if self.heap.terms.traits(value.term).pointer {
+            let size = self
+                .heap
+                .size(value.term)
+                .and_then(Value::constant)
+                .map_or(Effect::Any.of([Int(0), Int(i64::MAX)]), Int);
             case.extend([Effect::Allocate.of([family, size]).bound(), Effect::Forget.statement([local.clone()])]);
         } else {
             case.push(Effect::Acquire.of([family]).bound());
         }
-        let least = self.range(state, value).low;
+        let least = self.heap.range(state, value).low;
         case.push(Effect::When.statement([Effect::AtMost.of([Int(least.min(1)), local.clone()])]));
         local
     }
@@ -133,23 +138,23 @@ impl Engine<'_> {
     }
 
     fn add_result(&self, case: &mut Vec<Statement>, state: &State, value: Value) {
-        let range = self.range(state, value);
-        let traits = self.terms.traits(self.terms.base(value).unwrap_or(value.term));
+        let range = self.heap.range(state, value);
+        let traits = self.heap.terms.traits(self.heap.terms.base(value).unwrap_or(value.term));
         let result = if let Some(family) = self.sole_resource(state, value, [value]) {
             self.add_resource(case, state, family, value)
         } else if let Some(constant) = range.single() {
             if traits.pointer { Effect::Failure.of([]) } else { Int(constant) }
-        } else if let (&Kind::Parameter(index), 1) = (self.terms.kind(value.term), value.scale) {
+        } else if let (&Kind::Parameter(index), 1) = (self.heap.terms.kind(value.term), value.scale) {
             Effect::Add.of([Argument(index), Int(value.offset)])
         } else {
             let local = Local(case.iter().filter(|statement| statement.binds).count() as u32);
-            let bits = if let Some(Scalar::Int(bits)) = self.body().function.result { bits } else { 0 };
+            let bits = if let Some(Scalar::Int(bits)) = self.trace.body().function.result { bits } else { 0 };
             let fits = |signed| {
                 bits > 0 && range.within(Range::of_type(bits, signed)) && range != Range::of_type(bits, signed)
             };
             let bounds = if fits(true) || fits(false) { vec![Int(range.low), Int(range.high)] } else { Vec::new() };
             case.push(Effect::Any.of(bounds).bound());
-            if !state.constraints.may_be(&self.terms, value, 0) {
+            if !state.constraints.may_be(&self.heap.terms, value, 0) {
                 case.push(Effect::When.statement([Effect::NotEqual.of([local.clone(), Int(0)])]));
             }
             local

@@ -1,4 +1,4 @@
-//! A function's loops: where each is decided, and what a turn of it changes.
+//! A function's loops: where each is decided, and what an iteration of it changes.
 
 use super::flow::Flow;
 use crate::budget::LOOP_NESTING;
@@ -6,7 +6,7 @@ use coretrace_ir::{Binary, BlockId, Cast, Function, InstId, Module, Op, Operand,
 
 coretrace_ir::ids! { LoopId }
 
-/// Something that carries a value from one turn to the next.
+/// Something that carries a value from one iteration to the next.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Carrier {
     Variable(VariableId),
@@ -15,26 +15,26 @@ pub enum Carrier {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
-    /// By this much on every turn.
+    /// By this much on every iteration.
     Step(i64),
     /// Only ever up (positive) or down (negative).
-    Drift(i64),
+    Monotone(i64),
     Other,
 }
 
 pub struct Loop {
     pub header: BlockId,
-    /// Where turns are counted: the header, or the test at the bottom of a `do` loop.
+    /// Where iterations are counted: the header, or the test at the bottom of a `do` loop.
     pub cut: BlockId,
-    /// The first test that every turn passes and that can end the loop.
+    /// The first test that every iteration passes and that can end the loop.
     pub guard: Option<BlockId>,
     /// Nothing but one condition of the guard ends it.
     pub single_exit: bool,
-    /// Its blocks have the positions `start..end`, and `end` is where paths gather for the next turn.
+    /// Its blocks have the positions `start..end`, and `end` is where paths gather for the next iteration.
     pub start: u32,
     pub end: u32,
     pub changes: Vec<(Carrier, Change)>,
-    /// Its calls and stores in order, each with whether every turn makes it.
+    /// Its calls and stores in order, each with whether every iteration makes it.
     pub effects: Vec<(InstId, bool)>,
 }
 
@@ -42,7 +42,7 @@ pub struct Loop {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
     Block(BlockId),
-    NextTurn(LoopId),
+    NextIteration(LoopId),
 }
 
 /// The blocks in an order where a loop is contiguous and a block otherwise follows its predecessors.
@@ -136,7 +136,7 @@ impl Nest {
             } else {
                 if let Some(id) = *within {
                     self.loops[id].end = position;
-                    self.order.push(Stop::NextTurn(id));
+                    self.order.push(Stop::NextIteration(id));
                 }
                 stack.pop();
             }
@@ -171,12 +171,12 @@ impl Nest {
 
         let (mut changes, mut effects, mut exits) = (Vec::new(), Vec::new(), 0);
         for block in (this.start..this.end).filter_map(|position| self.block_at(position)) {
-            let every_turn = always.binary_search(&block).is_ok();
+            let every_iteration = always.binary_search(&block).is_ok();
             exits += usize::from(leaves(block));
             for inst in function.blocks[block].insts() {
                 let change = |carrier, value| match step(module, function, carrier, value) {
-                    Some(step) if every_turn => (carrier, Change::Step(step)),
-                    Some(step) => (carrier, Change::Drift(step.signum())),
+                    Some(step) if every_iteration => (carrier, Change::Step(step)),
+                    Some(step) => (carrier, Change::Monotone(step.signum())),
                     None => (carrier, Change::Other),
                 };
                 match &function.insts[inst].op {
@@ -185,7 +185,7 @@ impl Nest {
                         let around = incoming.iter().filter(|edge| this.holds(self.position[edge.0]));
                         changes.extend(around.map(|edge| change(Carrier::Phi(inst), edge.1)));
                     }
-                    Op::Store { .. } | Op::Exchange { .. } | Op::Call(_) => effects.push((inst, every_turn)),
+                    Op::Store { .. } | Op::Exchange { .. } | Op::Call(_) => effects.push((inst, every_iteration)),
                     _ => {}
                 }
             }
@@ -214,8 +214,8 @@ fn latches(flow: &Flow, header: BlockId) -> impl Iterator<Item = BlockId> {
 fn combine(first: Change, second: Change) -> Change {
     match (first, second) {
         (Change::Step(a), Change::Step(b)) => Change::Step(a.wrapping_add(b)),
-        (Change::Step(a) | Change::Drift(a), Change::Step(b) | Change::Drift(b)) if a.signum() == b.signum() => {
-            Change::Drift(a.signum())
+        (Change::Step(a) | Change::Monotone(a), Change::Step(b) | Change::Monotone(b)) if a.signum() == b.signum() => {
+            Change::Monotone(a.signum())
         }
         _ => Change::Other,
     }

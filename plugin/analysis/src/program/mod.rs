@@ -5,6 +5,7 @@ mod flow;
 pub mod hooks;
 mod layout;
 mod loops;
+mod namer;
 pub mod order;
 mod references;
 mod registers;
@@ -14,6 +15,7 @@ pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
 pub use loops::{Carrier, Change, LoopId, Stop};
+pub use namer::{Namer, symbol};
 
 use crate::models::{Model, Models};
 use coretrace_finding::Place;

@@ -58,7 +58,7 @@ fn spans(function: &Function, nest: &Nest) -> Vec<(InstId, Moment, Moment)> {
         });
     }
 
-    // A value that is carried into a loop is needed on each turn, so it stays until no edge leads back any more.
+    // A value that is carried into a loop is needed on each iteration, so it stays until no edge leads back any more.
     let (mut headers, mut settled) = (Vec::new(), Vec::<u32>::new());
     for (header, latch) in (0..).zip(returns).filter_map(|(header, latch)| Some((header, latch?))) {
         headers.push(header);

@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let &Event::LargeStackBlock { count, is_array, bytes, grounds: grounds @ Grounds::Input(_), .. } = event else {
+    let &Event::LargeStackBlock { count, is_array, bytes, grounds: grounds @ Grounds::Taint(_), .. } = event else {
         return None;
     };
     let (block, name) = describe(count, is_array, query);

@@ -6,7 +6,7 @@ use super::prelude::*;
 pub fn grounded(draft: Draft, fault: &Bounds, query: &Query) -> Option<Draft> {
     // A loop that something else may end first is suspect only if its own bound is off by one.
     let is_off_by_one = fault.excess <= fault.element.unwrap_or(1);
-    let is_weak = matches!(fault.grounds, Grounds::LastTurn { sure: false, .. }) && !is_off_by_one;
+    let is_weak = matches!(fault.grounds, Grounds::LastIteration { sure: false, .. }) && !is_off_by_one;
     let name = fault.field.clone().or_else(|| query.object(fault.object));
     let draft = draft.subject(name).note(query.acquired(fault.object), "allocated here").on(fault.grounds);
     (!is_weak && !query.is_library_business(fault.object)).then_some(draft)

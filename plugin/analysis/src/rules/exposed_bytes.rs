@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let &Event::UnsetSent { access, object, bytes, since } = event else { return None };
+    let &Event::UninitialisedSent { access, object, bytes, since } = event else { return None };
     let (name, by) = (query.object(object), query.function(access.by?));
     let which =
         bytes.single().map_or(format!("bytes {} to {} have", bytes.low, bytes.high), |byte| format!("byte {byte} has"));

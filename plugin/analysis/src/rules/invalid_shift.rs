@@ -16,6 +16,6 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let by = name
         .as_ref()
         .map_or(amount.to_string(), |name| format!("`{name}`, which {} {amount}", can(grounds, "is", "can be")));
-    let is_likely = !matches!(grounds, Grounds::LastTurn { sure: false, .. }) && !query.is_in_library();
+    let is_likely = !matches!(grounds, Grounds::LastIteration { sure: false, .. }) && !query.is_in_library();
     is_likely.then(|| Draft::new(&RULE, format!("shifts a {bits}-bit value by {by}")).subject(name).on(grounds))
 }

@@ -20,6 +20,6 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let draft = draft
         .note(thrown.unwrap_or(0), "an exception is thrown here")
         .note_here("the function ends here without releasing it");
-    let severity = if query.is_starved() { Severity::Info } else { Severity::Error };
+    let severity = if query.follows_failed_allocation() { Severity::Info } else { Severity::Error };
     (!query.arose_in_library(made)).then(|| draft.severity(severity))
 }

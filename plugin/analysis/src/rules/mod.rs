@@ -9,12 +9,12 @@ mod sink;
 mod size;
 mod stack_block;
 mod survey;
-mod unset;
+mod uninitialised;
 
 use crate::Options;
 use crate::engine::event::Event;
-use crate::engine::{Draft, Query};
 use crate::program::{Body, EntityId, Program};
+use crate::report::{Draft, Query};
 use crate::summary::Report;
 use coretrace_finding::{Rule, Severity};
 

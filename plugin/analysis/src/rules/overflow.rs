@@ -1,7 +1,7 @@
 //! The wording that the rules for arithmetic overflow share.
 
 use super::prelude::*;
-use crate::engine::symbol;
+use crate::program::symbol;
 
 pub fn draft(rule: &'static Rule, of_signed: bool, event: &Event, query: &Query) -> Option<Draft> {
     let &Event::Overflow { op, bits, signed, upwards, grounds } = event else { return None };

@@ -11,11 +11,11 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let &Event::PathRaced { operand, tested, tester, by, input } = event else { return None };
+    let &Event::PathRaced { operand, tested, tester, by, taint } = event else { return None };
     let (name, tester, by) = (query.expression(operand), query.function(tester), query.function(by));
     let message = format!("`{by}` uses {}, which may be another file than `{tester}` tested", quoted(&name, "a path"));
     let draft = Draft::new(&RULE, message).subject(name).evidence(tested, "tested here");
-    Some(match input {
+    Some(match taint {
         Some(entered) => draft.note(entered, "outside input enters here"),
         None => draft.severity(Severity::Info),
     })

@@ -1,7 +1,8 @@
 //! What every rule uses.
 
 pub use crate::engine::event::*;
-pub use crate::engine::{Draft, Query, Region};
+pub use crate::heap::Region;
+pub use crate::report::{Draft, Query};
 pub use coretrace_finding::{Rule, Severity};
 
 /// The name in backquotes, or else a description.

@@ -1,6 +1,6 @@
 //! What a rule may ask of a function's text, for patterns that lie on no one path.
 
-use crate::engine::Namer;
+use crate::program::Namer;
 use crate::program::{Body, EntityId, Program};
 pub use coretrace_finding::{Confidence, Finding, Note, Rule, Severity};
 pub use coretrace_ir::{Inst, InstId, Location, Op, Operand};

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use super::unset;
+use super::uninitialised;
 
 pub const RULE: Rule = Rule {
     id: "UninitializedHeapRead",
@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let &Event::UnsetRead { what: Unset::Memory { object, access }, since } = event else { return None };
-    let draft = unset::draft(&RULE, object, access, since, query).filter(|_| query.region(object) == Region::Heap)?;
+    let &Event::UninitialisedRead { what: Uninitialised::Memory { object, access }, since } = event else { return None };
+    let draft = uninitialised::draft(&RULE, object, access, since, query).filter(|_| query.region(object) == Region::Heap)?;
     Some(draft.note(query.acquired(object), "allocated here"))
 }

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use super::unset;
+use super::uninitialised;
 
 pub const RULE: Rule = Rule {
     id: "UninitializedLocalRead",
@@ -13,10 +13,10 @@ pub const RULE: Rule = Rule {
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     match *event {
-        Event::UnsetRead { what: Unset::Memory { object, access }, since } => {
-            unset::draft(&RULE, object, access, since, query)
+        Event::UninitialisedRead { what: Uninitialised::Memory { object, access }, since } => {
+            uninitialised::draft(&RULE, object, access, since, query)
         }
-        Event::UnsetRead { what: Unset::Variable(variable), since } if !query.is_in_library() => {
+        Event::UninitialisedRead { what: Uninitialised::Variable(variable), since } if !query.is_in_library() => {
             let name = query.variable(variable);
             Some(
                 Draft::new(&RULE, format!("reads {} before it is set", quoted(&name, "a variable")))

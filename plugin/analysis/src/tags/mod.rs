@@ -3,14 +3,16 @@
 //! on to its callers.
 
 mod annotation;
+mod conditions;
 mod infer;
-pub(crate) mod known;
-pub(crate) mod plan;
+mod known;
+mod plan;
 mod pointees;
 mod report;
 mod schema;
-pub(crate) mod set;
+mod set;
 mod syntax;
+mod tracker;
 
 pub use annotation::Annotation;
 pub(crate) use annotation::Type;
@@ -19,9 +21,10 @@ pub use report::{Cast, RULES, Verdict, findings};
 pub use schema::Schema;
 pub use syntax::Problem;
 
+use crate::engine::Setting;
 use crate::program::{EntityId, Program};
 use crate::summary::Summaries;
-use crate::{Models, Options, Unfinished, engine, schedule};
+use crate::{Models, Options, Unfinished, parallel};
 use coretrace_ir::link::Modules;
 use coretrace_ir::{InstId, Op, Operand};
 use plan::{Plan, Want};
@@ -120,8 +123,11 @@ fn observe(program: &Program, options: Options, schema: &Schema) -> (Observed, V
 
     let (summaries, mut observed, mut unfinished) = (Summaries::new(program), Vec::new(), Vec::new());
     for bodies in bodies.chunk_by(|a, b| level(a.entity) == level(b.entity)) {
-        let results = schedule::map(bodies, options.parallel, |&body| {
-            catch_unwind(AssertUnwindSafe(|| engine::check_tags(program, &summaries, options, body, &checker))).ok()
+        let results = parallel::map(bodies, options.parallel, |&body| {
+            catch_unwind(AssertUnwindSafe(|| {
+                tracker::check_tags(Setting { program, summaries: &summaries, options }, body, &checker)
+            }))
+            .ok()
         });
         for (body, result) in bodies.iter().zip(results) {
             let reason = match &result {

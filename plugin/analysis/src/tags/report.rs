@@ -3,7 +3,7 @@
 use super::schema::Schema;
 use super::set::Set;
 use super::{Observation, Use};
-use crate::engine::Namer;
+use crate::program::Namer;
 use crate::program::{EntityId, Program};
 use coretrace_finding::{Confidence, Finding, Note, Place, Rule, Severity};
 use std::collections::BTreeMap;

@@ -18,7 +18,6 @@ mod walk;
 
 use crate::budget::ThreadBudget;
 use crate::program::{EntityId, Program};
-use crate::summary::Report;
 use crate::{Models, Options, Unfinished};
 use hazard::Hazard;
 use index::Index;
@@ -47,7 +46,7 @@ struct Search<'i, 'a> {
 }
 
 /// Runs the concurrency rules. The result depends on the program alone.
-pub fn analyze(program: &Program, models: &Models, options: Options, unfinished: &mut Vec<Unfinished>) -> Vec<Report> {
+pub fn analyze(program: &Program, models: &Models, options: Options, unfinished: &mut Vec<Unfinished>) -> Vec<Hazard> {
     let Some(index) = (!options.without_concurrency).then(|| Index::new(program, models)).flatten() else {
         return Vec::new();
     };
@@ -61,8 +60,7 @@ pub fn analyze(program: &Program, models: &Models, options: Options, unfinished:
         return Vec::new();
     };
     search.unfinished.iter().for_each(|&id| give_up(id, "the concurrency rules ran out of budget"));
-    let findings = search.hazards.iter().filter_map(crate::rules::judge_hazard);
-    findings.map(|finding| Report { chain: vec![finding.place.clone()], paths: Vec::new(), finding }).collect()
+    search.hazards
 }
 
 impl<'i, 'a> Search<'i, 'a> {

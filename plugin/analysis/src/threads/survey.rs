@@ -11,8 +11,8 @@ use super::state::{Exposure, Held, Mode, State};
 use super::value::{Kind, Site, Value};
 use super::walk::{Scope, Walk};
 use super::{Search, cycles};
+use crate::parallel;
 use crate::program::EntityId;
-use crate::schedule;
 use coretrace_ir::Scalar;
 use rustc_hash::FxHashSet;
 
@@ -56,7 +56,7 @@ impl<'a> Search<'_, 'a> {
             };
             let is_wanted = |&root: &EntityId| index.is_users(root) && index.callees[root].iter().any(bears_on_locks);
             let roots: Vec<_> = level.iter().copied().filter(is_wanted).collect();
-            for (&root, found) in roots.iter().zip(schedule::map(&roots, self.options.parallel, |&it| self.survey(it)))
+            for (&root, found) in roots.iter().zip(parallel::map(&roots, self.options.parallel, |&it| self.survey(it)))
             {
                 match found {
                     Some(found) => self.absorb(root, found),

@@ -15,8 +15,8 @@ use super::class::Class;
 use super::hazard::Hazard;
 use super::index::Index;
 use crate::budget::HabitBudget;
+use crate::parallel;
 use crate::program::EntityId;
-use crate::schedule;
 use ascent::Point;
 use callers::{Callers, Inherited};
 use coretrace_ir::Table;
@@ -91,7 +91,7 @@ impl<'a> Search<'_, 'a> {
         for level in self.index.levels() {
             let reader = Reader { index: self.index, holders: &self.holders, owners, readings: &readings };
             let read = |batch: &&[EntityId]| Vec::from_iter(batch.iter().map(|&id| reader.read(id)));
-            let batches = schedule::map(&Vec::from_iter(level.chunks(BATCH)), self.options.parallel, read);
+            let batches = parallel::map(&Vec::from_iter(level.chunks(BATCH)), self.options.parallel, read);
             level.iter().zip(batches.into_iter().flatten()).for_each(|(&id, reading)| readings[id] = reading);
         }
         readings
@@ -115,7 +115,7 @@ impl<'a> Search<'_, 'a> {
             !self.counted_locks.contains(class) && !ids.iter().any(|id| lends(class, id))
         };
         let locks: Vec<_> = takers.iter().filter(is_plain).collect();
-        let breaches = schedule::map(&locks, self.options.parallel, |&(&lock, takers)| {
+        let breaches = parallel::map(&locks, self.options.parallel, |&(&lock, takers)| {
             let mut near: Vec<_> = match lock.owner() {
                 None => takers.iter().flat_map(|&taker| habits.globals_under(taker, lock)).collect(),
                 owner => fields.get(&owner).cloned().unwrap_or_default(),

@@ -75,7 +75,7 @@ impl<'a> Walk<'_, 'a> {
         while let Some((position, paths)) = work.waiting.pop_first() {
             match body.layout.nest.order[position as usize] {
                 Stop::Block(block) => self.run_block(&mut work, block, paths)?,
-                Stop::NextTurn(id) => self.next_turn(&mut work, id, paths),
+                Stop::NextIteration(id) => self.next_turn(&mut work, id, paths),
             }
         }
         if self.frames.len() > 1 {

@@ -1,9 +1,8 @@
 //! Reading and writing memory. Whether an access is allowed is settled before it comes here.
 
-use super::Engine;
 use super::object::{Cell, Cells, Content, FAR, INITIAL, Object, Text, Unknown};
-use super::resource::Role;
 use super::state::{Marks, State};
+use super::{Heap, Role};
 use crate::domain::{Kind, Range, Stamp, Term, Traits, Value, Version};
 use coretrace_ir::{Initializer, Linkage};
 
@@ -16,21 +15,21 @@ pub struct Target {
     pub limits: Range,
 }
 
-impl<'a> Engine<'a> {
+impl<'a> Heap<'a> {
     /// The cells of `start..end`, none of them ambient.
-    pub(super) fn cells(&self, state: &State, base: Term, start: i64, end: i64) -> Cells {
+    pub fn cells(&self, state: &State, base: Term, start: i64, end: i64) -> Cells {
         let mut cells = match state.object(base) {
             Some(object) => object.read(start, end),
             None => self.untouched(base).read(start, end),
         };
         for cell in cells.iter_mut().filter(|cell| matches!(cell.content, Content::Ambient)) {
-            cell.content = Content::unknown(base, state.epoch, self.terms.traits(base).input);
+            cell.content = Content::unknown(base, state.epoch, self.terms.traits(base).taint);
         }
         cells
     }
 
     /// A version that changes whenever anything in the object may have.
-    pub(super) fn version_of(&self, state: &State, base: Term) -> Version {
+    pub fn version_of(&self, state: &State, base: Term) -> Version {
         match state.object(base) {
             _ if self.is_unchanging(base) => INITIAL,
             Some(object) if matches!(object.rest, Content::Ambient) => object.changed.max(state.epoch),
@@ -40,13 +39,13 @@ impl<'a> Engine<'a> {
     }
 
     /// The bytes that an access of up to `bytes` may touch.
-    pub(super) fn extent(&self, state: &State, target: Target, bytes: i64) -> (i64, i64) {
+    pub fn extent(&self, state: &State, target: Target, bytes: i64) -> (i64, i64) {
         let range = self.range(state, target.offset);
         let clamp = |offset: i64| offset.clamp(target.limits.low, target.limits.high);
         (clamp(range.low), clamp(range.high.saturating_add(bytes)))
     }
 
-    pub(super) fn initializer(&self, unknown: Unknown) -> Option<&'a Initializer> {
+    pub fn initializer(&self, unknown: Unknown) -> Option<&'a Initializer> {
         let entity = self.entity(unknown.origin).filter(|_| unknown.version == INITIAL)?;
         self.program.definition(entity)?.initializer.as_ref()
     }
@@ -55,7 +54,7 @@ impl<'a> Engine<'a> {
         match content {
             Content::Value { value, at, bytes, float } => {
                 let index = offset.wrapping_sub(at).rem_euclid(bytes.into());
-                let index = if self.body().module.target.big_endian { i64::from(bytes) - 1 - index } else { index };
+                let index = if self.platform.big_endian { i64::from(bytes) - 1 - index } else { index };
                 value.constant().filter(|&bits| !float || bits == 0).map(|bits| (bits >> (8 * index).min(63)) as u8)
             }
             Content::Unknown(unknown) => {
@@ -70,8 +69,8 @@ impl<'a> Engine<'a> {
     }
 
     /// The unsigned number that these cells spell, if all of their bytes are known.
-    pub(super) fn spelled(&self, cells: &[Cell]) -> Option<i64> {
-        let big_endian = self.body().module.target.big_endian;
+    pub fn spelled(&self, cells: &[Cell]) -> Option<i64> {
+        let big_endian = self.platform.big_endian;
         let mut bytes =
             cells.iter().flat_map(|cell| (cell.start..cell.end).map(|offset| (cell.content, offset))).zip(0..8);
         bytes.try_fold(0_i64, |number, ((content, offset), index)| {
@@ -81,17 +80,16 @@ impl<'a> Engine<'a> {
     }
 
     /// Reads a scalar. `traits` are those of an unknown one.
-    pub(super) fn load(&mut self, state: &mut State, target: Target, bytes: i64, traits: Traits, float: bool) -> Value {
+    pub fn load(&mut self, state: &mut State, target: Target, bytes: i64, traits: Traits, float: bool) -> Value {
         let Some(offset) = target.offset.constant() else { return self.load_anywhere(state, target, bytes, traits) };
         let cells = self.cells(state, target.base, offset, offset + bytes);
-        if let Some(since) = all_unset(&cells) {
-            return Value::unset(since);
+        if let Some(since) = all_uninitialised(&cells) {
+            return Value::uninitialised(since);
         }
         match cells[0].content {
             _ if cells.len() > 1 => {}
             Content::Value { value, at, bytes: stored, float: is_float } if is_float == float => {
-                let fits =
-                    i64::from(stored) == bytes || i64::from(stored) > bytes && !self.body().module.target.big_endian;
+                let fits = i64::from(stored) == bytes || i64::from(stored) > bytes && !self.platform.big_endian;
                 if fits && offset.wrapping_sub(at) % i64::from(stored) == 0 {
                     return value;
                 }
@@ -105,7 +103,7 @@ impl<'a> Engine<'a> {
                         bytes: bytes as u8,
                         version: unknown.version,
                     };
-                    self.terms.atom(kind, Traits { input: unknown.input, blurred: unknown.blurred, ..traits })
+                    self.terms.atom(kind, Traits { taint: unknown.taint, imprecise: unknown.imprecise, ..traits })
                 });
             }
             _ => {}
@@ -147,114 +145,96 @@ impl<'a> Engine<'a> {
         }
         let (start, end) = self.extent(state, target, bytes);
         let cells = self.cells(state, target.base, start, end);
-        if let Some(since) = all_unset(&cells).or_else(|| self.unset_on_last_turn(state, target, &cells)) {
-            return Value::unset(since);
+        if let Some(since) = all_uninitialised(&cells) {
+            return Value::uninitialised(since);
         }
         if let Some(uniform) = uniform(&cells, target.offset, bytes) {
             return uniform;
         }
         // The pointer that comes out could be any of those in here, and the path no longer knows which it holds.
-        cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.share(state, value));
-        let input = cells.iter().map(|cell| self.input_of(cell)).min().unwrap_or(0);
+        cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.escape(state, value));
+        let taint = cells.iter().map(|cell| self.taint_of(cell)).min().unwrap_or(0);
         let version = self.version_of(state, target.base);
         let kind = Kind::Load { base: target.base, offset: target.offset, bytes: bytes as u8, version };
-        self.terms.atom(kind, Traits { input, blurred: self.is_local(target.base) && input == 0, ..traits })
-    }
-
-    /// Whether a loop that does not write the object reads on into a part that was never set.
-    fn unset_on_last_turn(&self, state: &State, target: Target, cells: &[Cell]) -> Option<Stamp> {
-        let counter =
-            self.counters.get(&target.offset.term).filter(|counter| counter.sure && target.offset.scale > 0)?;
-        let is_exact = self.range(state, target.offset).high < target.limits.high
-            && !state.constraints.is_related(&self.terms, target.offset.term);
-        cells
-            .last()?
-            .content
-            .unset_since()
-            .filter(|_| is_exact && self.version_of(state, target.base) <= counter.version)
+        self.terms.atom(kind, Traits { taint, imprecise: self.is_local(target.base) && taint == 0, ..traits })
     }
 
     /// When a cell's contents entered from outside, or 0.
-    pub(super) fn input_of(&self, cell: &Cell) -> Stamp {
+    pub fn taint_of(&self, cell: &Cell) -> Stamp {
         match cell.content {
-            Content::Unknown(unknown) => unknown.input,
-            Content::Value { value, .. } => self.terms.traits(value.term).input,
+            Content::Unknown(unknown) => unknown.taint,
+            Content::Value { value, .. } => self.terms.traits(value.term).taint,
             _ => 0,
         }
     }
 
     /// The object, for a write that the function's caller may have to know of.
-    pub(super) fn object_to_write<'s>(&self, state: &'s mut State, base: Term) -> &'s mut Object {
+    pub fn object_to_write<'s>(&self, state: &'s mut State, base: Term) -> &'s mut Object {
         match *self.terms.kind(base) {
-            Kind::Slot(..) | Kind::Resource(_) => {}
+            Kind::Slot(_) | Kind::Resource(_) => {}
             Kind::Parameter(index) => state.marks.written |= Marks::bit(index),
             _ => state.marks.clobbered = true,
         }
         self.object_mut(state, base)
     }
 
-    pub(super) fn put(&mut self, state: &mut State, base: Term, start: i64, end: i64, content: Content) {
-        self.shed_cells(state, base);
+    pub fn put(&mut self, state: &mut State, base: Term, start: i64, end: i64, content: Content) {
+        self.evict_cells(state, base);
         let written = self.next_version();
         let object = self.object_to_write(state, base);
         object.write(Cell { start, end, content, written });
-        let (shared, value) = (object.shared, content.value().filter(|value| value.constant().is_none()));
+        let (escaped, value) = (object.escaped, content.value().filter(|value| value.constant().is_none()));
         match value {
-            Some(value) if shared => self.share(state, value),
-            Some(value) if !matches!(self.terms.kind(base), Kind::Slot(..)) => self.keep_parameters(state, value),
+            Some(value) if escaped => self.escape(state, value),
+            Some(value) if !matches!(self.terms.kind(base), Kind::Slot(_)) => self.keep_parameters(state, value),
             _ => {}
         }
     }
 
-    pub(super) fn store(&mut self, state: &mut State, target: Target, bytes: i64, value: Value, float: bool) {
+    pub fn store(&mut self, state: &mut State, target: Target, bytes: i64, value: Value, float: bool) {
         if self.resource(value.term).is_some_and(|resource| resource.role == Role::Bundle) {
             return self.copy(state, target, self.start_of(value.term), Value::int(bytes));
         }
         let Some(offset) = target.offset.constant().filter(|_| bytes <= 16) else {
-            if let Some((start, end)) = self.swept_by_loop(state, target, bytes).filter(|_| value.constant().is_some())
-            {
-                let content = Content::Value { value: self.stamped(value), at: start, bytes: bytes as u8, float };
-                return self.put(state, target.base, start, end, content);
-            }
-            self.scribble(state, target, Value::int(bytes), 0);
-            self.share(state, value);
-            self.object_mut(state, target.base).recent = Some((target.offset, bytes, self.stamped(value)));
+            self.havoc_range(state, target, Value::int(bytes), 0);
+            self.escape(state, value);
+            self.object_mut(state, target.base).recent = Some((target.offset, bytes, value));
             return;
         };
-        let content = match value.is_unset() {
-            true => Content::Unset(value.tag),
-            false => Content::Value { value: self.stamped(value), at: offset, bytes: bytes as u8, float },
+        let content = match value.is_uninitialised() {
+            true => Content::Uninitialised(value.tag),
+            false => Content::Value { value, at: offset, bytes: bytes as u8, float },
         };
         self.put(state, target.base, offset, offset + bytes, content);
     }
 
     /// Writes unknown bytes, which are outside input if `input` is not 0.
-    pub(super) fn scribble(&mut self, state: &mut State, target: Target, bytes: Value, mut input: Stamp) {
+    pub fn havoc_range(&mut self, state: &mut State, target: Target, bytes: Value, mut taint: Stamp) {
         let most = Some(self.range(state, bytes)).filter(|range| range.low >= 0).map_or(FAR, |range| range.high);
         let (start, end) = self.extent(state, target, most);
         if target.offset.constant().is_none() || bytes.constant().is_none() {
             // Some of what was there may still be.
             for cell in self.cells(state, target.base, start, end) {
-                input = input.max(if target.offset.constant().is_none() { self.input_of(&cell) } else { 0 });
-                cell.content.value().into_iter().for_each(|value| self.share(state, value));
+                taint = taint.max(if target.offset.constant().is_none() { self.taint_of(&cell) } else { 0 });
+                cell.content.value().into_iter().for_each(|value| self.escape(state, value));
             }
         }
-        let content = Content::unknown(target.base, self.next_version(), input);
+        let content = Content::unknown(target.base, self.next_version(), taint);
         self.put(state, target.base, start, end, content);
     }
 
     /// Writes `bytes` of copies of a value that is `unit` bytes wide.
-    pub(super) fn fill(&mut self, state: &mut State, target: Target, value: Value, unit: i64, bytes: Value) {
+    pub fn fill(&mut self, state: &mut State, target: Target, value: Value, unit: i64, bytes: Value) {
         let is_whole = target.offset == Value::ZERO && self.size(target.base) == Some(bytes);
         let end = bytes.constant().or(is_whole.then_some(FAR));
         let (Some(start), Some(length), Some(_)) = (target.offset.constant(), end, value.constant()) else {
-            return self.scribble(state, target, bytes, 0);
+            return self.havoc_range(state, target, bytes, 0);
         };
-        let content = Content::Value { value: self.stamped(value), at: start, bytes: unit as u8, float: false };
+        let content = Content::Value { value, at: start, bytes: unit as u8, float: false };
         self.put(state, target.base, start, start + length.clamp(0, FAR), content);
     }
 
-    pub(super) fn copy(&mut self, state: &mut State, to: Target, from: Target, bytes: Value) {
+    pub fn copy(&mut self, state: &mut State, to: Target, from: Target, bytes: Value) {
         let text = self.text_copied(state, to, from, bytes);
         match (to.offset.constant(), from.offset.constant(), bytes.constant().filter(|bytes| (0..FAR).contains(bytes)))
         {
@@ -267,9 +247,9 @@ impl<'a> Engine<'a> {
             _ => {
                 let (start, end) = self.extent(state, from, self.range(state, bytes).high);
                 let cells = self.cells(state, from.base, start, end);
-                cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.share(state, value));
-                let input = cells.iter().map(|cell| self.input_of(cell)).max().unwrap_or(0);
-                self.scribble(state, to, bytes, input);
+                cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.escape(state, value));
+                let taint = cells.iter().map(|cell| self.taint_of(cell)).max().unwrap_or(0);
+                self.havoc_range(state, to, bytes, taint);
             }
         }
         if text.is_some() {
@@ -296,14 +276,14 @@ impl<'a> Engine<'a> {
         (state.constraints.tight_range(&self.terms, spare).low >= unit).then_some(Text { start, end, unit })
     }
 
-    pub(super) fn start_of(&self, base: Term) -> Target {
+    pub fn start_of(&self, base: Term) -> Target {
         Target { base, offset: Value::ZERO, limits: Range::new(0, FAR) }
     }
 
     /// A copy of some bytes, to be passed around as one value.
-    pub(super) fn bundle(&mut self, state: &mut State, from: Option<Target>, bytes: i64) -> Value {
+    pub fn bundle(&mut self, state: &mut State, from: Option<Target>, bytes: i64, made: Stamp) -> Value {
         let size = Value::int(bytes);
-        let bundle = self.create(state, Role::Bundle, from.map(|_| size), Traits::OBJECT);
+        let bundle = self.create(state, Role::Bundle, from.map(|_| size), Traits::OBJECT, made);
         if let Some(from) = from {
             self.copy(state, self.start_of(bundle.term), from, size);
         }
@@ -311,8 +291,8 @@ impl<'a> Engine<'a> {
     }
 }
 
-fn all_unset(cells: &[Cell]) -> Option<Stamp> {
-    cells.iter().map(|cell| cell.content.unset_since()).min()?
+fn all_uninitialised(cells: &[Cell]) -> Option<Stamp> {
+    cells.iter().map(|cell| cell.content.uninitialised_since()).min()?
 }
 
 /// The constant that a load at this offset gives, wherever in the cells it falls.

@@ -1,4 +1,4 @@
-//! The wording that the rules for reads of unset memory share.
+//! The wording that the rules for reads of uninitialised memory share.
 
 use super::prelude::*;
 use crate::domain::{Stamp, Term};
@@ -8,7 +8,7 @@ pub fn draft(rule: &'static Rule, object: Term, access: Access, since: Stamp, qu
     let what = query.place(access).or(name.clone());
     let who = access.by.map_or(String::new(), |function| format!("`{}` ", query.function(function)));
     let message = format!("{who}reads {} before it is set", quoted(&what, "memory"));
-    // The library moves and swaps objects whose parts may rightly be unset.
+    // The library moves and swaps objects whose parts may rightly be uninitialised.
     let is_libraries = query.is_library_business(object) || query.is_in_library() && !query.is_scalar(object);
     (!is_libraries).then(|| Draft::new(rule, message).subject(name).about(object).since(since))
 }

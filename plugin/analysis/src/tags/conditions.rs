@@ -1,27 +1,27 @@
 //! What a branch tells of the tags that its condition reads.
 
-use super::Engine;
-use super::state::State;
+use super::Schema;
+use super::tracker::{known, known_on};
+use crate::domain::Terms;
 use crate::domain::{Kind, Term, Value, fold};
+use crate::heap::State;
 use crate::tags::known::Fact;
 use crate::tags::set::Set;
 use coretrace_ir::Binary;
 use smallvec::SmallVec;
-use std::rc::Rc;
 
 const DEEPEST: u8 = 12;
 
-impl Engine<'_> {
-    /// Takes a condition to be true or false. Says whether the path is still possible.
-    pub(super) fn assume(&mut self, state: &mut State, condition: Value, truth: bool) -> bool {
-        self.solver(state).assume_truth(condition, truth)
-            && (state.tags.is_none() || self.learn(state, condition, truth))
-    }
+pub struct Conditions<'c> {
+    pub schema: &'c Schema,
+    pub terms: &'c Terms,
+}
 
+impl Conditions<'_> {
     fn tags_in(&self, state: &State, value: Value) -> SmallVec<[(Term, Fact); 2]> {
         let mut found = SmallVec::<[(Term, Fact); 2]>::new();
         self.terms.visit_sources(value, &mut |atom| {
-            let fact = state.tags.as_ref().and_then(|known| known.of(Value::of(atom)));
+            let fact = known_on(state).and_then(|known| known.of(Value::of(atom)));
             if found.iter().all(|it| it.0 != atom) {
                 found.extend(fact.map(|fact| (atom, fact)));
             }
@@ -29,7 +29,8 @@ impl Engine<'_> {
         found
     }
 
-    fn learn(&mut self, state: &mut State, condition: Value, truth: bool) -> bool {
+    /// Says whether the path is still possible.
+    pub fn learn(&self, state: &mut State, condition: Value, truth: bool) -> bool {
         match self.tags_in(state, condition)[..] {
             [(atom, fact)] => {
                 let tested = self.tags_where(fact.binding, condition, atom, |result| (result & 1 != 0) == truth);
@@ -40,10 +41,10 @@ impl Engine<'_> {
                 let [(left, first), (right, second)] = self.terms.parts(difference)[..] else { return true };
                 let sides =
                     [Value::of(left), Value::of(right)].map(|side| Some((side, self.tags_in(state, side).first()?.0)));
-                if let ([Some(left), Some(right)], Some(known)) = (sides, &mut state.tags)
+                if let [Some(left), Some(right)] = sides
                     && (first, difference.offset) == (-second, 0)
                 {
-                    Rc::make_mut(known).equal.push([left, right]);
+                    known(state).equal.push([left, right]);
                 }
                 self.pass_on(state)
             }
@@ -53,10 +54,10 @@ impl Engine<'_> {
 
     /// Narrows each tag to what those that it equals can be.
     fn pass_on(&self, state: &mut State) -> bool {
-        let pairs = state.tags.iter().flat_map(|known| &known.equal).flat_map(|&[a, b]| [[a, b], [b, a]]);
+        let pairs = known_on(state).into_iter().flat_map(|known| &known.equal).flat_map(|&[a, b]| [[a, b], [b, a]]);
         pairs.collect::<Vec<_>>().into_iter().all(|[from, to]| {
             let narrowed = || {
-                let (known, schema) = (state.tags.as_ref()?, self.tracker.as_ref()?.checker.schema);
+                let (known, schema) = (known_on(state)?, self.schema);
                 let (source, target) = (known.of(Value::of(from.1))?, known.of(Value::of(to.1))?);
                 let result = |at: usize| self.at_tag(from.0, (from.1, schema.samples[at]), DEEPEST);
                 let results: Vec<_> = source.tags.members().map(result).collect::<Option<_>>()?;
@@ -68,10 +69,11 @@ impl Engine<'_> {
 
     fn narrow(&self, state: &mut State, atom: Term, tested: Set) -> bool {
         // A wide tag may be tested for a value that is no sample.
-        let Some(known) = state.tags.as_mut().filter(|_| !tested.is_empty()) else { return true };
-        for fact in Rc::make_mut(known).facts.iter_mut().filter(|fact| fact.value == Some(Value::of(atom))) {
-            let is_byte =
-                self.tracker.as_ref().is_some_and(|it| it.checker.schema.bindings[fact.binding].tag_bytes == 1);
+        if tested.is_empty() {
+            return true;
+        }
+        for fact in known(state).facts.iter_mut().filter(|fact| fact.value == Some(Value::of(atom))) {
+            let is_byte = self.schema.bindings[fact.binding].tag_bytes == 1;
             match fact.tags.meets(tested) {
                 false if fact.certain && is_byte => return false,
                 false if !fact.certain => (fact.tags, fact.certain) = (tested, true),
@@ -83,7 +85,7 @@ impl Engine<'_> {
 
     /// The tags for which `value` passes a test. `None` if it depends on more than the tag.
     fn tags_where(&self, binding: usize, value: Value, atom: Term, test: impl Fn(i64) -> bool) -> Option<Set> {
-        let schema = self.tracker.as_ref()?.checker.schema;
+        let schema = self.schema;
         let passes =
             |at: usize| self.at_tag(value, (atom, schema.samples[at]), DEEPEST).map(|it| test(it).then_some(at));
         schema.domain(binding).members().map(passes).filter_map(|it| it.map_or(Some(None), |it| it.map(Some))).collect()

@@ -1,7 +1,6 @@
 //! Operands as the user wrote them.
 
-use super::{Engine, Site};
-use crate::program::{Body, Program};
+use super::{Body, Program};
 use coretrace_ir::{Binary, Op, Operand, Predicate, Scalar, TypeKind};
 
 /// Longer expressions are left unnamed.
@@ -147,31 +146,5 @@ pub fn symbol(op: Binary) -> &'static str {
         Binary::And => "&",
         Binary::Or => "|",
         Binary::Xor => "^",
-    }
-}
-
-impl<'a> Engine<'a> {
-    pub(super) fn namer(&self, site: Site) -> Namer<'a> {
-        Namer::new(self.program, self.activations[site.activation as usize].body)
-    }
-
-    /// The array that the element operation at `site` indexes.
-    pub(super) fn name_at(&self, site: Site) -> Option<String> {
-        let namer = self.namer(site);
-        let &Op::Element { base, .. } = namer.op(Operand::Inst(site.inst?))? else { return None };
-        namer.place(base)
-    }
-
-    /// The variable that the result of the instruction at `site` is assigned to.
-    pub(super) fn assigned_at(&self, site: Site) -> Option<String> {
-        let (namer, result) = (self.namer(site), site.inst?);
-        let mut following = namer.body.function.insts.values()[result.0 as usize..].iter().take(DEEPEST.into());
-        following.find_map(|inst| match inst.op {
-            Op::Set(variable, value) if value == Operand::Inst(result) => {
-                named(&namer.body.function.variables[variable].name)
-            }
-            Op::Store { address, value, .. } if value == Operand::Inst(result) => namer.place(address),
-            _ => None,
-        })
     }
 }

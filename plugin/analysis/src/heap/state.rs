@@ -1,10 +1,11 @@
 //! What one path knows.
 
 use super::object::Object;
-use crate::domain::{Constraints, Range, Stamp, Term, Value, Version};
+use crate::domain::{Constraints, Range, Stamp, Term, Terms, Value, Version};
 use crate::program::LoopId;
 use coretrace_ir::Location;
 use smallvec::SmallVec;
+use std::any::Any;
 use std::rc::Rc;
 
 /// The doubt of a path on which nothing is to be believed any more.
@@ -21,11 +22,11 @@ pub struct State {
     /// The path's last step.
     pub trace: Stamp,
     /// When the path last made a choice that may be impossible. Evidence from before then is not reported.
-    pub doubt: Stamp,
+    pub suspect: Stamp,
     /// When a callee that is still running last guessed at something of its caller's. The fault that it meets then is
     /// latent: nothing shows that this caller makes it real.
-    pub guess: Stamp,
-    pub hunger: Hunger,
+    pub latent: Stamp,
+    pub allocation_failure: AllocationFailure,
     pub last_choice: Stamp,
     /// How much the constraints held after they were last swept.
     pub swept: usize,
@@ -35,12 +36,18 @@ pub struct State {
     pub exception: Option<Value>,
     pub decisions: Vec<Decision>,
     pub marks: Marks,
-    pub tags: Option<Rc<crate::tags::known::Known>>,
+    /// What the executor's client knows on this path.
+    pub client: Option<Rc<dyn ClientState>>,
+}
+
+pub trait ClientState: Any {
+    /// What holds on both paths. `renamed` has each pair of pointers that was merged, then the one that stands for both.
+    fn join(&self, other: &dyn ClientState, renamed: &[[Value; 3]], terms: &Terms) -> Rc<dyn ClientState>;
 }
 
 /// Whether an allocation has failed on the path.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hunger {
+pub enum AllocationFailure {
     None,
     /// One that the function under analysis made itself.
     Own,
@@ -91,11 +98,11 @@ pub struct Path {
     pub state: State,
     pub registers: Vec<Value>,
     /// The loops that it is in, the innermost last.
-    pub turns: SmallVec<[Turn; 2]>,
+    pub iterations: SmallVec<[Iteration; 2]>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub struct Iteration {
     pub of: LoopId,
     pub phase: Phase,
     pub started: Stamp,
@@ -104,10 +111,10 @@ pub struct Turn {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Phase {
-    /// One particular turn, after so many others.
+    /// One particular iteration, after so many others.
     Exact(u8),
-    /// Any later turn that the guard lets through.
-    General(Term),
+    /// Any later iteration that the guard lets through.
+    Widened(Term),
     /// On the way to the guard, to leave by it.
     Leaving,
 }
@@ -128,29 +135,30 @@ impl State {
             objects,
             epoch,
             trace: 0,
-            doubt: 0,
-            guess: 0,
-            hunger: Hunger::None,
+            suspect: 0,
+            latent: 0,
+            allocation_failure: AllocationFailure::None,
             last_choice: 0,
             swept: 0,
             thrown: 0,
             exception: None,
             decisions,
             marks,
-            tags: None,
+            client: None,
         }
     }
 
-    pub fn distrust(&mut self, since: Stamp) {
-        self.doubt = self.doubt.max(since);
+    pub fn suspect_before(&mut self, since: Stamp) {
+        self.suspect = self.suspect.max(since);
     }
 
-    pub fn starve(&mut self, in_callee: bool) {
-        self.hunger = self.hunger.max(if in_callee { Hunger::InCallee } else { Hunger::Own });
+    pub fn fail_allocation(&mut self, in_callee: bool) {
+        self.allocation_failure =
+            self.allocation_failure.max(if in_callee { AllocationFailure::InCallee } else { AllocationFailure::Own });
     }
 
-    pub fn doubted(&self, since: Stamp) -> Self {
-        Self { doubt: self.doubt.max(since), ..self.clone() }
+    pub fn suspected(&self, since: Stamp) -> Self {
+        Self { suspect: self.suspect.max(since), ..self.clone() }
     }
 
     pub fn position(&self, base: Term) -> Result<usize, usize> {

@@ -1,14 +1,14 @@
 //! What code that the engine does not see may keep and change.
 
-use super::Engine;
+use super::Heap;
 use super::object::{Content, Life};
 use super::state::{Marks, State};
 use crate::domain::{Kind, Term, Value};
 use std::rc::Rc;
 
-impl Engine<'_> {
+impl Heap<'_> {
     /// Notes that the caller's pointers in a value outlive the call.
-    pub(super) fn keep_parameters(&self, state: &mut State, value: Value) {
+    pub fn keep_parameters(&self, state: &mut State, value: Value) {
         for (atom, _) in self.terms.parts(value) {
             if let Kind::Parameter(index) = *self.terms.kind(atom) {
                 state.marks.kept |= Marks::bit(index);
@@ -17,7 +17,7 @@ impl Engine<'_> {
     }
 
     /// Lets unknown code hold the value, and so all that it leads to.
-    pub(super) fn share(&self, state: &mut State, value: Value) {
+    pub fn escape(&self, state: &mut State, value: Value) {
         if value.constant().is_some() {
             return;
         }
@@ -25,9 +25,9 @@ impl Engine<'_> {
         while let Some(value) = pending.pop() {
             self.keep_parameters(state, value);
             for (atom, _) in self.terms.parts(value) {
-                if self.is_local(atom) && !state.object(atom).is_some_and(|object| object.shared) {
+                if self.is_local(atom) && !state.object(atom).is_some_and(|object| object.escaped) {
                     let object = self.object_mut(state, atom);
-                    object.shared = true;
+                    object.escaped = true;
                     pending.extend(object.values());
                 }
             }
@@ -35,28 +35,28 @@ impl Engine<'_> {
     }
 
     /// Lets unknown code hold what an object holds, though not the object.
-    pub(super) fn expose(&self, state: &mut State, base: Term) {
+    pub fn expose(&self, state: &mut State, base: Term) {
         if let Ok(at) = state.position(base) {
-            state.objects[at].1.clone().values().for_each(|value| self.share(state, value));
+            state.objects[at].1.clone().values().for_each(|value| self.escape(state, value));
         }
     }
 
     /// Lets unknown code write the object.
-    pub(super) fn forget(&mut self, state: &mut State, base: Term, blurred: bool) {
+    pub fn havoc_object(&mut self, state: &mut State, base: Term, imprecise: bool) {
         if self.is_unchanging(base) || !self.terms.traits(base).pointer {
             return;
         }
         self.expose(state, base);
         let version = self.next_version();
-        let content = if blurred { Content::blurred(base, version, 0) } else { Content::unknown(base, version, 0) };
+        let content = if imprecise { Content::imprecise(base, version, 0) } else { Content::unknown(base, version, 0) };
         self.object_to_write(state, base).reset(content, version);
     }
 
     /// Lets unknown code write all that it can reach.
-    pub(super) fn clobber(&mut self, state: &mut State) {
+    pub fn havoc_all(&mut self, state: &mut State) {
         let outside = state.objects.iter().filter(|entry| !self.is_local(entry.0));
         let held: Vec<_> = outside.flat_map(|entry| entry.1.values()).collect();
-        held.into_iter().for_each(|value| self.share(state, value));
+        held.into_iter().for_each(|value| self.escape(state, value));
         state.epoch = self.next_version();
         state.marks.clobbered = true;
         state.objects.retain_mut(|(base, object)| {
@@ -65,7 +65,7 @@ impl Engine<'_> {
             if !is_local && object.life == Life::Live {
                 return false;
             }
-            if (object.shared || !is_local) && !is_blank {
+            if (object.escaped || !is_local) && !is_blank {
                 Rc::make_mut(object).reset(Content::Ambient, 0);
             }
             true
@@ -73,8 +73,8 @@ impl Engine<'_> {
     }
 
     /// What an unknown function may do with an argument.
-    pub(super) fn surrender(&mut self, state: &mut State, argument: Value) {
-        self.share(state, argument);
+    pub fn escape_and_write(&mut self, state: &mut State, argument: Value) {
+        self.escape(state, argument);
         if let Some(Kind::Parameter(index)) = self.terms.base(argument).map(|base| *self.terms.kind(base)) {
             state.marks.written |= Marks::bit(index);
         }

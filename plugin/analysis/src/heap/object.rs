@@ -22,7 +22,7 @@ pub struct Object {
     pub changed: Version,
     pub life: Life,
     /// Code that the engine does not see may hold its address.
-    pub shared: bool,
+    pub escaped: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,7 +53,7 @@ pub struct Cell {
 /// Offsets in here are the object's, so a cell can be cut without touching its content.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Content {
-    Unset(Stamp),
+    Uninitialised(Stamp),
     /// A value of `bytes` that was stored at `at`. It repeats for as long as the cell goes on.
     Value {
         value: Value,
@@ -72,19 +72,19 @@ pub struct Unknown {
     pub origin: Term,
     pub shift: i64,
     pub version: Version,
-    pub input: Stamp,
-    pub blurred: bool,
+    pub taint: Stamp,
+    pub imprecise: bool,
 }
 
 pub type Cells = SmallVec<[Cell; 2]>;
 
 impl Content {
-    pub fn unknown(origin: Term, version: Version, input: Stamp) -> Self {
-        Self::Unknown(Unknown { origin, shift: 0, version, input, blurred: false })
+    pub fn unknown(origin: Term, version: Version, taint: Stamp) -> Self {
+        Self::Unknown(Unknown { origin, shift: 0, version, taint, imprecise: false })
     }
 
-    pub fn blurred(origin: Term, version: Version, input: Stamp) -> Self {
-        Self::Unknown(Unknown { origin, shift: 0, version, input, blurred: true })
+    pub fn imprecise(origin: Term, version: Version, taint: Stamp) -> Self {
+        Self::Unknown(Unknown { origin, shift: 0, version, taint, imprecise: true })
     }
 
     /// The same bytes, `distance` further on.
@@ -102,14 +102,14 @@ impl Content {
         if let Self::Value { value, float: false, .. } = *self { Some(value) } else { None }
     }
 
-    pub fn unset_since(&self) -> Option<Stamp> {
-        if let Self::Unset(since) = *self { Some(since) } else { None }
+    pub fn uninitialised_since(&self) -> Option<Stamp> {
+        if let Self::Uninitialised(since) = *self { Some(since) } else { None }
     }
 }
 
 impl Object {
     pub fn filled(rest: Content) -> Self {
-        Self { cells: Vec::new(), rest, text: None, recent: None, changed: 0, life: Life::Live, shared: false }
+        Self { cells: Vec::new(), rest, text: None, recent: None, changed: 0, life: Life::Live, escaped: false }
     }
 
     fn overlapping(&self, start: i64, end: i64) -> std::ops::Range<usize> {
@@ -147,7 +147,7 @@ impl Object {
 
     /// Replaces all of its contents.
     pub fn reset(&mut self, rest: Content, changed: Version) {
-        *self = Self { changed, life: self.life, shared: self.shared, ..Self::filled(rest) };
+        *self = Self { changed, life: self.life, escaped: self.escaped, ..Self::filled(rest) };
     }
 
     /// The symbolic values that it holds.

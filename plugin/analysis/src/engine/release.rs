@@ -1,0 +1,62 @@
+//! Releasing blocks and handles.
+
+use super::Executor;
+use super::event::{Event, Misuse};
+use crate::domain::{Kind, Range, Term, Traits, Value};
+use crate::heap::object::{Content, Life};
+use crate::heap::{Region, Role, State};
+use crate::models::Family;
+use crate::trace::Site;
+use coretrace_ir::Operand;
+
+impl Executor<'_> {
+    pub(super) fn release(&mut self, state: &mut State, family: &Family, pointer: Value, operand: Operand) {
+        let Some((base, offset)) = self.heap.terms.split(pointer).filter(|split| self.heap.is_held(state, split.0))
+        else {
+            return;
+        };
+        let is_handle = !self.heap.terms.traits(base).pointer;
+        if pointer.constant().is_some() || is_handle && offset != Value::ZERO {
+            return;
+        }
+        let role = self.heap.resource(base).map(|resource| resource.role.clone());
+        let misuse = match (state.object(base).map_or(Life::Live, |object| object.life), role) {
+            _ if matches!(self.heap.region(base), Region::Stack | Region::Global) => Some(Misuse::NotAllocated),
+            (Life::Released(first), _) => Some(Misuse::Again(first)),
+            (Life::Live, Some(Role::Owned(own))) if own.differs_from(family) => Some(Misuse::WrongFamily(own)),
+            (Life::Live, Some(_)) if !state.constraints.may_be(&self.heap.terms, offset, 0) => {
+                Some(Misuse::NotAtStart(offset.constant()))
+            }
+            _ => None,
+        };
+        let is_releasable = !matches!(misuse, Some(Misuse::NotAllocated | Misuse::Again(_)));
+        if let Some(misuse) = misuse {
+            self.announce(state, &Event::BadRelease { object: base, pointer, operand, family: family.clone(), misuse });
+        }
+        if is_releasable {
+            // A pointer into the middle of an unknown object may be the start of another.
+            let is_sure = self.heap.is_local(base) || offset.constant().is_some_and(|offset| offset <= 0);
+            let (life, version) =
+                (if is_sure { Life::Released(self.trace.mark()) } else { Life::Unsure }, self.heap.next_version());
+            state.marks.clobbered |=
+                !self.heap.is_local(base) && !matches!(self.heap.terms.kind(base), Kind::Parameter(_));
+            if matches!(self.heap.terms.kind(base), Kind::Parameter(_)) {
+                self.released.insert(base, family.clone());
+            }
+            let object = self.heap.object_mut(state, base);
+            object.life = life;
+            object.reset(Content::unknown(base, version, 0), version);
+        }
+    }
+
+    /// What acquiring a handle gives, in the type that the call returns or else as an integer.
+    pub(super) fn handle_traits(&self) -> Traits {
+        let traits = Traits::within(Range::new(-1, 1 << 30));
+        if self.trace.result_traits().pointer { Traits { range: Range::ADDRESS, ..Traits::POINTER } } else { traits }
+    }
+
+    /// Where an object was made, if the path made it.
+    pub fn birthplace(&self, base: Term) -> Option<Site> {
+        self.heap.resource(base).map(|resource| self.trace.step(resource.made).site)
+    }
+}

@@ -1,0 +1,126 @@
+//! Keeps a path within a fixed size, so that a function costs no more than its length. The oldest knowledge goes first.
+
+use super::object::INITIAL;
+use super::object::{Cell, Content, Life};
+use super::state::State;
+use super::{Heap, Path, Phase};
+use crate::domain::Term;
+use crate::domain::{Kind, Stamp, Value};
+use fixedbitset::FixedBitSet;
+
+/// A state is swept once it has grown to twice what the last sweep left, plus this.
+const SLACK: usize = 12;
+
+/// What a sweep must know of the frame that is running.
+#[derive(Clone, Copy)]
+pub struct Scope<'s> {
+    pub arguments: &'s [Value],
+    /// The first term of this frame, and of the outermost.
+    pub horizon: Term,
+    pub outermost: Term,
+    pub now: Stamp,
+}
+
+impl Heap<'_> {
+    /// Objects whose life has ended go before the others, since few faults rest on them any more.
+    pub fn evict_objects(&mut self, state: &mut State, now: Stamp) {
+        let kept = self.budget.objects / 2;
+        if state.objects.len() <= self.budget.objects {
+            return;
+        }
+        let has_ended = |life| matches!(life, Life::Released(_) | Life::OutOfScope(_));
+        if state.objects.iter().filter(|entry| !has_ended(entry.1.life)).count() > kept {
+            self.havoc_all(state);
+            state.suspect_before(now);
+        }
+        let mut leaving: Vec<_> = state.objects.iter().map(|entry| (!has_ended(entry.1.life), entry.0)).collect();
+        leaving.sort_unstable();
+        leaving.truncate(leaving.len().saturating_sub(kept));
+        leaving.iter().for_each(|&(_, base)| self.expose(state, base));
+        for (_, base) in leaving {
+            state.remove(base);
+            self.evicted.insert(base);
+        }
+    }
+
+    /// Makes one unknown cell of all that an object holds, if it has too many.
+    pub fn evict_cells(&mut self, state: &mut State, base: Term) {
+        let cells = state.object(base).map(|object| &object.cells).filter(|cells| cells.len() > self.budget.cells);
+        let Some((start, end)) = cells.map(|cells| (cells[0].start, cells[cells.len() - 1].end)) else { return };
+        self.expose(state, base);
+        let written = self.next_version();
+        self.object_mut(state, base).write(Cell { start, end, content: Content::imprecise(base, written, 0), written });
+    }
+
+    /// What is known of the parameters stays, since any line may use them.
+    pub fn evict_constraints(&self, state: &mut State, scope: Scope) {
+        if state.constraints.len() > self.budget.constraints {
+            state.constraints.keep_newest(self.budget.constraints / 8, scope.outermost);
+            state.suspect_before(scope.now);
+        }
+    }
+
+    pub fn collect_path(&mut self, Path { state, registers, iterations }: &mut Path, live: &FixedBitSet, scope: Scope) {
+        let counters = iterations.iter().filter_map(|iteration| {
+            if let Phase::Widened(counter) = iteration.phase { Some(Value::of(counter)) } else { None }
+        });
+        self.collect(state, scope, live.ones().map(|register| registers[register]).chain(counters));
+    }
+
+    /// `held` are the frame's own live values. Terms older than the frame may be held by its callers.
+    pub fn collect(&mut self, state: &mut State, scope: Scope, held: impl Iterator<Item = Value>) {
+        self.evict_objects(state, scope.now);
+        if state.constraints.len() < 2 * state.swept + SLACK {
+            return;
+        }
+        let mut live: Vec<Term> = Vec::new();
+        let in_memory = state.objects.iter().flat_map(|(base, object)| {
+            let matters = self.is_local(*base) || object.life != Life::Live;
+            let extras = [
+                object.text.map(|text| text.end),
+                object.recent.map(|recent| recent.2),
+                self.size(*base),
+                matters.then(|| Value::of(*base)),
+            ];
+            object.values().chain(extras.into_iter().flatten())
+        });
+        for value in
+            held.chain(in_memory).chain(scope.arguments.iter().copied()).filter(|value| value.constant().is_none())
+        {
+            self.terms.visit_sources(value, &mut |atom| live.push(atom));
+        }
+        live.sort_unstable();
+        live.dedup();
+        let mut constraints = std::mem::take(&mut state.constraints);
+        constraints.retain(|term| self.can_recur(state, term, scope.horizon, &live, 6));
+        state.constraints = constraints;
+        self.evict_constraints(state, scope);
+        state.swept = state.constraints.len();
+    }
+
+    /// Whether the path holds the term, or could compute it again.
+    fn can_recur(&self, state: &State, term: Term, horizon: Term, live: &[Term], levels: u8) -> bool {
+        if term < horizon || live.binary_search(&term).is_ok() {
+            return true;
+        }
+        let all_recur = |value: Value| {
+            levels > 0
+                && self.terms.parts(value).iter().all(|part| self.can_recur(state, part.0, horizon, live, levels - 1))
+        };
+        match *self.terms.kind(term) {
+            Kind::Sum(..) => all_recur(Value::of(term)),
+            Kind::Load { base, offset, version, .. } | Kind::Length { base, offset, version } => {
+                let is_current = version == state.epoch || version == INITIAL || state.object(base).is_some_and(|object| {
+                    let has_version = |content: Content| matches!(content, Content::Unknown(unknown) if unknown.version == version);
+                    object.changed == version || has_version(object.rest) || object.cells.iter().any(|cell| has_version(cell.content))
+                });
+                is_current && all_recur(Value::of(base)) && all_recur(offset)
+            }
+            Kind::Entity(_) | Kind::Slot(_) => true,
+            _ => {
+                let operands = self.terms.operands(term);
+                !operands.is_empty() && operands.into_iter().all(all_recur)
+            }
+        }
+    }
+}

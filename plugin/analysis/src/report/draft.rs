@@ -1,0 +1,93 @@
+//! What a rule has to say, before it becomes a finding.
+
+use crate::domain::{Stamp, Term};
+use crate::engine::event::Grounds;
+use coretrace_finding::{Finding, Place, Rule, Severity};
+
+/// A finding in the making.
+pub struct Draft {
+    pub(super) rule: &'static Rule,
+    pub(super) finding: Finding,
+    pub(super) since: Stamp,
+    pub(super) at: Option<Stamp>,
+    pub(super) here: Option<&'static str>,
+    pub(super) whatever_callee: bool,
+    pub(super) about: Option<Term>,
+    pub(super) notes: Vec<(Stamp, String)>,
+}
+
+impl Draft {
+    pub fn new(rule: &'static Rule, message: String) -> Self {
+        Self {
+            rule,
+            finding: rule.finding(Place::default(), message),
+            since: 0,
+            at: None,
+            here: None,
+            whatever_callee: false,
+            about: None,
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn cwe(mut self, cwe: u32) -> Self {
+        self.finding.cwe = Some(cwe);
+        self
+    }
+
+    /// Lowers it to this severity.
+    pub fn severity(mut self, severity: Severity) -> Self {
+        self.finding.severity = self.finding.severity.min(severity);
+        self
+    }
+
+    pub fn subject(mut self, name: Option<String>) -> Self {
+        self.finding.subject = name.unwrap_or_default();
+        self
+    }
+
+    /// The rule speaks of this object only once in a function.
+    pub fn about(self, object: Term) -> Self {
+        Self { about: Some(object), ..self }
+    }
+
+    /// Places it at an earlier moment of the path.
+    pub fn at(self, stamp: Stamp) -> Self {
+        Self { at: Some(stamp), ..self }
+    }
+
+    /// It rests on what was so at this moment, and is dropped if the path has been in doubt since.
+    pub fn since(self, stamp: Stamp) -> Self {
+        Self { since: stamp, ..self }
+    }
+
+    pub fn note(mut self, stamp: Stamp, message: impl Into<String>) -> Self {
+        self.notes.extend((stamp != 0).then(|| (stamp, message.into())));
+        self
+    }
+
+    /// A note at the place that the path has reached, for a finding that is placed earlier.
+    pub fn note_here(self, message: &'static str) -> Self {
+        Self { here: Some(message), ..self }
+    }
+
+    /// The caller is at fault even if only some paths of its callee show it.
+    pub fn whatever_callee(self) -> Self {
+        Self { whatever_callee: true, ..self }
+    }
+
+    /// [`since`](Self::since) and [`note`](Self::note) for one moment.
+    pub fn evidence(self, stamp: Stamp, message: impl Into<String>) -> Self {
+        self.since(stamp).note(stamp, message)
+    }
+
+    pub fn on(self, grounds: Grounds) -> Self {
+        let draft = self.since(grounds.since());
+        match grounds {
+            Grounds::Taint(entered) => draft.note(entered, "outside input enters here"),
+            Grounds::Guard(test) => draft.note(test, "this test lets the value through"),
+            _ => draft,
+        }
+        .severity(if grounds.is_certain() { Severity::Error } else { Severity::Warning })
+    }
+}
