@@ -71,6 +71,7 @@ corpus:
 	$(LAB) corpus
 	$(LAB) accuracy --peers
 	$(LAB) planted
+	$(LAB) history
 	$(LAB) races
 	$(LAB) locks
 	$(LAB) suites

@@ -23,7 +23,11 @@ pub fn clang_path(major: u32) -> PathBuf {
 
 /// The arguments that load the plugin and give it `flags`, each without its `-coretrace-`.
 pub fn plugin_arguments(major: u32, flags: &[&str]) -> Vec<String> {
-    let library = plugin(major).display().to_string();
+    arguments_for(&plugin(major), flags)
+}
+
+fn arguments_for(plugin: &Path, flags: &[&str]) -> Vec<String> {
+    let library = plugin.display();
     let mut arguments = vec![format!("-fpass-plugin={library}")];
     arguments.extend(flags.first().map(|_| format!("-fplugin={library}")));
     arguments.extend(flags.iter().flat_map(|flag| ["-mllvm".to_owned(), format!("-coretrace-{flag}")]));
@@ -47,9 +51,15 @@ pub fn facts(entry: &Entry) -> Result<PathBuf> {
 /// Writes an object that holds the facts of one compile, and nothing else.
 pub fn compile_facts(entry: &Entry, object: &Path) -> Result<()> {
     let major = clangs()[0];
+    corpus::run(&mut facts_command(entry, major, &plugin(major), object))
+}
+
+/// The command that does so with a given plugin.
+pub fn facts_command(entry: &Entry, major: u32, plugin: &Path, object: &Path) -> Command {
     let mut clang = entry.clang(major);
-    clang.args(plugin_arguments(major, &["scan"])).args(["-g", "-Xclang=-fsanitize-address-use-after-scope"]);
-    corpus::run(clang.args(["-c", "-o"]).arg(object))
+    clang.args(arguments_for(plugin, &["scan"])).args(["-g", "-Xclang=-fsanitize-address-use-after-scope"]);
+    clang.args(["-c", "-o"]).arg(object);
+    clang
 }
 
 /// The driver's JSON report, as far as it is read here.
@@ -152,6 +162,16 @@ impl Diagnostic {
         let (file, line) = place(&self.location);
         let notes = self.related.iter().chain(&self.trace).map(|step| place(&step.location)).collect();
         Warning { file, line, message: self.details.message.clone(), rule: self.rule_id.clone(), notes }
+    }
+}
+
+impl Warning {
+    /// With absolute paths, where relative ones start at `folder`.
+    pub fn starting_at(mut self, folder: &Path) -> Self {
+        for file in self.notes.iter_mut().map(|(file, _)| file).chain([&mut self.file]) {
+            *file = coretrace_compdb::resolve(folder, &file);
+        }
+        self
     }
 }
 

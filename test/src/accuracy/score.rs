@@ -20,6 +20,7 @@ pub enum Family {
     Escape,
     BadFree,
     Mismatch,
+    Shift,
 }
 
 const BOUNDS: &str = "BufferOverflow|NegativeStackIndex|MemcpyWithStackDest|OutOfBounds|ArrayBound|out-of-bound|\
@@ -27,7 +28,7 @@ const BOUNDS: &str = "BufferOverflow|NegativeStackIndex|MemcpyWithStackDest|OutO
     terminateStrncpy|allocation-size|mismatchSize|overflows the destination|potential buffer overflow";
 
 /// What each tool's `RULE: MESSAGE` holds for each family, in the order of [`Family`].
-static PATTERNS: LazyLock<[Regex; 14]> = LazyLock::new(|| {
+static PATTERNS: LazyLock<[Regex; 15]> = LazyLock::new(|| {
     [
         BOUNDS,
         "CommandInjection|Untrusted data is passed to a system call",
@@ -49,6 +50,7 @@ static PATTERNS: LazyLock<[Regex; 14]> = LazyLock::new(|| {
         "InvalidRelease|non-?heap|autovarInvalidDeallocation|invalidFree|not memory allocated by|is offset by|\
          should not be deallocated",
         "MismatchedRelease|MismatchedDeallocator|mismatch",
+        "InvalidShift|BitwiseShift",
     ]
     .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
 });

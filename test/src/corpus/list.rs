@@ -85,6 +85,30 @@ pub static JSON: Project = Project {
     build: Build::Files(&[], &[]),
 };
 
+/// Debian's source packages whose patches fix bugs, for `lab history`.
+pub static PATCHED: &[Project] = &[
+    Project {
+        name: "debian-libxml2",
+        origin: Origin::Source("libxml2", "2.9.14+dfsg-1.3~deb12u6"),
+        build: Build::CMake(&["-DLIBXML2_WITH_PYTHON=OFF", "-DLIBXML2_WITH_TESTS=OFF", "-DLIBXML2_WITH_LZMA=OFF"]),
+    },
+    Project {
+        name: "debian-tiff",
+        origin: Origin::Source("tiff", "4.5.0-6+deb12u4"),
+        build: Build::CMake(&["-Dtiff-tests=OFF", "-Dtiff-contrib=OFF", "-Dtiff-docs=OFF", "-Dlzma=OFF", "-Dzstd=OFF"]),
+    },
+    Project {
+        name: "debian-openjpeg",
+        origin: Origin::Source("openjpeg2", "2.5.0-2+deb12u3"),
+        build: Build::CMake(&["-DBUILD_SHARED_LIBS=OFF", "-DCMAKE_DISABLE_FIND_PACKAGE_TIFF=ON"]),
+    },
+    Project {
+        name: "debian-libde265",
+        origin: Origin::Source("libde265", "1.0.11-1+deb12u2"),
+        build: Build::CMake(&["-DENABLE_SDL=OFF", "-DDISABLE_SSE=ON"]),
+    },
+];
+
 /// The named projects, or all of [`PROJECTS`] if none is named.
 pub fn projects(names: &[String]) -> Result<Vec<&'static Project>> {
     if names.is_empty() { Ok(PROJECTS.iter().collect()) } else { names.iter().map(|name| project(name)).collect() }

@@ -1,8 +1,9 @@
 //! Real projects, taken from their registries at pinned versions into `target/corpus`. None is committed.
 
+mod debian;
 mod list;
 
-pub use list::{JSON, LUA_5_4_0, OPENSSL, PROJECTS, ZSTD, project, projects};
+pub use list::{JSON, LUA_5_4_0, OPENSSL, PATCHED, PROJECTS, ZSTD, project, projects};
 
 use crate::checkout;
 use crate::scan::{self, Report};
@@ -25,6 +26,8 @@ enum Origin {
     Crate(&'static str, &'static str, &'static str),
     /// A Debian package, and where it installs the sources.
     Package(&'static str, &'static str),
+    /// A Debian source package and its version.
+    Source(&'static str, &'static str),
 }
 
 #[derive(Debug)]
@@ -133,6 +136,7 @@ impl Origin {
                 ensure!(Path::new(path).is_dir(), "{path} is missing: install the package `{package}`");
                 Ok(path.into())
             }
+            Origin::Source(package, version) => debian::unpack(package, version),
             Origin::Crate(name, version, folder) => {
                 run(Command::new("cargo")
                     .current_dir(std::env::temp_dir())

@@ -11,6 +11,7 @@ mod wrapper;
 
 mod accuracy;
 mod front;
+mod history;
 mod interp;
 mod lowering;
 mod names;

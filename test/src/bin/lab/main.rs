@@ -6,6 +6,8 @@ mod csmith;
 mod fetch;
 mod fixtures;
 mod generate;
+mod history;
+mod outline;
 mod peers;
 mod planted;
 mod stack;
@@ -29,6 +31,8 @@ enum Lab {
     Corpus(verdicts::Args),
     /// Scores the static analysis and clang's analyzer on faults planted in the real projects
     Planted(planted::Args),
+    /// Scores the static analysis and clang's analyzer on bugs that projects' maintainers fixed
+    History(history::Args),
     /// Compares the runtime with the known verdicts of generated programs
     Generate(generate::Args),
     /// Puts Csmith's random programs through the plugin, the analysis and the runtime
@@ -54,6 +58,7 @@ fn main() -> anyhow::Result<()> {
         Lab::Fetch(args) => fetch::run(&args),
         Lab::Corpus(args) => verdicts::run(&args),
         Lab::Planted(args) => planted::run(&args),
+        Lab::History(args) => history::run(&args),
         Lab::Generate(args) => generate::run(&args),
         Lab::Csmith(args) => csmith::run(&args),
         Lab::Stack(args) => stack::run(&args),

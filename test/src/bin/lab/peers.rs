@@ -6,6 +6,7 @@ use coretrace_test::scan::{self, Warning};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -57,17 +58,26 @@ impl Peer {
 
 /// What a peer's command says. `inputs` is the text that it will read.
 pub fn warnings(command: &mut Command, inputs: &str) -> Result<Vec<Warning>> {
-    kept(&format!("{command:?}{inputs}"), || {
-        let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-        let said = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "{command:?} failed:\n{said}");
-        Ok(scan::warnings(&said))
-    })
+    kept(&format!("{command:?}{inputs}"), || run(command))
+}
+
+pub fn run(command: &mut Command) -> Result<Vec<Warning>> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed:\n{said}");
+    Ok(scan::warnings(&said))
 }
 
 /// The result of `work`, which runs only if none is kept for `key`.
 pub fn kept<T: Serialize + DeserializeOwned>(key: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let folder = checkout().join("target/peers");
+    kept_in(&checkout().join("target/peers"), key, work)
+}
+
+pub fn kept_in<T: Serialize + DeserializeOwned>(
+    folder: &Path,
+    key: &str,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let file = folder.join(blake3::hash(key.as_bytes()).to_hex().as_str());
     if let Some(result) = fs::read(&file).ok().and_then(|text| serde_json::from_slice(&text).ok()) {
         return Ok(result);

@@ -5,13 +5,14 @@
 
 mod sites;
 
+use crate::outline::Function;
 use crate::peers::{self, Peer};
 use anyhow::Result;
 use coretrace_test::checkout;
 use coretrace_test::corpus::{self, Entry, Fetched};
 use coretrace_test::scan::{Diagnostic, Warning};
 use fastrand::Rng;
-use sites::{Function, Kind};
+use sites::Kind;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
 use std::fs;

@@ -1,14 +1,11 @@
 //! Where faults can be planted. The rules read only the text and the compiler's line table, never a finding.
 
+use crate::outline::{self, Function};
 use crate::peers::kept;
 use anyhow::Result;
 use coretrace_test::accuracy::Family;
 use coretrace_test::corpus::Entry;
-use coretrace_test::scan::clangs;
-use coretrace_test::timing::cost;
 use regex::{Regex, escape};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
@@ -21,48 +18,11 @@ pub enum Kind {
     WidenBound,
 }
 
-/// A function as the line table shows it.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Function {
-    pub name: String,
-    /// The lines of the main file that have code. There is at least one.
-    code: BTreeSet<u32>,
-}
-
-impl Function {
-    pub fn lines(&self) -> RangeInclusive<u32> {
-        self.code.first().copied().unwrap_or(0)..=self.code.last().copied().unwrap_or(0)
-    }
-}
-
-/// The functions that a file defines, leaving out what the preprocessor does.
+/// The functions of the main file, which holds `text`.
 pub fn functions(entry: &Entry, text: &str) -> Result<Vec<Function>> {
-    let mut clang = entry.clang(clangs()[0]);
-    clang.args(["-gdwarf-4", "-gline-tables-only", "-S", "-o", "-"]);
-    kept(&format!("{clang:?}{text}"), || {
-        let assembly = String::from_utf8(cost(&mut clang)?.stdout)?;
-        let name = entry.file.file_name().unwrap_or_default().to_string_lossy();
-        let (mut main, mut functions) = ("", Vec::<Function>::new());
-        for line in assembly.lines() {
-            match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [".file", number, .., path] if path.trim_matches('"').rsplit('/').next() == Some(&name) => {
-                    main = number
-                }
-                [".type", declared] if let Some(name) = declared.strip_suffix(",@function") => {
-                    functions.push(Function { name: name.into(), code: BTreeSet::new() });
-                }
-                [".loc", file, line, ..] if file == main && line != "0" => {
-                    functions
-                        .last_mut()
-                        .into_iter()
-                        .try_for_each(|last| line.parse().map(|line| _ = last.code.insert(line)))?;
-                }
-                _ => {}
-            }
-        }
-        functions.retain(|function| !function.code.is_empty());
-        Ok(functions)
-    })
+    let mut functions = kept(&format!("{:?}{text}", entry.arguments), || outline::functions(entry, &[]))?;
+    functions.retain(|function| function.file == entry.file);
+    Ok(functions)
 }
 
 fn pattern(text: &str) -> Regex {
