@@ -58,7 +58,7 @@ fn make(source: &Path, folder: &Path) -> Result<PathBuf> {
         .map_err(|error| format!("cannot run make: {error}"))?;
     if !status.success() {
         return Err("cannot build the plugin and the runtime. They need make, CMake, a C++ compiler and the \
-                    development files of LLVM 19 to 22 (apt install make cmake g++ clang-19 llvm-19-dev)"
+                    development files of LLVM 19 to 22 (apt install make cmake g++ clang-19 llvm-19-dev libclang-19-dev)"
             .into());
     }
     Ok(tree)

@@ -55,8 +55,8 @@ impl<'a, 'c> Printer<'a, 'c> {
 
     /// Says that a function was not checked. It never fails the compile.
     pub fn unfinished(&mut self, place: &Place, reason: &str) {
-        let name = words::demangle(&place.function);
-        self.print(place, "warning", &printable(&format!("CoreTrace did not finish with `{name}`: {reason}")));
+        let Finding { message, rule, .. } = coretrace_finding::unfinished(place.clone(), reason);
+        self.print(place, "warning", &format!("{} [{rule}]", printable(&message)));
     }
 
     fn print(&mut self, place: &Place, level: &str, message: &str) {

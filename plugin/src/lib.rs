@@ -6,9 +6,9 @@ mod store;
 
 use coretrace_analysis::Options;
 use coretrace_finding::Place;
-use coretrace_llvm::host::Plugin;
+use coretrace_llvm::host::{FrontEnd, Plugin};
 use coretrace_llvm::inkwell::module::Module;
-use coretrace_llvm::output;
+use coretrace_llvm::{front_end, output};
 use coretrace_lower::guarded;
 use diagnose::{Printer, say};
 use settings::Settings;
@@ -16,6 +16,11 @@ use store::Assembly;
 
 static PLUGIN: Plugin = Plugin {
     flags: &[settings::FLAGS, coretrace_instrument::FLAGS],
+    front_end: FrontEnd {
+        is_scan: || Settings::read().is_ok_and(|settings| settings.scan),
+        wants_uncalled: || Settings::read().is_ok_and(|settings| settings.uncalled),
+        is_system_header,
+    },
     early,
     in_loop: coretrace_instrument::in_loop,
     middle,
@@ -23,6 +28,12 @@ static PLUGIN: Plugin = Plugin {
 };
 
 coretrace_llvm::export_plugin!(PLUGIN);
+
+fn is_system_header(path: &str) -> bool {
+    let directory = std::env::current_dir().unwrap_or_default();
+    let folders = Settings::read().map(|settings| settings.system_directories).unwrap_or_default();
+    coretrace_lower::is_system_header(path.as_ref(), &directory.to_string_lossy(), &folders)
+}
 
 fn early(module: &Module) -> bool {
     or_fail(module, || {
@@ -71,7 +82,7 @@ fn read(module: &Module, settings: &Settings) -> Result<(), String> {
     if !assembly.records.is_empty() || !(settings.facts || settings.dump_ir || settings.analysis.is_some()) {
         return Ok(());
     }
-    let lowered = coretrace_lower::lower(module, &settings.system_directories);
+    let lowered = coretrace_lower::lower(module, &front_end::take(), &settings.system_directories);
     if settings.dump_ir {
         say(&lowered.to_string());
     }
@@ -98,9 +109,6 @@ fn analyze(
     }
     let outcome = coretrace_analysis::analyze([lowered][..].into(), &settings::models()?, options, None, None);
     outcome.findings.iter().for_each(|finding| printer.finding(finding, settings.werror));
-    for unfinished in outcome.unfinished.iter().filter(|it| settings.verbose || it.reason.starts_with("internal error"))
-    {
-        printer.unfinished(&unfinished.place, &unfinished.reason);
-    }
+    outcome.unfinished.iter().for_each(|unfinished| printer.unfinished(&unfinished.place, &unfinished.reason));
     Ok(())
 }

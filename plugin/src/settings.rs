@@ -12,7 +12,8 @@ static FACTS: Flag = Flag { name: "coretrace-facts", help: "Store the facts in t
 static PROFILE: Flag = Flag { name: "coretrace-profile", help: "The analysis budgets: full (default) or fast" };
 static SCAN: Flag = Flag { name: "coretrace-scan", help: "Make an object that holds the facts and no code" };
 static SYSTEM: Flag = Flag { name: "coretrace-system-dirs", help: "More folders of system headers, as in PATH" };
-static VERBOSE: Flag = Flag { name: "coretrace-verbose", help: "Name the functions that run out of budget" };
+static UNCALLED: Flag =
+    Flag { name: "coretrace-uncalled", help: "In a scan, also keep the functions that nothing calls" };
 static WERROR: Flag = Flag { name: "coretrace-werror", help: "Let -Werror fail on findings (default: true)" };
 
 static MODEL: Flag = Flag { name: "coretrace-model", help: "Model files, as in PATH" };
@@ -28,7 +29,7 @@ pub static FLAGS: &[&Flag] = &[
     &PROFILE,
     &SCAN,
     &SYSTEM,
-    &VERBOSE,
+    &UNCALLED,
     &WERROR,
     &MODEL,
     &BUFFER_MODEL,
@@ -43,7 +44,8 @@ pub struct Settings {
     pub analysis: Option<Options>,
     pub werror: bool,
     pub dump_ir: bool,
-    pub verbose: bool,
+    /// Only in a scan, since it changes what clang generates.
+    pub uncalled: bool,
     pub system_directories: Vec<PathBuf>,
 }
 
@@ -62,7 +64,7 @@ impl Settings {
             analysis: (ANALYZE.switch(true)? && !scan).then_some(options),
             werror: WERROR.switch(true)?,
             dump_ir: DUMP_IR.switch(false)?,
-            verbose: VERBOSE.switch(false)?,
+            uncalled: UNCALLED.switch(false)? && scan,
             system_directories: paths(&SYSTEM)?,
         })
     }

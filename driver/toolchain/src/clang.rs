@@ -44,7 +44,9 @@ impl Toolchain {
         };
         if !majors.contains(&major) {
             let cure = match LLVM_MAJORS.contains(&major) {
-                true => format!("install llvm-{major}-dev and run `make install` again, or choose"),
+                true => {
+                    format!("install llvm-{major}-dev and libclang-{major}-dev and run `make install` again, or choose")
+                }
                 false => "choose".to_owned(),
             };
             bail!(

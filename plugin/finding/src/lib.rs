@@ -87,3 +87,20 @@ impl Rule {
         }
     }
 }
+
+pub const ANALYSIS_INCOMPLETE: Rule = Rule {
+    id: "AnalysisIncomplete",
+    cwe: 0,
+    title: "A function was not analysed to its end",
+    explanation: "The analysis gave up on this function, so faults in it may be missing from the report, and the \
+        coverage is not complete.\n\n\
+        The message gives the reason. Findings that were made before the analysis gave up are still reported.\n\n\
+        Split the function, or leave out `--analysis-profile=fast`. If the reason is an internal error, please report it.",
+    severity: Severity::Warning,
+};
+
+/// Says that the function which is defined at `place` was not analysed to its end.
+pub fn unfinished(place: Place, reason: &str) -> Finding {
+    let message = format!("`{}` was not analysed to its end: {reason}", words::bare_name(&place.function));
+    ANALYSIS_INCOMPLETE.finding(place, message)
+}

@@ -3,8 +3,8 @@
 //! `%3` is an instruction's value, `$x` a variable, `&x` a slot's address, `#0` a parameter and `@f` a symbol.
 
 use crate::{
-    Function, Global, Inst, Location, Module, Op, Operand, Order, Scalar, SymbolId, SymbolKind, Terminator, TypeId,
-    TypeKind,
+    Declaration, Function, Global, Inst, Location, Module, Op, Operand, Order, Scalar, SymbolId, SymbolKind, Template,
+    Terminator, TypeId, TypeKind,
 };
 use std::fmt::{self, Debug, Display, Formatter, from_fn};
 
@@ -34,6 +34,15 @@ impl Display for Scalar {
     }
 }
 
+impl Display for Declaration {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let parameters = self.parameters.map_or("?".to_owned(), |count| count.to_string());
+        let marks = marks([(self.variadic, "variadic"), (self.system, "system")]);
+        write!(f, "{parameters} parameters in {} arguments{marks}", self.arguments)?;
+        self.promises.iter().try_for_each(|promise| write!(f, "; {promise:?}"))
+    }
+}
+
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         writeln!(f, "module {:?} in {:?} for {}", self.source, self.directory, self.target.triple)?;
@@ -42,8 +51,10 @@ impl Display for Module {
         }
         for (id, ty) in self.types.iter() {
             if let TypeKind::Struct { fields, .. } = &ty.kind {
-                let fields =
-                    fields.iter().map(|field| format!("+{} {}: {}", field.offset, field.name, self.ty(field.ty)));
+                let fields = fields.iter().map(|field| {
+                    let count = field.counted_by.map(|count| format!(" {}", word(count))).unwrap_or_default();
+                    format!("+{} {}: {}{count}", field.offset, field.name, self.ty(field.ty))
+                });
                 writeln!(f, "type {} of {} bytes {{ {} }}", self.ty(id), ty.size, list(fields))?;
             }
         }
@@ -52,6 +63,14 @@ impl Display for Module {
         }
         for skipped in &self.skipped {
             writeln!(f, "skipped @{}: {}", self.symbols[skipped.symbol].name, skipped.reason)?;
+        }
+        for Template { name, location } in &self.templates {
+            writeln!(f, "template {name} in {}:{}", self.files[location.file].path, location.line)?;
+        }
+        for symbol in self.symbols.values() {
+            if let Some(declaration) = &symbol.declaration {
+                writeln!(f, "declared @{}: {declaration}", symbol.name)?;
+            }
         }
         self.symbols.ids().try_for_each(|id| self.dump(id).fmt(f))
     }

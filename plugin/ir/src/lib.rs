@@ -3,6 +3,7 @@
 //! Temporaries are in SSA form. A scalar local whose address is never taken is a [`Variable`], read and written by
 //! name, so that a read of an unset one and the user's name for a value both survive. Addresses are byte offsets.
 
+mod declaration;
 mod dump;
 pub mod facts;
 mod function;
@@ -11,6 +12,7 @@ pub mod link;
 mod module;
 mod validate;
 
+pub use declaration::*;
 pub use function::*;
 pub use id::*;
 pub use module::*;

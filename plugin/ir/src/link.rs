@@ -88,9 +88,18 @@ impl<'a> Modules<'a> {
                 names.entry((self.owner(index), symbol.name.as_str())).and_modify(challenge).or_insert(new);
             }
         }
+        let mut copies = FxHashMap::default();
+        for (index, module) in self.all.iter().enumerate() {
+            for (id, digest) in module.symbols.iter().filter_map(|(id, symbol)| Some((id, symbol.copy?))) {
+                copies.entry((self.owner(index), digest)).or_insert((index, id));
+            }
+        }
         // A symbol's definition, and whether that is local.
         let home = |(module, id): (usize, SymbolId)| {
             let (symbol, owner) = (&self.all[module].symbols[id], self.owner(module));
+            if let Some(digest) = symbol.copy {
+                return (*copies.get(&(COMMON, digest)).unwrap_or_else(|| &copies[&(owner, digest)]), true);
+            }
             let own = (symbol.linkage != Linkage::Internal).then(|| names[&(owner, symbol.name.as_str())]);
             let common = own.filter(|own| owner != COMMON && own.strength < Strength::Strong).and_then(|own| {
                 names.get(&(COMMON, symbol.name.as_str())).copied().filter(|common| common.strength >= own.strength)

@@ -1,6 +1,6 @@
 //! A translation unit: its symbols, globals, types and source files.
 
-use crate::{FileId, Function, SymbolId, Table, TypeId};
+use crate::{CountedBy, Declaration, FileId, Function, SymbolId, Table, TypeId};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,15 @@ pub struct Module {
     pub constructors: Vec<SymbolId>,
     /// Functions that could not be lowered. Each is a declaration in `symbols`.
     pub skipped: Vec<Skipped>,
+    /// The user's templates that have no code here. Only a scan lists them.
+    pub templates: Vec<Template>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Template {
+    /// As the source writes it.
+    pub name: String,
+    pub location: Location,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +67,11 @@ pub struct Symbol {
     /// Used other than as the callee of a direct call, in code or in an initialiser.
     pub address_taken: bool,
     pub kind: SymbolKind,
+    /// For a function, if the plugin ran in the front end. The C++ library's inline functions have one only if they
+    /// promise more than `const`.
+    pub declaration: Option<Box<Declaration>>,
+    /// For a header's static function that its file does not use, a digest of its code. Equal copies are bound to one.
+    pub copy: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,6 +169,7 @@ pub struct Field {
     pub name: String,
     pub offset: u64,
     pub ty: TypeId,
+    pub counted_by: Option<CountedBy>,
 }
 
 impl Symbol {

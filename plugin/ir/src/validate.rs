@@ -35,6 +35,7 @@ impl Module {
         }
         let mut listed = self.constructors.iter().chain(self.skipped.iter().map(|skipped| &skipped.symbol));
         listed.try_for_each(|&symbol| self.check_symbol(symbol))?;
+        self.templates.iter().try_for_each(|template| self.check_location(template.location))?;
         self.symbols.values().iter().try_for_each(|symbol| match &symbol.kind {
             SymbolKind::Function { body, .. } => body.as_ref().map_or(Ok(()), |body| self.check_function(body)),
             SymbolKind::Alias(target) => {

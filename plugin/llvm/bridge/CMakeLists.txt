@@ -13,3 +13,11 @@ target_include_directories(bridge SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 # The host compiler supplies LLVM's symbols, so nothing is linked here.
 target_compile_definitions(bridge PRIVATE NDEBUG LLVM_DISABLE_ABI_BREAKING_CHECKS_ENFORCING=1)
 target_compile_options(bridge PRIVATE -O1 -Wall -fno-rtti -fvisibility=hidden -fvisibility-inlines-hidden)
+
+find_path(CLANG_INCLUDE_DIR clang/AST/ASTConsumer.h PATHS ${LLVM_INCLUDE_DIRS} NO_DEFAULT_PATH)
+if(NOT CLANG_INCLUDE_DIR)
+  message(FATAL_ERROR "clang's headers are not beside LLVM's; install libclang-${LLVM_MAJOR}-dev")
+endif()
+# Virtual tables are bound as the library loads. It must also load where there is another clang, or none.
+add_custom_command(TARGET bridge POST_BUILD VERBATIM
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --weaken-symbol=*5clang* $<TARGET_FILE:bridge>)

@@ -36,6 +36,7 @@ impl Flag {
 
 pub struct Plugin {
     pub flags: &'static [&'static [&'static Flag]],
+    pub front_end: FrontEnd,
     /// Runs before optimisation.
     pub early: Pass,
     /// Runs on each loop of a function before it is unrolled, and must not unwind. The flow knows only evolutions.
@@ -46,13 +47,35 @@ pub struct Plugin {
     pub late: Pass,
 }
 
+/// What the reader of clang's syntax tree asks. None may unwind.
+pub struct FrontEnd {
+    /// No code comes of this compile, so the language may be extended.
+    pub is_scan: fn() -> bool,
+    /// Whether to generate the user's functions that nothing calls.
+    pub wants_uncalled: fn() -> bool,
+    pub is_system_header: fn(&str) -> bool,
+}
+
 static PLUGIN: OnceLock<&Plugin> = OnceLock::new();
 
 /// Called by [`export_plugin!`] as the library loads. In the wrong compiler it touches nothing of LLVM's.
 pub fn load(plugin: &'static Plugin) {
     if ffi::host_matches() && PLUGIN.set(plugin).is_ok() {
         plugin.flags.iter().copied().flatten().for_each(|flag| ffi::declare_option(flag.name, flag.help));
+        crate::bridge::front_end::ffi::register_front_end();
     }
+}
+
+pub(crate) fn is_scan() -> bool {
+    PLUGIN.get().is_some_and(|plugin| (plugin.front_end.is_scan)())
+}
+
+pub(crate) fn wants_uncalled() -> bool {
+    PLUGIN.get().is_some_and(|plugin| (plugin.front_end.wants_uncalled)())
+}
+
+pub(crate) fn is_system_header(path: &str) -> bool {
+    PLUGIN.get().is_some_and(|plugin| (plugin.front_end.is_system_header)(path))
 }
 
 /// # Safety

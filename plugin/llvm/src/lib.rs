@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "calls into LLVM's C API and the C++ bridge")]
 
 mod bridge;
+pub mod front_end;
 pub mod host;
 pub mod output;
 #[macro_use]

@@ -11,7 +11,7 @@ const UNNAMED_HEADER: &str = "<system header>";
 pub struct Files<'m> {
     pub table: Table<FileId, SourceFile>,
     pub directory: String,
-    system_directories: Vec<PathBuf>,
+    system_directories: &'m [PathBuf],
     has_debug_info: bool,
     by_node: FxHashMap<Node<'m>, FileId>,
     by_path: FxHashMap<PathBuf, FileId>,
@@ -20,12 +20,12 @@ pub struct Files<'m> {
 impl<'m> Files<'m> {
     pub const MAIN: FileId = FileId(0);
 
-    pub fn new(unit: Unit<'m>, system_directories: &[PathBuf]) -> Self {
+    pub fn new(unit: Unit<'m>, system_directories: &'m [PathBuf]) -> Self {
         let compile_unit = unit.compile_unit();
         let directory = compile_unit.map(|node| node.directory().into_owned()).unwrap_or_default();
         let mut files = Self {
             table: Table::default(),
-            system_directories: system_directories.iter().map(|path| normal(&directory, path)).collect(),
+            system_directories,
             directory,
             has_debug_info: compile_unit.is_some(),
             by_node: FxHashMap::default(),
@@ -36,11 +36,9 @@ impl<'m> Files<'m> {
         files
     }
 
-    fn add(&mut self, path: String) -> FileId {
+    pub fn add(&mut self, path: String) -> FileId {
         *self.by_path.entry(normal(&self.directory, path.as_ref())).or_insert_with_key(|whole| {
-            let system = path == UNNAMED_HEADER
-                || is_system(whole)
-                || self.system_directories.iter().any(|directory| whole.starts_with(directory));
+            let system = path == UNNAMED_HEADER || is_system_header(whole, &self.directory, self.system_directories);
             self.table.push(SourceFile { path, system })
         })
     }
@@ -107,6 +105,12 @@ fn normal(directory: &str, path: &Path) -> PathBuf {
         }
     }
     whole
+}
+
+/// Whether a header lies in a usual place of the system's, or under one of `folders`. Paths start at `directory`.
+pub fn is_system_header(path: &Path, directory: &str, folders: &[PathBuf]) -> bool {
+    let whole = normal(directory, path);
+    is_system(&whole) || folders.iter().any(|folder| whole.starts_with(normal(directory, folder)))
 }
 
 fn is_system(path: &Path) -> bool {

@@ -3,11 +3,15 @@
 #![allow(clippy::mutable_key_type, reason = "handles hash by address")]
 
 mod body;
+mod declarations;
 mod files;
 mod globals;
 mod symbols;
 mod types;
 
+pub use files::is_system_header;
+
+use coretrace_llvm::front_end::Declared;
 use coretrace_llvm::inkwell::module::Module;
 use coretrace_llvm::read::Unit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,8 +19,8 @@ use std::path::PathBuf;
 
 /// Lowers the user's definitions and all that they reach. Headers under `system_directories` count as the system's,
 /// as do those in the usual places.
-pub fn lower(module: &Module, system_directories: &[PathBuf]) -> coretrace_ir::Module {
-    symbols::Lowering::new(Unit::new(module), system_directories).run()
+pub fn lower(module: &Module, declared: &Declared, system_directories: &[PathBuf]) -> coretrace_ir::Module {
+    symbols::Lowering::new(Unit::new(module), declared, system_directories).run()
 }
 
 /// Runs `work`, and turns a panic into its message.

@@ -2,11 +2,13 @@
 
 use crate::files::Files;
 use crate::types::Types;
-use crate::{body, guarded};
+use crate::{body, declarations, guarded};
 use coretrace_ir::{self as ir, Attributes, Skipped, Symbol, SymbolId, SymbolKind, Table};
+use coretrace_llvm::front_end::{self, Declared, Signature};
 use coretrace_llvm::read::{Linkage, Shape, Type, Unit, Value, ValueKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
 /// The state of one module's lowering.
@@ -14,6 +16,8 @@ pub struct Lowering<'m> {
     pub unit: Unit<'m>,
     pub files: Files<'m>,
     pub types: Types<'m>,
+    signatures: FxHashMap<&'m str, &'m Signature>,
+    templates: &'m [front_end::Template],
     symbols: Table<SymbolId, Symbol>,
     by_value: FxHashMap<Value<'m>, SymbolId>,
     /// Library functions that lowering calls by name.
@@ -46,12 +50,23 @@ fn wrapped_name(function: Value) -> Option<String> {
     function.name().strip_suffix(".inline").map(str::to_owned)
 }
 
+/// The same in each file that has the function, but for the numbers that clang gives its string literals.
+fn code_digest(module: &ir::Module, id: SymbolId) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for piece in module.dump(id).to_string().split("@.str") {
+        piece.trim_start_matches(|letter: char| letter == '.' || letter.is_ascii_digit()).hash(&mut hasher);
+    }
+    hasher.finish()
+}
+
 impl<'m> Lowering<'m> {
-    pub fn new(unit: Unit<'m>, system_directories: &[PathBuf]) -> Self {
+    pub fn new(unit: Unit<'m>, declared: &'m Declared, system_directories: &'m [PathBuf]) -> Self {
         Self {
             unit,
             files: Files::new(unit, system_directories),
-            types: Types::new(unit),
+            types: Types::new(unit, &declared.counts),
+            signatures: declared.functions.iter().map(|signature| (signature.name.as_str(), signature)).collect(),
+            templates: &declared.templates,
             symbols: Table::default(),
             by_value: FxHashMap::default(),
             by_name: FxHashMap::default(),
@@ -61,26 +76,28 @@ impl<'m> Lowering<'m> {
 
     pub fn run(mut self) -> ir::Module {
         let unit = self.unit;
-        let mut constructors = Vec::new();
+        let (mut constructors, mut in_headers) = (Vec::new(), Vec::new());
         for symbol in unit.functions().chain(unit.globals()).chain(unit.aliases()) {
             if symbol.linkage() == Linkage::LLVMAppendingLinkage {
                 constructors.extend(self.special_list(symbol));
             } else if has_own_definition(symbol) && self.is_root(symbol) {
-                self.symbol(symbol);
+                match self.is_static_in_header(symbol) {
+                    true => in_headers.push(symbol),
+                    false => _ = self.symbol(symbol),
+                }
             }
         }
-        let mut skipped = Vec::new();
-        while let Some((symbol, value)) = self.pending.pop_front() {
-            if let Err(reason) = guarded(|| self.define(symbol, value)) {
-                skipped.push(Skipped { symbol, reason });
-            }
-        }
+        let mut skipped = self.define_pending();
+        in_headers.retain(|symbol| !self.by_value.contains_key(symbol));
+        let unused: Vec<_> = in_headers.into_iter().map(|symbol| self.symbol(symbol)).collect();
+        skipped.extend(self.define_pending());
+        let templates = self.templates_without_code();
         for id in self.symbols.ids() {
             if let Symbol { kind: SymbolKind::Alias(target), address_taken: true, .. } = self.symbols[id] {
                 self.symbols[target].address_taken = true;
             }
         }
-        ir::Module {
+        let mut module = ir::Module {
             source: unit.source().into_owned(),
             directory: self.files.directory,
             target: ir::Target {
@@ -94,7 +111,40 @@ impl<'m> Lowering<'m> {
             symbols: self.symbols,
             constructors,
             skipped,
+            templates,
+        };
+        for id in unused {
+            module.symbols[id].copy = module.symbols[id].is_defined().then(|| code_digest(&module, id));
         }
+        module
+    }
+
+    /// Returns those that could not be lowered.
+    fn define_pending(&mut self) -> Vec<Skipped> {
+        let mut skipped = Vec::new();
+        while let Some((symbol, value)) = self.pending.pop_front() {
+            if let Err(reason) = guarded(|| self.define(symbol, value)) {
+                skipped.push(Skipped { symbol, reason });
+            }
+        }
+        skipped
+    }
+
+    fn is_static_in_header(&mut self, symbol: Value<'m>) -> bool {
+        symbol.kind() == ValueKind::LLVMFunctionValueKind
+            && linkage(symbol) == ir::Linkage::Internal
+            && self.files.of_function(symbol).file != Files::MAIN
+    }
+
+    fn templates_without_code(&mut self) -> Vec<ir::Template> {
+        let bodies = self.symbols.values().iter().filter_map(Symbol::body);
+        let with_code: FxHashSet<_> = bodies.map(|body| (body.location.file, body.location.line)).collect();
+        let lower = |template: &front_end::Template| {
+            let location = ir::Location { file: self.files.add(template.file.clone()), line: template.line, column: 0 };
+            let has_code = with_code.contains(&(location.file, location.line));
+            (!has_code).then(|| ir::Template { name: template.name.clone(), location })
+        };
+        self.templates.iter().filter_map(lower).collect()
     }
 
     /// Whether a definition is kept even if nothing here refers to it.
@@ -143,7 +193,9 @@ impl<'m> Lowering<'m> {
                 });
                 // A leading 1 marks an `asm` label, to which the target adds no prefix.
                 let name = value.name().trim_start_matches('\u{1}').to_owned();
+                let signature = self.signatures.get(name.as_str()).filter(|_| is_function).copied();
                 let id = self.declare(name, linkage(value), attributes.unwrap_or_default());
+                self.symbols[id].declaration = signature.map(|it| Box::new(declarations::lower(it, value)));
                 self.pending.push_back((id, value));
                 id
             }
@@ -176,7 +228,7 @@ impl<'m> Lowering<'m> {
 
     fn declare(&mut self, name: String, linkage: ir::Linkage, attributes: Attributes) -> SymbolId {
         let kind = SymbolKind::Function { attributes, body: None };
-        self.symbols.push(Symbol { name, linkage, address_taken: false, kind })
+        self.symbols.push(Symbol { name, linkage, address_taken: false, kind, declaration: None, copy: None })
     }
 
     /// Fills in a symbol, which until now is a function's declaration.

@@ -1,6 +1,7 @@
 //! Memory layouts, with field names from debug information.
 
 use coretrace_ir::{self as ir, Scalar, Table, TypeId, TypeKind};
+use coretrace_llvm::front_end::Count;
 use coretrace_llvm::read::{Node, Shape, Tag, Type, Unit};
 use rustc_hash::FxHashMap;
 use std::iter::successors;
@@ -8,6 +9,7 @@ use std::iter::successors;
 pub struct Types<'m> {
     pub table: Table<TypeId, ir::Type>,
     unit: Unit<'m>,
+    counts: &'m [Count],
     known: FxHashMap<Type<'m>, TypeId>,
     /// Source structs by their own names and their typedefs', without scope or template arguments.
     structs: Option<FxHashMap<String, Vec<Node<'m>>>>,
@@ -29,8 +31,8 @@ fn source_struct(ty: Option<Node<'_>>) -> Option<Node<'_>> {
 }
 
 impl<'m> Types<'m> {
-    pub fn new(unit: Unit<'m>) -> Self {
-        Self { table: Table::default(), unit, known: FxHashMap::default(), structs: None }
+    pub fn new(unit: Unit<'m>, counts: &'m [Count]) -> Self {
+        Self { table: Table::default(), unit, counts, known: FxHashMap::default(), structs: None }
     }
 
     /// `None` for `void`.
@@ -96,8 +98,15 @@ impl<'m> Types<'m> {
         let fields = (0..count).map(|index| {
             let (ty, offset) = (ty.field(index), self.unit.offset_of(ty, index));
             let member = members.get(&(offset, self.unit.size_of(ty)));
-            let name = member.map(|member| member.name().into_owned()).unwrap_or_default();
-            ir::Field { name, offset, ty: self.id(ty, member.and_then(|member| member.base())) }
+            let own = member.map(|member| member.name().into_owned()).unwrap_or_default();
+            let is_its = |count: &&Count| count.record == name && count.offset == offset && count.field == own;
+            let counted_by = self.counts.iter().find(is_its).map(|count| ir::CountedBy {
+                offset: count.count_offset,
+                size: count.count_size,
+                element_bytes: count.element_size,
+                or_null: count.or_null,
+            });
+            ir::Field { name: own, offset, ty: self.id(ty, member.and_then(|member| member.base())), counted_by }
         });
         TypeKind::Struct { fields: fields.collect(), name: name.to_owned() }
     }

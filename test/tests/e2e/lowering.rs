@@ -103,3 +103,41 @@ fn damaged_facts_are_refused_or_still_sound() {
     }
     assert!(refused > 100, "{refused}");
 }
+
+#[test]
+fn declarations_reach_the_facts_by_the_arguments_of_the_ir() {
+    let bench = Workbench::with("lowering");
+    for major in clangs() {
+        for file in ["declarations.c", "declarations.cpp"] {
+            let dump = lower(&bench, major, &format!("-g {file}")).to_string();
+            for line in bench.read(file).lines() {
+                let declared = |text| dump.lines().any(|line| line.strip_prefix("declared @") == Some(text));
+                let holds = match line.trim().strip_prefix("// ").and_then(|comment| comment.split_once(": ")) {
+                    Some(("declared", text)) => declared(text),
+                    Some(("declared since 21", text)) => major < 21 || declared(text),
+                    Some(("module", text)) => dump.contains(text),
+                    _ => true,
+                };
+                assert!(holds, "{dump}\nclang {major}, {file}: {line}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_build_keeps_declarations_too_and_gains_no_function() {
+    let bench = Workbench::default();
+    bench.write(
+        "x.c",
+        "__attribute__((nonnull)) void f(char *);\nstatic void unused(void) {}\nvoid g(char *p) { f(p); }\n",
+    );
+    for major in clangs() {
+        let words = ["-c", "x.c"].map(str::to_owned).into_iter().chain(plugin_arguments(major, &["uncalled"]));
+        bench.run(clang_path(major), words).expect(0);
+        let dump = facts::decode(&section(&bench, "x.o")).unwrap()[0].to_string();
+        assert!(
+            dump.contains("declared @f: 1 parameters in 1 arguments; NonNull(0)") && !dump.contains("unused"),
+            "{dump}"
+        );
+    }
+}

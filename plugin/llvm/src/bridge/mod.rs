@@ -2,6 +2,7 @@
 
 pub mod edit;
 pub mod flow;
+pub mod front_end;
 pub mod host;
 pub mod output;
 pub mod read;

@@ -161,6 +161,10 @@ impl<'m> Value<'m> {
             .is_some_and(|effects| checked!(LLVMGetEnumAttributeValue(effects)) & WRITES == 0)
     }
 
+    pub fn parameter_has(self, index: u32, attribute: &str) -> bool {
+        self.attribute(index + 1, attribute).is_some()
+    }
+
     /// The type in a parameter's `byval` or `sret` attribute.
     pub fn parameter_type(self, index: u32, attribute: &str) -> Option<Type<'m>> {
         let found = self.attribute(index + 1, attribute)?;
