@@ -35,7 +35,7 @@ plugin-%:
 runtime:
 	$(CARGO) build --profile runtime -p coretrace-runtime
 	@runtime/link/package target/runtime/libcoretrace_rt.a target/runtime/package
-	@$(foreach kind,a so exports,$(call place,target/runtime/package/libcoretrace_rt.$(kind),target/lib/coretrace/libcoretrace_rt.$(kind)) &&) true
+	@$(foreach kind,a o so stub exports,$(call place,target/runtime/package/libcoretrace_rt.$(kind),target/lib/coretrace/libcoretrace_rt.$(kind)) &&) true
 
 driver: names
 	$(CARGO) build --profile $(PROFILE) -p coretrace-driver $(WITH_PLUGIN)

@@ -177,7 +177,7 @@ impl Project {
             source: unit.source.clone(),
             directory: unit.directory.clone(),
             language,
-            args: flags.into_iter().map(Into::into).collect(),
+            args: flags.into_iter().chain(coretrace_dynamic::sanitizer_flags(&unit.dropped)).map(Into::into).collect(),
             outputs: unit.outputs.clone(),
         });
         true

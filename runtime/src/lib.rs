@@ -9,6 +9,7 @@
 mod platform;
 
 mod check;
+mod collectors;
 mod exports;
 mod frames;
 mod globals;
@@ -20,6 +21,7 @@ mod mappings;
 mod metadata;
 mod options;
 mod report;
+mod roots;
 mod shadow;
 mod signals;
 mod stack;

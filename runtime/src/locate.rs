@@ -93,7 +93,7 @@ fn in_frame(address: usize) -> Option<Found> {
         // SAFETY: the plugin's table, up to its last entry.
         let table = (0..count).map(|index| unsafe { &*frame.variables.add(index) });
         table.take_while(|variable| !variable.function.is_null()).map(move |variable| {
-            let size = if variable.size == 0 { frame.dynamic_size } else { variable.size };
+            let size = if variable.size == 0 { frame.dynamic_size.into() } else { variable.size };
             let start = core::ptr::from_ref(frame) as usize + variable.place as usize;
             Found { returned: frame.owner.is_null(), ..Found::variable(variable, start, size as usize) }
         })

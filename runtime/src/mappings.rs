@@ -15,7 +15,7 @@ pub struct Mapping {
 
 impl Mapping {
     fn overlaps(&self, start: usize, size: usize) -> bool {
-        start < self.start + self.size.next_multiple_of(PAGE) && self.start < start + size
+        start < self.start + self.size && self.start < start + size
     }
 }
 
@@ -44,16 +44,9 @@ pub fn forget(start: usize, size: usize, unmapped: Option<Site>) {
     });
 }
 
-/// Poisons what the last page has beyond the size that was asked for.
+/// The rest of the last page is the program's too.
 pub fn add(start: usize, size: usize, mapped: Site) {
-    let (end, limit) = (start + size.next_multiple_of(8), start + size.next_multiple_of(PAGE));
-    if limit - end >= 16 {
-        // SAFETY: the pages are new, and their shadow is 0.
-        unsafe {
-            shadow::poison(end, limit - end);
-            shadow::mark_end(start, size);
-        }
-    }
+    let size = size.next_multiple_of(PAGE);
     RECENT.with(|(recent, seen)| {
         recent[*seen % REMEMBERED] = Some(Mapping { start, size, mapped, unmapped: None });
         *seen += 1;

@@ -23,6 +23,14 @@ pub const HOLES: u64 = 1 << 38;
 pub const PROTECTS_HEAP: u64 = 1 << 40;
 /// An instrumented module has been loaded.
 pub const INSTRUMENTED: u64 = 1 << 39;
+/// The user has been told that the heap is foreign.
+pub const SAID_FOREIGN_HEAP: u64 = 1 << 41;
+/// The fault that ends the process has been reported.
+pub const ENDING: u64 = 1 << 42;
+/// The process has seen a child of its own crash.
+pub const REAPED: u64 = 1 << 43;
+/// The program has a conservative collector of its own.
+pub const SCANS_STACK: u64 = 1 << 44;
 
 pub fn read_environment() {
     for (name, bit) in [
@@ -51,6 +59,15 @@ pub fn set(bits: u64) {
     if BITS.load(Relaxed) & bits != bits {
         BITS.fetch_or(bits, Relaxed);
     }
+}
+
+/// Sets a bit, and says whether it was clear.
+pub fn set_first(bit: u64) -> bool {
+    BITS.fetch_or(bit, Relaxed) & bit == 0
+}
+
+pub fn clear(bits: u64) {
+    BITS.fetch_and(!bits, Relaxed);
 }
 
 #[inline(always)]

@@ -138,6 +138,16 @@ pub unsafe fn poison(start: usize, size: usize) {
     }
 }
 
+/// Changes the size of a valid object, in time that depends only on the difference.
+pub unsafe fn resize(start: usize, old: usize, new: usize) {
+    let same = old.min(new).saturating_sub(RUN) / GRANULE * GRANULE;
+    // SAFETY: the caller owns the object at both sizes. The shadow before its last run is 0 at either.
+    unsafe {
+        poison(start + same, old - same);
+        mark_valid(start + same, new - same);
+    }
+}
+
 /// Makes a range unknown memory again, and gives back the pages of a large shadow.
 pub unsafe fn forget(start: usize, size: usize) {
     let (first, end) = (of(start) as usize, of(start + size + GRANULE - 1) as usize);

@@ -6,14 +6,18 @@ use core::ops::Deref;
 
 pub const DEPTH: usize = 64;
 
-#[allow(improper_ctypes, reason = "the unwinder only hands `walk` back")]
+/// Takes a frame, and says whether to go on to the next.
+type Visitor<'a> = &'a mut dyn FnMut(*mut c_void) -> bool;
+
+#[allow(improper_ctypes, reason = "the unwinder only hands the visitor back")]
 unsafe extern "C" {
     // The ends of the runtime's own code, from `link/runtime.ld`.
     static __ct_text_start: u8;
     static __ct_text_end: u8;
 
-    fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, &mut Walk) -> c_int, walk: &mut Walk) -> c_int;
+    fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, &mut Visitor) -> c_int, visitor: &mut Visitor) -> c_int;
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
 }
 
 core::arch::global_asm!(".hidden __ct_text_start", ".hidden __ct_text_end");
@@ -22,11 +26,33 @@ pub fn is_runtime(address: usize) -> bool {
     (&raw const __ct_text_start as usize..&raw const __ct_text_end as usize).contains(&address)
 }
 
-struct Walk {
-    stack: Stack,
-    /// Frames are left out until this one.
-    awaited: Option<usize>,
-    depth: usize,
+/// Visits this thread's frames, from the innermost. Returns false if the unwinder itself is the caller.
+fn walk(mut visitor: Visitor) -> bool {
+    extern "C" fn visit(frame: *mut c_void, visitor: &mut Visitor) -> c_int {
+        const GO_ON: c_int = 0;
+        const STOP: c_int = 4;
+        if visitor(frame) { GO_ON } else { STOP }
+    }
+    // SAFETY: this thread's variables, and a function that takes the visitor.
+    unsafe {
+        if core::ptr::replace(&raw mut (*local()).unwinding, true) {
+            return false;
+        }
+        sys::keeping_errno(|| _Unwind_Backtrace(visit, &mut visitor));
+        (*local()).unwinding = false;
+    }
+    true
+}
+
+/// Whether a call that is still running was made with the stack pointer here, as a signal handler's is at its context.
+pub fn has_frame_at(pointer: usize) -> bool {
+    let mut found = false;
+    walk(&mut |frame| {
+        // SAFETY: the unwinder's own handle.
+        found = unsafe { _Unwind_GetCFA(frame) } == pointer;
+        !found
+    });
+    found
 }
 
 pub struct Stack {
@@ -63,29 +89,19 @@ impl Stack {
     }
 
     /// The same, from the instruction that a signal interrupted.
-    pub fn unwind_from(pc: Option<usize>, depth: usize) -> Option<Self> {
-        extern "C" fn visit(frame: *mut c_void, walk: &mut Walk) -> c_int {
-            const GO_ON: c_int = 0;
-            const STOP: c_int = 4;
+    pub fn unwind_from(mut awaited: Option<usize>, depth: usize) -> Option<Self> {
+        let mut stack = Self::of(&[]);
+        let walked = walk(&mut |frame| {
             // SAFETY: the unwinder's own handle.
             let address = unsafe { _Unwind_GetIP(frame) };
-            match walk.awaited.take_if(|pc| *pc == address) {
-                Some(pc) => walk.stack.push(pc + 1),
-                None if walk.awaited.is_none() => walk.stack.push(address),
+            match awaited.take_if(|pc| *pc == address) {
+                Some(pc) => stack.push(pc + 1),
+                None if awaited.is_none() => stack.push(address),
                 None => {}
             }
-            if walk.stack.len() < walk.depth { GO_ON } else { STOP }
-        }
-        let mut walk = Walk { stack: Self::of(&[]), awaited: pc, depth };
-        // SAFETY: this thread's variables, and a function that takes `walk`.
-        unsafe {
-            if core::ptr::replace(&raw mut (*local()).unwinding, true) {
-                return None;
-            }
-            sys::keeping_errno(|| _Unwind_Backtrace(visit, &mut walk));
-            (*local()).unwinding = false;
-        }
-        walk.awaited.is_none().then_some(walk.stack)
+            stack.len() < depth
+        });
+        (walked && awaited.is_none()).then_some(stack)
     }
 
     /// Cuts a stack that was guessed from frame pointers at the first address that no call returns to.

@@ -107,22 +107,20 @@ fn claim_address_space() {
 /// limit moves them, and so the program is run again with one, unless some of it has run already.
 fn start_again() -> ! {
     const FINITE_STACK: u64 = 1 << 40;
-    let mut limit = sys::limit(libc::RLIMIT_STACK);
+    let is_unlimited = sys::limit(libc::RLIMIT_STACK).rlim_cur > FINITE_STACK;
     // SAFETY: reads a word that libc sets once.
-    if limit.rlim_cur > FINITE_STACK && unsafe { environ.is_null() } {
-        limit.rlim_cur = FINITE_STACK;
+    if is_unlimited && unsafe { environ.is_null() } && sys::set_limit(libc::RLIMIT_STACK, FINITE_STACK) {
         let (arguments, environment) = arguments();
         // SAFETY: the kernel's own name for the program, its arguments and its environment.
         unsafe {
             let program = libc::getauxval(libc::AT_EXECFN) as usize;
-            if platform::syscall(libc::SYS_prlimit64, [0, libc::RLIMIT_STACK as usize, &raw const limit as usize]) == 0
-            {
-                platform::syscall(libc::SYS_execve, [program, arguments as usize, environment as usize]);
-            }
+            platform::syscall(libc::SYS_execve, [program, arguments as usize, environment as usize]);
         }
     }
     report::fatal(format_args!(
-        "the addresses that the runtime needs are taken: the process has another sanitizer, or needs a finite `ulimit -s`"
+        "the addresses that the runtime needs are taken: the process has another sanitizer or a second copy of this \
+         runtime, as after `dlmopen`{}",
+        if is_unlimited { ", or needs a finite `ulimit -s`" } else { "" }
     ))
 }
 
@@ -145,5 +143,6 @@ extern "C" fn after_fork() {
 extern "C" fn in_child() {
     hold_locks(false);
     heap::next_generation();
+    options::clear(options::ENDING | options::REAPED);
     report::reset_locks();
 }

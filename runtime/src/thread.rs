@@ -5,8 +5,9 @@ use crate::heap::{self, Cache};
 use crate::lock::Lock;
 use crate::platform::{self, local, sys};
 use crate::report::Finding;
+use crate::signals::Crash;
 use crate::{metadata, signals, start};
-use core::ffi::c_void;
+use core::ffi::{c_char, c_void};
 use core::ops::Range;
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicU32;
@@ -24,9 +25,15 @@ pub struct Local {
     pub unwinding: bool,
     pub reporting: bool,
     /// The fault whose stack is being unwound, or null.
-    pub crash: *const Finding,
+    pub crash: *const Finding<'static>,
     /// The instruction that its signal came at, or 0.
     pub crash_pc: usize,
+    /// The last crash that went to a handler of the program's. Its signal is 0 if there was none.
+    pub handling: Crash,
+    /// The signals of faults that the program believes this thread to have blocked.
+    pub blocked: u64,
+    /// The function and the condition, once one of libstdc++'s assertions has failed.
+    pub failed_assertion: [*const c_char; 2],
     /// How many `__lsan_disable` calls are in force.
     pub leaks_allowed: u32,
     /// Where the stack stood when this thread began to end the program.
@@ -40,6 +47,8 @@ pub struct Thread {
     pub site_counts: [u8; 1024],
     /// Empty if it is not known.
     pub stack: Range<usize>,
+    /// The bytes that `realloc` has lately copied without need.
+    pub copied: usize,
     pub rings: [Ring; FRAME_CLASSES],
     signal_stack: usize,
     next_idle: *mut Thread,
@@ -127,7 +136,7 @@ pub fn adopt() {
         if thread.signal_stack == 0 {
             thread.signal_stack = metadata::allocate::<u8>(signals::STACK_SIZE) as usize;
         }
-        signals::offer_stack(thread.signal_stack);
+        signals::begin_thread(thread.signal_stack);
     });
 }
 
@@ -159,7 +168,7 @@ unsafe extern "C" fn end(_: *mut c_void) {
     // SAFETY: this thread's variables.
     unsafe { ((*local()).thread, (*local()).ended) = (null_mut(), true) };
     frames::end_thread(thread, &stack);
-    signals::withdraw_stack(thread.signal_stack);
+    signals::end_thread(thread.signal_stack);
     make_idle(thread);
     if stack.contains(&platform::stack_pointer()) {
         // SAFETY: the dead part of this thread's stack, whose stale pointers would hide leaks.

@@ -1,10 +1,9 @@
 //! `exec`: runs any command, and reports for every instrumented process under it.
 
-use crate::launch::{HEADING, LaunchArgs, Shown};
+use crate::launch::{HEADING, LaunchArgs, Shown, Subject};
 use crate::{RULES, TOOL};
 use anyhow::{Context, Result};
 use coretrace_report::{Counted, FailOn, Gap, Report, ReportArgs, Reporter};
-use coretrace_toolchain::process;
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
 
@@ -33,7 +32,7 @@ pub fn exec(args: ExecArgs) -> Result<ExitCode> {
     report.coverage.counted = Counted::Programs;
     report.meta.tool = TOOL.to_owned();
     let shown = Shown { show_events: args.show_events, show_output: false };
-    let (findings, failure) = match args.launch.observe(command, args.launch.timeout, &shown, process::relay) {
+    let (findings, failure) = match args.launch.observe(command, Subject::Command, &shown) {
         Err(error) => (Vec::new(), Some(format!("{error:#}"))),
         Ok(ran) => {
             let failure = match (ran.failure(), ran.remark()) {

@@ -1,14 +1,12 @@
 //! Runs a command with the runtime told where to record, and reads the record.
 
+use crate::channel::Channel;
 use crate::record::Record;
 use anyhow::{Context, Result, ensure};
-use coretrace_toolchain::Scratch;
 use coretrace_toolchain::process::{self, Finished};
 use serde_json::{Value, json};
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -60,43 +58,50 @@ pub struct Ran {
     timeout: Option<Duration>,
 }
 
-type Spawn = fn(&mut Command, Option<Duration>) -> Result<Finished>;
+/// What kind of command is run.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Subject {
+    /// One that we built. It gets no input, and its output is captured.
+    Program,
+    /// One that starts such a program, and is run as that would be.
+    Script,
+    /// The only one of this driver, with our own input and output.
+    Command,
+}
 
 impl LaunchArgs {
-    /// Runs a program that we built, with no input and its output captured.
     pub(crate) fn launch(&self, program: &Path, shown: &Shown) -> Result<Ran> {
-        let timeout = self.timeout.or(Some(DEFAULT_TIMEOUT));
-        self.observe(Command::new(std::path::absolute(program)?), timeout, shown, process::capture)
+        self.observe(Command::new(std::path::absolute(program)?), Subject::Program, shown)
     }
 
-    pub(crate) fn observe(
-        &self,
-        mut command: Command,
-        timeout: Option<Duration>,
-        shown: &Shown,
-        spawn: Spawn,
-    ) -> Result<Ran> {
+    pub(crate) fn observe(&self, mut command: Command, subject: Subject, shown: &Shown) -> Result<Ran> {
         if let Some(cwd) = &self.cwd {
             ensure!(cwd.is_dir(), "the working directory {} does not exist", cwd.display());
             command.current_dir(cwd);
         }
-        let scratch = Scratch::new()?;
-        let events = drop_box(&scratch).context("cannot create a folder for the runtime's events")?;
+        let channel = Channel::open().context("cannot create a folder for the runtime's events")?;
         command.args(&self.run_arg).envs(self.env.iter().map(|(name, value)| (name, value)));
-        command.env(coretrace_abi::event::DIRECTORY_VARIABLE, &events);
+        channel.offer_to(&mut command);
+        let timeout = self.timeout.or((subject != Subject::Command).then_some(DEFAULT_TIMEOUT));
         let timeout = timeout.filter(|timeout| !timeout.is_zero());
-        let finished = spawn(&mut command, timeout)?;
-        Ok(Ran { finished, record: Record::read(&events, shown.show_events)?, timeout })
-    }
-}
+        let finished = if subject == Subject::Command {
+            channel.offer_to_all();
+            process::relay(&mut command, timeout)?
+        } else {
+            process::capture(&mut command, timeout)?
+        };
 
-/// A folder that only a process that is told its name can find, but which that one can write to as any user: a
-/// server's workers give up root.
-fn drop_box(scratch: &Scratch) -> io::Result<PathBuf> {
-    let folder = tempfile::Builder::new().rand_bytes(16).tempdir_in(scratch.path())?.keep();
-    fs::set_permissions(&folder, Permissions::from_mode(0o1733))?;
-    fs::set_permissions(scratch.path(), Permissions::from_mode(0o711))?;
-    Ok(folder)
+        let mut record = Record::read(&channel.events, shown.show_events)?;
+        if channel.missed_any() {
+            let why = "a process that changed both its user and its environment could not say what it found; pass \
+                       CT_EVENTS_DIR on to it";
+            record.problems.insert(why.to_owned());
+        }
+        if let Some(signal) = finished.status.signal().filter(|_| subject == Subject::Program && !finished.timed_out) {
+            record.add_death(Path::new(command.get_program()), signal);
+        }
+        Ok(Ran { finished, record, timeout })
+    }
 }
 
 impl Ran {

@@ -1,5 +1,6 @@
 //! Builds and runs instrumented programs, and reads what they record.
 
+mod channel;
 mod compiler;
 mod exec;
 mod launch;
@@ -8,7 +9,7 @@ mod record;
 mod rules;
 mod run;
 
-pub use compiler::{as_compiler, compiler};
+pub use compiler::{as_compiler, compiler, sanitizer_flags};
 pub use exec::{ExecArgs, exec};
 pub use launch::{LaunchArgs, Ran, Shown};
 pub use project::{DynArgs, Linked, Observed, Unit, link_lines, run_programs};

@@ -77,8 +77,8 @@ rules! {
     "A thread ran out of stack.\n\n\
      Limit the depth of the recursion, move large locals to the heap, or give the thread a larger stack.";
 
-    INVALID_ACCESS: "invalid-access", 119, Error, "Fatal signal",
-    "The program was stopped by a fatal signal, most often for using an address that is unmapped or read-only.\n\n\
+    INVALID_ACCESS: "invalid-access", 119, Error, "Invalid memory access",
+    "The program used an address that is unmapped or read-only, or memory that it had poisoned itself.\n\n\
      Look at where the pointer came from: it may be uninitialised, overwritten, or point at a string literal.";
 
     VTABLE_NULL_THIS: "vtable-null-this", 476, Error, "Virtual call on a null object",
@@ -108,4 +108,83 @@ rules! {
     "A virtual call leads to code, but through a table that no C++ compiler made, so the object's class is not known. \
      It is reported only with --ct-vtable-diag.\n\n\
      Unless the object comes from C or another language, look for a write over its start, or for a wrong cast.";
+
+    ASSERTION_FAILURE: "assertion-failure", 617, Error, "Failed assertion",
+    "An assert of the program's was false, or one of the C++ library's checks of how it is used.\n\n\
+     Find the caller that breaks the stated condition. Input from outside needs a test that stays in release builds.";
+
+    FATAL_SIGNAL: "fatal-signal", 248, Error, "Death by a signal",
+    "The program aborted, ran into a trap, or was stopped by another signal that the driver did not send.\n\n\
+     The usual causes are an exception that nothing catches, a check in a hardened library, and a write to a closed \
+     pipe. A signal from outside, such as SIGKILL when memory runs out, is reported at main.";
+
+    DIVISION_BY_ZERO: "division-by-zero", 369, Error, "Division by zero",
+    "The program divided by zero, or took a remainder by it.\n\n\
+     Test the divisor first.";
+
+    INTEGER_OVERFLOW: "integer-overflow", 190, Error, "Integer overflow",
+    "The result of arithmetic did not fit its type. It is found with -fsanitize=undefined, and for unsigned types with \
+     -fsanitize=integer.\n\n\
+     Compute in a wider type, or test with __builtin_add_overflow and its kin. Use an unsigned type where wrapping is \
+     meant.";
+
+    INVALID_SHIFT: "invalid-shift", 1335, Error, "Undefined shift",
+    "The program shifted by a negative amount or by the width of the type or more, or shifted a signed value out of its \
+     range. It is found with -fsanitize=undefined.\n\n\
+     Bound the amount, and shift an unsigned value that is wide enough, as in 1ull << n.";
+
+    INDEX_OUT_OF_BOUNDS: "index-out-of-bounds", 129, Error, "Index outside its array",
+    "An index was outside the declared length of its array. It is found with -fsanitize=undefined.\n\n\
+     Test the index against both ends. An array that ends its struct and may be longer should be declared with [].";
+
+    MISALIGNED_POINTER: "misaligned-pointer", 758, Error, "Misaligned pointer",
+    "The program used a pointer that is not aligned for its type. It is found with -fsanitize=undefined.\n\n\
+     Read and write values inside byte buffers with memcpy, or align the buffer.";
+
+    OBJECT_TOO_SMALL: "object-too-small", 119, Error, "Object too small for its type",
+    "The program used an object as one of a type that does not fit in it. It is found with -fsanitize=undefined.\n\n\
+     Allocate the size of the whole type, and look for sizeof of a pointer.";
+
+    POINTER_OVERFLOW: "pointer-overflow", 823, Error, "Undefined pointer arithmetic",
+    "Arithmetic on a pointer wrapped around, started from null, or ended there. It is found with \
+     -fsanitize=undefined.\n\n\
+     Compare lengths rather than pointers, and test for an empty buffer before adding to its address.";
+
+    NULL_NOT_ALLOWED: "null-not-allowed", 476, Error, "Null where none is allowed",
+    "A null pointer was passed or returned where the declaration rules that out. It is found with \
+     -fsanitize=undefined.\n\n\
+     The compiler may drop later tests for null. memcpy and its kin take no null even for a length of 0.";
+
+    INVALID_VALUE: "invalid-value", 758, Error, "Invalid bool or enum",
+    "The program loaded a bool or an enum whose bits are no value of its type. It is found with \
+     -fsanitize=undefined.\n\n\
+     The variable is most often uninitialised, or was filled from outside without a check.";
+
+    INVALID_CONVERSION: "invalid-conversion", 681, Error, "Conversion that changes the value",
+    "A number was converted to a type that cannot hold it. It is found for floats with -fsanitize=undefined, and for \
+     integers with -fsanitize=implicit-conversion.\n\n\
+     Test the range first. NaN is in no range.";
+
+    INVALID_ARRAY_LENGTH: "invalid-array-length", 1284, Error, "Variable-length array without elements",
+    "The length of a variable-length array was zero or negative. It is found with -fsanitize=undefined.\n\n\
+     Deal with the empty case before the declaration.";
+
+    INVALID_BUILTIN_ARGUMENT: "invalid-builtin-argument", 475, Error, "Invalid argument of a builtin",
+    "A builtin was given a value for which it is undefined, such as 0 for __builtin_clz. It is found with \
+     -fsanitize=undefined.\n\n\
+     Test for that value first.";
+
+    UNREACHABLE_REACHED: "unreachable-reached", 758, Error, "Unreachable code was reached",
+    "The program came to __builtin_unreachable, or a function that is declared not to return did. It is found with \
+     -fsanitize=undefined.\n\n\
+     Handle the case that leads there.";
+
+    MISSING_RETURN: "missing-return", 758, Error, "Function ends without a value",
+    "A C++ function that returns a value ran off its end. It is found with -fsanitize=undefined.\n\n\
+     Return on every path; -Wreturn-type shows those that do not.";
+
+    TYPE_CONFUSION: "type-confusion", 843, Error, "Object or function of another type",
+    "An object was used as one of a class that it does not have, or a function was called through a pointer of another \
+     type. It is found with -fsanitize=undefined.\n\n\
+     Use dynamic_cast for a downcast that may be wrong, and give a callback exactly the type that its caller expects.";
 }

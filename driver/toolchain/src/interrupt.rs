@@ -96,11 +96,17 @@ pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {
     pub fn new() -> Result<Self> {
+        Self::new_in(&std::env::temp_dir())
+    }
+
+    /// Its name is `coretrace-` and six letters or digits.
+    pub fn new_in(parent: &Path) -> Result<Self> {
         let mut live = watched();
         let folder = tempfile::Builder::new()
             .prefix("coretrace-")
             .permissions(fs::Permissions::from_mode(0o700))
-            .tempdir()
+            .rand_bytes(6)
+            .tempdir_in(parent)
             .context("cannot create a temporary folder")?;
         live.folders.push(folder.path().to_owned());
         Ok(Self(folder))

@@ -5,6 +5,7 @@ use crate::context::{self, Context, call, call_as, calls, instructions};
 use crate::order::Order;
 use crate::origin::Origin;
 use crate::scopes::{self, Scopes};
+use crate::stack_users::is_plain_data;
 use coretrace_abi::layout::{FRAME_CLASSES, FrameHeader, GRANULE, POISON, frame_class, padded, shadow_byte};
 use coretrace_llvm::edit::{Builder, Convention};
 use coretrace_llvm::read::{IntPredicate, Opcode, Value};
@@ -28,6 +29,33 @@ struct Change<'m> {
     /// Locals by their number, and whether each becomes valid.
     locals: Vec<(usize, bool)>,
     leaves: bool,
+}
+
+/// The address that a local has now.
+enum Place<'m> {
+    Frame(Value<'m>),
+    /// A choice between the frame and, in a program that searches its stack, the `alloca` itself.
+    Either(Value<'m>),
+}
+
+impl<'m> Place<'m> {
+    fn either(at: &Builder<'m>, is_scanned: Value<'m>, in_frame: Value<'m>) -> Self {
+        Self::Either(at.select(is_scanned, in_frame, in_frame))
+    }
+
+    fn take_over(self, alloca: Value<'m>) {
+        let (Self::Frame(address) | Self::Either(address)) = self;
+        alloca.replace_uses(address);
+        match self {
+            Self::Frame(_) => alloca.erase(),
+            Self::Either(choice) => choice.set_operand(1, alloca),
+        }
+    }
+}
+
+fn stack_is_scanned<'m>(at: &Builder<'m>, frame: Value<'m>) -> Value<'m> {
+    let flag = at.load(at.unit.int(8), at.offset(frame, offset_of!(FrameHeader, stack_is_scanned) as i64));
+    at.compare(IntPredicate::LLVMIntNE, flag, flag.ty().zero())
 }
 
 fn mark<'m>(at: &Builder<'m>, frame: Value<'m>, local: &Local, valid: bool) {
@@ -173,7 +201,16 @@ pub fn fixed<'m>(context: &Context<'m>, function: Value<'m>, allocas: &[(Value<'
     }
     let frame = enter(context, first, frame_class(end), owner, table(context, function, &locals));
     let at = context.before(first);
-    let places: Vec<_> = locals.iter().map(|local| at.offset(frame, local.offset as i64)).collect();
+    let is_scanned = std::cell::LazyCell::new(|| stack_is_scanned(&at, frame));
+    let place = |local: &Local<'m>| {
+        let in_frame = at.offset(frame, local.offset as i64);
+        let is_array = local.alloca.operand(0).as_int() != Some(1);
+        match is_plain_data(local.alloca.allocated_type(), is_array) {
+            true => Place::Frame(in_frame),
+            false => Place::either(&at, *is_scanned, in_frame),
+        }
+    };
+    let places: Vec<_> = locals.iter().map(place).collect();
     for (change, certain) in std::iter::once((opening, true)).chain(changes.into_iter().zip(certain)) {
         let (mut at, mut frame) = (context.before(change.before), frame);
         if !certain {
@@ -189,8 +226,7 @@ pub fn fixed<'m>(context: &Context<'m>, function: Value<'m>, allocas: &[(Value<'
     markers.into_iter().for_each(|(_, (marker, _))| marker.erase());
     for (local, place) in locals.iter().zip(places) {
         local.alloca.describe_through(owner, local.offset);
-        local.alloca.replace_uses(place);
-        local.alloca.erase();
+        place.take_over(local.alloca);
     }
 }
 
@@ -204,12 +240,18 @@ pub fn dynamic<'m>(context: &Context<'m>, function: Value<'m>, allocas: &[Origin
     context.before(context::start(function)).store(context.null(), latest);
     for origin in allocas {
         let (alloca, at) = (origin.object, context.before(origin.object));
-        let variable = table(context, function, &[Local { alloca, offset: alloca.alignment().max(HEADER), size: 0 }]);
+        let offset = alloca.alignment().max(HEADER);
+        let variable = table(context, function, &[Local { alloca, offset, size: 0 }]);
         let arguments = [origin.extent(&at), variable, at.alloca(unit.pointer().array(2), 16), latest];
         let place = call_as(&at, "__ct_enter_dynamic", Convention::C, unit.pointer(), &arguments);
         scopes::markers(alloca).collect::<Vec<_>>().into_iter().for_each(|(marker, _)| marker.erase());
-        alloca.replace_uses(place);
-        alloca.erase();
+        if is_plain_data(alloca.allocated_type(), true) {
+            Place::Frame(place).take_over(alloca);
+        } else {
+            let (is_scanned, count) = (stack_is_scanned(&at, at.offset(place, -(offset as i64))), alloca.operand(0));
+            alloca.set_operand(0, at.select(is_scanned, count, count.ty().zero()));
+            Place::either(&context.after(alloca), is_scanned, place).take_over(alloca);
+        }
     }
     for restore in instructions(function).filter(|&inst| calls(inst, "llvm.stackrestore")) {
         let at = context.before(restore);

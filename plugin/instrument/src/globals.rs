@@ -31,7 +31,7 @@ pub fn exposed<'m>(context: &Context<'m>, escapes: &mut Escapes<'_, 'm>) -> Vec<
     context.unit.globals().filter(|&global| can_pad(global) && size(global) != 0).filter(exposed).collect()
 }
 
-pub fn register<'m>(context: &Context<'m>, globals: &[Value<'m>]) {
+pub fn register<'m>(context: &Context<'m>, globals: &[Value<'m>], features: u64) {
     let unit = context.unit;
     let pad = |&global: &Value<'m>| {
         let variable = context.variable(None, global, unit.size_of(global.content_type()));
@@ -41,7 +41,7 @@ pub fn register<'m>(context: &Context<'m>, globals: &[Value<'m>]) {
     let records: Vec<_> = globals.iter().map(pad).collect();
     // The runtime makes a slice of it, and so even an empty table needs an address.
     let table = context.table(if records.is_empty() { unit.word(0) } else { unit.list(&records) });
-    let fields = [context.null(), table, unit.word(records.len() as u64), unit.word(context.settings.features)];
+    let fields = [context.null(), table, unit.word(records.len() as u64), unit.word(features)];
     let state = unit.add_private(UNIT, unit.record(&fields), false);
     // With the lowest priority they run before and after all the program's own constructors and destructors.
     for (hook, unload, function) in

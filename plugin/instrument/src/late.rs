@@ -9,13 +9,15 @@ use crate::marker::{self, Marker};
 use crate::order::Order;
 use crate::origin::{self, Origin};
 use crate::scopes::{self, Scopes};
-use crate::{branches, frames, globals, library, vcalls};
+use crate::{branches, frames, globals, library, stack_users, vcalls};
+use coretrace_abi::layout::feature;
 use coretrace_llvm::edit::Convention;
 use coretrace_llvm::read::{Opcode, Value};
 use rustc_hash::FxHashSet;
 
 pub fn run(context: &Context) {
     let functions = context.checked_functions();
+    let features = context.settings.features | if stack_users::scans_stack(context) { feature::SCANS_STACK } else { 0 };
     for &function in &functions {
         gather_locals(function);
         copy_arguments(context, function);
@@ -31,7 +33,7 @@ pub fn run(context: &Context) {
     // These have been inlined into functions that are not checked.
     context.erase_calls(marker::NAME);
     context.unit.functions().filter(|function| !function.is_declaration()).for_each(keep_frame_pointer);
-    globals::register(context, &exposed);
+    globals::register(context, &exposed, features);
 }
 
 /// Holds every access to its origin.
@@ -150,7 +152,7 @@ fn hand_to_runtime<'m>(context: &Context<'m>, instruction: Value<'m>) {
     instruction.erase();
 }
 
-/// Only a mapping that instrumented code asks for is held to its exact size: other libraries may use its whole pages.
+/// Tells the runtime of each mapping that instrumented code makes, so that it can name one that is used after `munmap`.
 fn note_mappings<'m>(context: &Context<'m>, function: Value<'m>) {
     let maps = |inst: &Value| {
         inst.opcode() == Some(Opcode::LLVMCall)

@@ -21,6 +21,7 @@ mod order;
 mod origin;
 mod scopes;
 mod settings;
+mod stack_users;
 mod vcalls;
 
 pub use settings::FLAGS;

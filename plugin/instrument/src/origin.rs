@@ -7,6 +7,7 @@ use crate::context::{Context, calls};
 use crate::library::{self, Size};
 use crate::marker::Marker;
 use crate::scopes::Scopes;
+use crate::stack_users;
 use coretrace_abi::event::Storage;
 use coretrace_abi::layout::outside;
 use coretrace_llvm::edit::Builder;
@@ -29,6 +30,9 @@ impl<'m> Origin<'m> {
         let object = if calls(pointer, "llvm.threadlocal.address") { pointer.operand(0) } else { pointer };
         let sized = |storage, count, each| Some(Self { object, storage, size: (count, each, 1), open_ended: false });
         if object.opcode() == Some(Opcode::LLVMAlloca) {
+            if stack_users::is_landmark(object) {
+                return None;
+            }
             return sized(Storage::Stack, object.operand(0), unit.word(unit.size_of(object.allocated_type())));
         }
         if object.is_variable() {

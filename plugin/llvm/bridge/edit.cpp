@@ -113,6 +113,13 @@ bool is_resolver(const Value &function) {
   return any_of(function.users(), [](const User *user) { return isa<GlobalIFunc>(user); });
 }
 
+bool is_flexible_array(const MDNode &type) {
+  auto *array = dyn_cast<DICompositeType>(&type);
+  auto *range = array && !array->getElements().empty() ? dyn_cast<DISubrange>(array->getElements()[0]) : nullptr;
+  auto *count = range ? dyn_cast_if_present<ConstantInt *>(range->getCount()) : nullptr;
+  return range && (!count || count->isNegative());
+}
+
 uint64_t stored_size(const Value &within, const Value &value) {
   return as<Instruction>(within).getModule()->getDataLayout().getTypeStoreSize(value.getType()).getKnownMinValue();
 }

@@ -4,6 +4,7 @@
 #include "rust/cxx.h"
 
 namespace llvm {
+class MDNode;
 class Value;
 }
 
@@ -27,6 +28,7 @@ bool is_must_tail(const Value &call);
 bool may_write(const Value &call);
 bool may_be_replaced(const Value &symbol);
 bool is_resolver(const Value &function);
+bool is_flexible_array(const llvm::MDNode &type);
 uint64_t stored_size(const Value &within, const Value &value);
 
 const Value *pad_global(const Value &global, uint64_t padding, uint32_t alignment);

@@ -2,7 +2,8 @@
 //!
 //! When [`DIRECTORY_VARIABLE`] names a folder, each process that has something to say creates one file there, named
 //! `PID-N.events`. The file holds [`MAGIC`] and then records, the first of which is [`Event::Process`]. Each record is
-//! written whole and at once, so a process that is killed has already told what it found.
+//! written whole and at once, so a process that is killed has already told what it found. [`crate::channel`] has the
+//! ways round for a process that cannot do that.
 //!
 //! The types are generic over how a stack is held: the runtime writes `&[Frame]`, the driver reads `Vec<Frame>`.
 
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub const DIRECTORY_VARIABLE: &str = "CT_EVENTS_DIR";
 pub const EXTENSION: &str = "events";
 /// Starts every file. Its last byte is the version of the format.
-pub const MAGIC: &[u8; 8] = b"CTEVENT\x02";
+pub const MAGIC: &[u8; 8] = b"CTEVENT\x03";
 
 /// A place in the code. Stacks list the innermost first, and hold none of the runtime's own frames.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,9 +62,8 @@ pub enum Event<'a, Stack> {
         family: Family,
         site: Stack,
     },
-    /// Something was not checked, and why. If it is fatal the program could not start.
     Notice {
-        fatal: bool,
+        level: Level,
         text: &'a str,
     },
     /// From the tracing of virtual calls. `target` is one frame, in the function that is called.
@@ -75,6 +75,33 @@ pub enum Event<'a, Stack> {
         site: Stack,
         target: Stack,
     },
+    /// The process has learned that a child of its own died by a signal.
+    Reaped {
+        child: u32,
+    },
+    /// After that, it has ended with status 0.
+    Succeeded,
+    /// The process asks `dlopen` for this.
+    Opens {
+        library: &'a str,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Level {
+    Note,
+    /// A check that was asked for is off, so the run is incomplete.
+    Unchecked,
+    /// The program could not go on.
+    Fatal,
+}
+
+/// A place that the compiler wrote down. The file is as it was named to the compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source<'a> {
+    pub file: &'a str,
+    pub line: u32,
+    pub column: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +123,10 @@ pub struct Fault<'a, Stack> {
     /// The virtual call that was about to be made on the object at `address`.
     #[serde(borrow)]
     pub call: Option<Call<'a>>,
+    /// What happened, in words, where the other fields cannot say it.
+    pub detail: &'a str,
+    #[serde(borrow)]
+    pub source: Option<Source<'a>>,
 }
 
 /// A virtual call. Its classes have mangled names, such as `5Shape`, and what is not known is empty or 0.
@@ -186,7 +217,7 @@ pub enum Kind {
     OverlappingCopy,
     NullDereference,
     StackExhaustion,
-    /// Another fatal signal or, with no signal, an access to memory that the program itself poisoned.
+    /// An access that the processor refused or, with no signal, one to memory that the program itself poisoned.
     InvalidAccess,
     VtableNullThis,
     VtableUseAfterFree,
@@ -194,6 +225,23 @@ pub enum Kind {
     VcallInvalidTarget,
     VtableTypeMismatch,
     VtableDiagnostic,
+    AssertionFailure,
+    FatalSignal,
+    DivisionByZero,
+    IntegerOverflow,
+    InvalidShift,
+    IndexOutOfBounds,
+    MisalignedPointer,
+    ObjectTooSmall,
+    PointerOverflow,
+    NullNotAllowed,
+    InvalidValue,
+    InvalidConversion,
+    InvalidArrayLength,
+    InvalidBuiltinArgument,
+    UnreachableReached,
+    MissingReturn,
+    TypeConfusion,
 }
 
 impl Kind {
@@ -224,6 +272,23 @@ impl Kind {
             Self::VcallInvalidTarget => "vcall-invalid-target",
             Self::VtableTypeMismatch => "vtable-type-mismatch",
             Self::VtableDiagnostic => "vtable-diagnostic",
+            Self::AssertionFailure => "assertion-failure",
+            Self::FatalSignal => "fatal-signal",
+            Self::DivisionByZero => "division-by-zero",
+            Self::IntegerOverflow => "integer-overflow",
+            Self::InvalidShift => "invalid-shift",
+            Self::IndexOutOfBounds => "index-out-of-bounds",
+            Self::MisalignedPointer => "misaligned-pointer",
+            Self::ObjectTooSmall => "object-too-small",
+            Self::PointerOverflow => "pointer-overflow",
+            Self::NullNotAllowed => "null-not-allowed",
+            Self::InvalidValue => "invalid-value",
+            Self::InvalidConversion => "invalid-conversion",
+            Self::InvalidArrayLength => "invalid-array-length",
+            Self::InvalidBuiltinArgument => "invalid-builtin-argument",
+            Self::UnreachableReached => "unreachable-reached",
+            Self::MissingReturn => "missing-return",
+            Self::TypeConfusion => "type-confusion",
         }
     }
 }

@@ -40,7 +40,11 @@ pub struct FrameHeader {
     /// Ends with an entry whose `function` is null.
     pub variables: *const Variable,
     /// The size of the one variable of a frame that `alloca` or a variable-length array made.
-    pub dynamic_size: u64,
+    pub dynamic_size: u32,
+    /// A search of memory has found the frame's address.
+    pub reached: bool,
+    /// The program searches its own stack for pointers, so the locals that may hold any stay there.
+    pub stack_is_scanned: bool,
 }
 
 pub const SMALLEST_FRAME: u64 = 64;
@@ -103,6 +107,8 @@ pub mod feature {
     pub const ALLOC_TRACE: u64 = 1 << 2;
     pub const NO_ABORT: u64 = 1 << 3;
     pub const VTABLE_DIAG: u64 = 1 << 4;
+    /// The module spills its registers to search the stack, as a conservative collector does.
+    pub const SCANS_STACK: u64 = 1 << 5;
 }
 
 /// Bits that say what kind of access left its object.

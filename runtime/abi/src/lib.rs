@@ -2,5 +2,6 @@
 
 #![no_std]
 
+pub mod channel;
 pub mod event;
 pub mod layout;

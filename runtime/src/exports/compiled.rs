@@ -3,7 +3,7 @@
 use crate::heap::{self, Block, State};
 use crate::locate::{self, Found};
 use crate::report::Finding;
-use crate::{check, frames, globals, options, shadow, start, trace};
+use crate::{check, collectors, frames, globals, options, shadow, start, trace};
 use coretrace_abi::event::{Access, Kind, Storage};
 use coretrace_abi::layout::{Unit, Variable, feature, outside};
 
@@ -13,6 +13,10 @@ extern "C" fn register(unit: &mut Unit) {
     if unit.features & feature::ALLOC_TRACE != 0 {
         heap::forget_hot_sites();
     }
+    if unit.features & feature::ALLOC != 0 {
+        super::malloc::say_if_unchecked();
+    }
+    collectors::notice(unit.features);
     globals::register(unit);
 }
 
@@ -98,6 +102,7 @@ unsafe extern "C" fn poison(start: usize, size: usize) {
     unsafe { shadow::poison(start, size) }
 }
 
+export!("__ct_start", start::start);
 export!("__ct_register", register);
 export!("__ct_unregister", unregister);
 export!("__ct_derived", derived);

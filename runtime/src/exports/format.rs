@@ -82,7 +82,7 @@ unsafe fn prints<C: Character>(function: &'static str, format: usize, mut argume
                 (size, b'a' | b'A' | b'e' | b'E' | b'f' | b'F' | b'g' | b'G') => arguments.skip_float(size == 16),
                 (size, conversion @ (b's' | b'S')) => match arguments.word() {
                     0 => {}
-                    string if size == 4 && conversion == b's' => _ = reads_up_to::<u8>(function, string, limit),
+                    string if size <= 4 && conversion == b's' => _ = reads_up_to::<u8>(function, string, limit),
                     // A precision counts bytes of output, and so says little of how many characters are read.
                     string if C::SIZE == 1 && limit != UNLIMITED => {
                         _ = reads_up_to::<Wide>(function, string, limit / 4)
@@ -115,7 +115,7 @@ unsafe fn scanned<C: Character>(function: &'static str, format: usize, mut argum
             return;
         }
         count -= i32::from(conversion != b'n');
-        let wide = size != 4 || conversion.is_ascii_uppercase();
+        let wide = size > 4 || conversion.is_ascii_uppercase();
         // SAFETY: the arguments that the format says there are, which have just been written.
         unsafe {
             let place = arguments.word();

@@ -3,16 +3,29 @@
 use super::memory::copy;
 use super::strings::{Character, UNLIMITED, Wide, reads_up_to};
 use crate::heap::{self, Block, HEADER, State};
-use crate::platform::{Caller, PAGE, sys};
+use crate::platform::{Caller, PAGE, loader, sys};
 use crate::stack::is_runtime;
 use crate::{options, report};
 use coretrace_abi::event::Family::Malloc;
 
 pub fn start() {
-    if ["malloc\0", "free\0"].iter().any(|name| !is_runtime(super::look_up(libc::RTLD_DEFAULT, name))) {
+    if !["malloc", "free"].map(loader::address).into_iter().all(is_runtime) {
         options::set(options::FOREIGN_HEAP);
-        report::notice(format_args!(
-            "the heap is not checked: this process has its own `malloc`, or its executable was linked without the runtime"
+    }
+}
+
+/// For a module that asks for the heap to be checked.
+pub fn say_if_unchecked() {
+    if options::any(options::FOREIGN_HEAP) && options::set_first(options::SAID_FOREIGN_HEAP) {
+        let is_programs_own = loader::first("malloc").is_some_and(|malloc| malloc.is_beside_runtime());
+        report::unchecked(format_args!(
+            "the heap is not checked: {}",
+            if is_programs_own {
+                "the program has its own `malloc`. Build it with the system's, or with --ct-no-alloc"
+            } else {
+                "the process takes `malloc` from another module. Link its executable with coretrace-cc, or preload \
+                 libcoretrace_rt.so before any other allocator"
+            }
         ));
     }
 }

@@ -1,5 +1,6 @@
 //! `memcpy` and its kin.
 
+use super::fuzzing::{compared, watches_memcmp};
 use super::{reads, writes};
 use crate::check::apart;
 use crate::shadow::plainly_valid;
@@ -69,9 +70,9 @@ unsafe extern "C" fn compare(one: usize, other: usize, length: usize) -> usize {
         reads("memcmp", one, length);
         reads("memcmp", other, length);
         // SAFETY: the program's own call.
-        unsafe { real!(memcmp(one, other, length)) }
+        compared("memcmp", one, other, length, unsafe { real!(memcmp(one, other, length)) })
     }
-    let plain = plainly_valid(one, length) && plainly_valid(other, length);
+    let plain = plainly_valid(one, length) && plainly_valid(other, length) && !watches_memcmp();
     // SAFETY: the program's own call.
     unsafe { if plain { real!(found memcmp(one, other, length)) } else { exactly(one, other, length) } }
 }

@@ -3,7 +3,7 @@
 //! Those that stand in for libc's are weak, so that a program's own definition wins. Most check their arguments and
 //! call the function that they hide. Arguments are passed as words, since none of these takes a float.
 
-use core::ffi::CStr;
+use crate::platform::loader::{self, Symbol};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -11,7 +11,6 @@ use core::sync::atomic::Ordering::Relaxed;
 #[repr(C)]
 pub struct Hidden {
     address: AtomicUsize,
-    /// Ends with a zero.
     name: &'static str,
 }
 
@@ -23,9 +22,9 @@ unsafe extern "C" {
 
 core::arch::global_asm!(".hidden __ct_hidden_start", ".hidden __ct_hidden_end");
 
-fn look_up(scope: *mut libc::c_void, name: &str) -> usize {
-    // SAFETY: a C string.
-    unsafe { libc::dlsym(scope, CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default().as_ptr()) as usize }
+/// The address of the function that the runtime hides under a name, or 0.
+fn hidden(name: &str) -> usize {
+    loader::next(name).map(Symbol::address).filter(|&address| !crate::stack::is_runtime(address)).unwrap_or(0)
 }
 
 impl Hidden {
@@ -39,17 +38,15 @@ impl Hidden {
 
     #[cold]
     fn resolve(&self) -> usize {
-        // If the runtime was loaded after libc, it hides nothing.
-        let next = look_up(libc::RTLD_NEXT, self.name);
-        let address = if next != 0 { next } else { look_up(libc::RTLD_DEFAULT, self.name) };
-        let address = if crate::stack::is_runtime(address) { 0 } else { address };
+        let address = hidden(self.name);
         self.address.store(address, Relaxed);
         address
     }
 }
 
-/// Finds the hidden functions now, as it cannot be done in a signal handler, and would lose the text of `dlerror`.
+/// Finds the hidden functions now, as it cannot be done in a signal handler.
 pub fn start() {
+    libraries::hide_other_runtimes();
     let (first, end) = (&raw const __ct_hidden_start, &raw const __ct_hidden_end);
     for index in 0..(end as usize - first as usize) / size_of::<Hidden>() {
         // SAFETY: the linker made an array of them.
@@ -57,9 +54,7 @@ pub fn start() {
     }
     malloc::start();
     new::start();
-    crate::heap::note_libraries(["getpid\0", "_ZSt9terminatev\0"].map(|name| look_up(libc::RTLD_NEXT, name)));
-    // SAFETY: takes nothing. It drops the error about any function that this libc lacks.
-    unsafe { (libc::dlerror(), libc::dlerror()) };
+    crate::heap::note_libraries(["getpid", "_ZSt9terminatev"].map(hidden));
 }
 
 macro_rules! word {
@@ -71,16 +66,18 @@ macro_rules! word {
 /// Calls the function that the runtime hides under this name.
 /// After `found`, it is known that [`start`] has run, as it has once the shadow vouches for anything.
 macro_rules! real {
-    ($name:ident $arguments:tt) => { real!(@call $name $arguments hidden hidden.address()) };
+    ($name:ident $arguments:tt) => { real!(@call $arguments real!(@hidden $name).address()) };
     (found $name:ident $arguments:tt) => {
-        real!(@call $name $arguments hidden hidden.address.load(core::sync::atomic::Ordering::Relaxed))
+        real!(@call $arguments real!(@hidden $name).address.load(core::sync::atomic::Ordering::Relaxed))
     };
-    (@call $name:ident ($($argument:expr),*) $hidden:ident $address:expr) => {{
+    (@call ($($argument:expr),*) $address:expr) => {
+        core::mem::transmute::<usize, unsafe extern "C" fn($(word!($argument)),*) -> usize>($address)($($argument),*)
+    };
+    (@hidden $name:ident) => {{
         #[unsafe(link_section = ".data.coretrace_hidden")]
         static HIDDEN: $crate::exports::Hidden =
-            $crate::exports::Hidden { address: core::sync::atomic::AtomicUsize::new(0), name: concat!(stringify!($name), "\0") };
-        let $hidden = &HIDDEN;
-        core::mem::transmute::<usize, unsafe extern "C" fn($(word!($argument)),*) -> usize>($address)($($argument),*)
+            $crate::exports::Hidden { address: core::sync::atomic::AtomicUsize::new(0), name: stringify!($name) };
+        &HIDDEN
     }};
 }
 
@@ -134,9 +131,13 @@ mod api;
 pub mod compiled;
 pub mod foreign;
 mod format;
+mod fuzzing;
 mod io;
+mod libraries;
 mod malloc;
 pub mod memory;
 mod new;
 mod process;
+pub mod signals;
 mod strings;
+mod undefined;

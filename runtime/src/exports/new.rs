@@ -3,23 +3,22 @@
 //! If the program replaces some, the rest do as the standard says they must: they call the simpler forms, and the
 //! simplest call `malloc` and `free`.
 
-use super::look_up;
 use super::malloc::with_caller;
-use crate::platform::Caller;
+use crate::platform::{Caller, loader};
 use crate::stack::is_runtime;
 use crate::{heap, options, report};
 use coretrace_abi::event::Family::{self, New, NewArray};
 
 /// The forms that others are defined by: single and array, then the same with an alignment.
-const NEW: [&str; 4] = ["_Znwm\0", "_Znam\0", "_ZnwmSt11align_val_t\0", "_ZnamSt11align_val_t\0"];
-const DELETE: [&str; 4] = ["_ZdlPv\0", "_ZdaPv\0", "_ZdlPvSt11align_val_t\0", "_ZdaPvSt11align_val_t\0"];
-const OTHERS: [&str; 4] = ["_ZdlPvm\0", "_ZdaPvm\0", "_ZnwmRKSt9nothrow_t\0", "_ZnamRKSt9nothrow_t\0"];
+const NEW: [&str; 4] = ["_Znwm", "_Znam", "_ZnwmSt11align_val_t", "_ZnamSt11align_val_t"];
+const DELETE: [&str; 4] = ["_ZdlPv", "_ZdaPv", "_ZdlPvSt11align_val_t", "_ZdaPvSt11align_val_t"];
+const OTHERS: [&str; 4] = ["_ZdlPvm", "_ZdaPvm", "_ZnwmRKSt9nothrow_t", "_ZnamRKSt9nothrow_t"];
 
 /// The program's own definition of each of [`NEW`] and [`DELETE`], or 0. Only `start` writes it.
 static mut REPLACED: [[usize; 4]; 2] = [[0; 4]; 2];
 
 pub fn start() {
-    let replaced = |name| Some(look_up(libc::RTLD_DEFAULT, name)).filter(|&address| !is_runtime(address)).unwrap_or(0);
+    let replaced = |name| Some(loader::address(name)).filter(|&address| !is_runtime(address)).unwrap_or(0);
     let found = [NEW.map(replaced), DELETE.map(replaced)];
     // SAFETY: no other thread runs the runtime yet.
     unsafe { REPLACED = found };
@@ -44,7 +43,7 @@ struct Function(Option<extern "C" fn() -> Function>);
 
 fn cxx_function(name: &str) -> Option<extern "C" fn() -> Function> {
     // SAFETY: the callers name such functions.
-    unsafe { core::mem::transmute::<usize, Function>(look_up(libc::RTLD_DEFAULT, name)).0 }
+    unsafe { core::mem::transmute::<usize, Function>(loader::address(name)).0 }
 }
 
 /// `nothrow` is the symbol of a form that does not throw.
@@ -66,18 +65,15 @@ fn new_otherwise(
     nothrow: Option<&str>,
     caller: Caller,
 ) -> usize {
-    let call = |name: &str, scope| {
+    let call = |name: &str| {
         // SAFETY: the callers name functions that take at most these words.
-        let function = unsafe {
-            core::mem::transmute::<usize, Option<extern "C" fn(usize, usize) -> usize>>(look_up(scope, name))
-        };
+        let function =
+            unsafe { core::mem::transmute::<usize, Option<extern "C" fn(usize, usize) -> usize>>(super::hidden(name)) };
         function.map(|function| function(size, alignment.unwrap_or(0)))
     };
     if let Some(replacement) = replacement(0, family, alignment.is_some()) {
         // Only the C++ library can catch what that throws.
-        return nothrow
-            .and_then(|name| call(name, libc::RTLD_NEXT))
-            .unwrap_or_else(|| replacement(size, alignment.unwrap_or(0)));
+        return nothrow.and_then(call).unwrap_or_else(|| replacement(size, alignment.unwrap_or(0)));
     }
     loop {
         let start = match alignment {
@@ -92,9 +88,9 @@ fn new_otherwise(
             return start;
         }
         // The handler or the exception unwinds through this frame, which has nothing to clean up.
-        match cxx_function("_ZSt15get_new_handlerv\0")
+        match cxx_function("_ZSt15get_new_handlerv")
             .and_then(|get| get().0)
-            .or_else(|| cxx_function("_ZSt17__throw_bad_allocv\0"))
+            .or_else(|| cxx_function("_ZSt17__throw_bad_allocv"))
         {
             Some(function) => _ = function(),
             None => report::fatal(format_args!("`new` cannot allocate {size} bytes")),
@@ -130,13 +126,13 @@ macro_rules! operators {
                 new(size, None, $family, None, caller)
             }
             fn $quiet(size, _, _, caller) {
-                new(size, None, $family, Some(concat!(stringify!($quiet), "\0")), caller)
+                new(size, None, $family, Some(stringify!($quiet)), caller)
             }
             fn $aligned(size, alignment, _, caller) {
                 new(size, Some(alignment), $family, None, caller)
             }
             fn $aligned_quiet(size, alignment, _, caller) {
-                new(size, Some(alignment), $family, Some(concat!(stringify!($aligned_quiet), "\0")), caller)
+                new(size, Some(alignment), $family, Some(stringify!($aligned_quiet)), caller)
             }
             fn $delete | $quiet_delete(start, _, _, caller) {
                 delete(start, None, None, $family, caller)

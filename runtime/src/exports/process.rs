@@ -1,10 +1,12 @@
-//! The start and end of the program and of its threads, and its own mappings and libraries.
+//! The start and end of the program and of its threads, and its own mappings.
 
 use super::malloc::with_caller;
+use super::writes;
 use crate::platform::{self, Caller, LARGE_HEAP, SMALL_HEAP, sys};
-use crate::{heap, leaks, mappings, options, start, thread};
+use crate::{heap, leaks, mappings, options, report, signals, start, thread};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use coretrace_abi::event::Event;
 
 type Entry = extern "C" fn(usize, usize, usize) -> usize;
 
@@ -15,10 +17,38 @@ extern "C" fn run_main(count: usize, arguments: usize, environment: usize) -> us
     // SAFETY: the program's `main`.
     let status = unsafe { core::mem::transmute::<usize, Entry>(MAIN.load(Relaxed)) }(count, arguments, environment);
     leaks::exiting_from(start::stack_end() - size_of::<usize>());
+    ending(status);
     status
 }
 
+fn ending(status: usize) {
+    signals::before_exit();
+    if status as u8 == 0 && options::any(options::REAPED) {
+        report::event(&[], |_| Event::Succeeded);
+    }
+}
+
+/// A parent that sees its child die, and goes on to succeed, has expected that: it is a death test.
+fn reaped(child: i32, signal: i32) {
+    if child > 0 && signals::is_crash(signal) {
+        options::set(options::REAPED);
+        report::event(&[], |_| Event::Reaped { child: child as u32 });
+    }
+}
+
+/// Takes the result of `wait` or its kin, and the place for the status.
+unsafe fn waited(function: &'static str, child: usize, status: usize) -> usize {
+    if child as i32 > 0 && status != 0 {
+        writes(function, status, size_of::<i32>());
+        // SAFETY: the kernel has just written it.
+        let status = unsafe { *(status as *const i32) };
+        reaped(child as i32, if libc::WIFSIGNALED(status) { libc::WTERMSIG(status) } else { 0 });
+    }
+    child
+}
+
 extern "C" fn exit(status: usize) {
+    ending(status);
     extern "C" fn from(status: usize, lowest_used: usize) {
         leaks::exiting_from(lowest_used);
         // SAFETY: the program's own call.
@@ -29,10 +59,11 @@ extern "C" fn exit(status: usize) {
 
 export!("exit", exit);
 
-extern "C" fn run_thread(task: *mut [usize; 2]) -> usize {
-    // SAFETY: the block that `pthread_create` filled, with the program's function and its argument.
+extern "C" fn run_thread(task: *mut [usize; 3]) -> usize {
+    // SAFETY: the block that `pthread_create` filled, with the program's function, its argument and a mask.
     let (function, argument) = unsafe {
-        let [function, argument] = task.read();
+        let [function, argument, blocked] = task.read();
+        (*platform::local()).blocked = blocked as u64;
         thread::adopt();
         libc::free(task.cast());
         (core::mem::transmute::<usize, Entry>(function), argument)
@@ -47,12 +78,31 @@ wrap! {
         MAIN.store(main, Relaxed);
         real!(__libc_start_main(run_main as *const () as usize, count, arguments, init, fini, loader_fini, stack_end))
     }
+    fn _exit | _Exit | quick_exit(status) {
+        ending(status);
+        call!()
+    }
+    fn wait | wait3(status, second, third) {
+        waited(NAME, call!(), status)
+    }
+    fn waitpid | wait4(wanted, status, flags, usage) {
+        waited(NAME, call!(), status)
+    }
+    fn waitid(kind, wanted, info, flags) {
+        let error = call!();
+        if let Some(info) = (info as *const libc::siginfo_t).as_ref().filter(|_| error as i32 == 0) {
+            writes(NAME, core::ptr::from_ref(info) as usize, size_of_val(info));
+            let killed = matches!(info.si_code, libc::CLD_KILLED | libc::CLD_DUMPED);
+            reaped(info.si_pid(), if killed { info.si_status() } else { 0 });
+        }
+        error
+    }
     fn pthread_create(id, attributes, function, argument) {
-        let task = libc::malloc(size_of::<[usize; 2]>()).cast::<[usize; 2]>();
+        let task = libc::malloc(size_of::<[usize; 3]>()).cast::<[usize; 3]>();
         if task.is_null() {
             return libc::EAGAIN as usize;
         }
-        task.write([function, argument]);
+        task.write([function, argument, (*platform::local()).blocked as usize]);
         let error = real!(pthread_create(id, attributes, run_thread as *const () as usize, task as usize));
         if error as i32 != 0 {
             libc::free(task.cast());
@@ -73,11 +123,6 @@ wrap! {
             mappings::forget(start, size, None);
         }
         start
-    }
-    fn dlclose(library) {
-        let error = call!();
-        crate::vcalls::verdicts::forget();
-        error
     }
     fn mprotect(start, size, protection) {
         if is_heap(start) {

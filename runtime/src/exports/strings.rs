@@ -1,5 +1,6 @@
 //! String functions, narrow and wide. Each is checked for the bytes that it needs, and no more.
 
+use super::fuzzing::compared;
 use super::memory::searched;
 use super::{reads, writes};
 use crate::check::apart;
@@ -153,19 +154,19 @@ both! {
     }
     fn strcmp, wcscmp(one, other) {
         compares::<C>(NAME, one, other, UNLIMITED, exact);
-        call!()
+        compared(NAME, one, other, UNLIMITED, call!())
     }
     fn strncmp, wcsncmp(one, other, limit) {
         compares::<C>(NAME, one, other, limit, exact);
-        call!()
+        compared(NAME, one, other, limit, call!())
     }
     fn strcasecmp, wcscasecmp(one, other) {
         compares::<C>(NAME, one, other, UNLIMITED, lower);
-        call!()
+        compared(NAME, one, other, UNLIMITED, call!())
     }
     fn strncasecmp, wcsncasecmp(one, other, limit) {
         compares::<C>(NAME, one, other, limit, lower);
-        call!()
+        compared(NAME, one, other, limit, call!())
     }
     fn strcoll, wcscoll(one, other) {
         reads_up_to::<C>(NAME, one, UNLIMITED);
@@ -180,7 +181,8 @@ both! {
         call!()
     }
     fn strstr | strcasestr, wcsstr(string, needle) {
-        finds::<C>(NAME, string, call!(), reads_up_to::<C>(NAME, needle, UNLIMITED))
+        let found = finds::<C>(NAME, string, call!(), reads_up_to::<C>(NAME, needle, UNLIMITED));
+        compared(NAME, string, needle, UNLIMITED, found)
     }
     fn strpbrk, wcspbrk(string, set) {
         reads_up_to::<C>(NAME, set, UNLIMITED);

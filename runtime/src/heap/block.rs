@@ -142,6 +142,10 @@ impl Block {
         self.get(SIZE)
     }
 
+    pub fn set_size(self, size: usize) {
+        self.set(SIZE, size);
+    }
+
     pub fn allocated(self) -> Site {
         let distance = (self.get(OUTER) << OUTER.1) as isize >> OUTER.1;
         let inner = self.get(SITE);

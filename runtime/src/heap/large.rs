@@ -1,8 +1,13 @@
 //! Blocks with pages of their own. A freed one is made inaccessible, which costs less than poisoning it.
+//!
+//! The kernel allows a process about 65,000 mappings, and a block with inaccessible gaps around it takes four. So only
+//! the first slots of a class are made that way. The rest are *dense*: all accessible, and one mapping, but for the
+//! blocks that were freed last.
 
 use super::Block;
 use super::class::{self, CLASSES, SMALL_CLASSES};
 use super::queue::Cache;
+use crate::exports::memory::copy;
 use crate::lock::Lock;
 use crate::options;
 use crate::platform::{HUGE_PAGE, PAGE, sys};
@@ -17,16 +22,28 @@ const LARGEST_SPARE: usize = 32 << 20;
 /// Huge pages waste what a block leaves unused, and so only the first few live blocks get them, up to this size.
 const MOST_HUGE: usize = 8;
 const LARGEST_HUGE: usize = 128 << 20;
+/// How many slots of each class are not dense, and how many freed dense blocks are inaccessible.
+const GUARDED: usize = 512;
+/// What it costs to move a block's pages, in bytes copied.
+pub const MOVE_COST: usize = 256 << 10;
 
 struct State {
     caches: [Cache; CLASSES - SMALL_CLASSES],
     /// Their sizes.
     spares: [usize; SPARES],
     live: usize,
+    /// A ring of the pages of freed dense blocks, and how many it has seen.
+    closed: [Range<usize>; GUARDED],
+    closed_count: usize,
 }
 
-static STATE: Lock<State> =
-    Lock::new(State { caches: [Cache::EMPTY; CLASSES - SMALL_CLASSES], spares: [0; SPARES], live: 0 });
+static STATE: Lock<State> = Lock::new(State {
+    caches: [Cache::EMPTY; CLASSES - SMALL_CLASSES],
+    spares: [0; SPARES],
+    live: 0,
+    closed: [const { 0..0 }; GUARDED],
+    closed_count: 0,
+});
 
 /// What a new block must hold.
 #[derive(Clone, Copy)]
@@ -45,18 +62,66 @@ fn pages(start: usize, size: usize) -> Range<usize> {
     start..start + size.max(1).next_multiple_of(PAGE)
 }
 
+pub fn has_same_pages(block: Block, size: usize) -> bool {
+    size.div_ceil(PAGE) == block.size().div_ceil(PAGE)
+}
+
+fn is_dense(address: usize) -> bool {
+    class::of_address(address).is_some_and(|class| address >= class::first_slot(class) + GUARDED * class::stride(class))
+}
+
+/// Makes the header of a new slot accessible.
+pub unsafe fn open_slot(class: usize, slot: usize) -> bool {
+    // SAFETY: the caller owns the slot.
+    unsafe {
+        match is_dense(slot) {
+            true => sys::protect(&(slot..slot + class::stride(class)), sys::READ_WRITE),
+            false => sys::commit(&(slot..slot + PAGE)),
+        }
+    }
+}
+
 /// Spare pages wait in the first slot of the last class, which is never handed out.
 fn spare(number: usize, size: usize) -> Range<usize> {
     pages(class::region(CLASSES - 1).start + 2 * number * LARGEST_SPARE, size)
 }
 
+/// Pages that were moved in or out would split the dense mapping.
+unsafe fn copy_into(new: &Range<usize>, contents: Contents) -> bool {
+    if let Contents::Of(old) = contents {
+        // SAFETY: the caller owns both.
+        unsafe { copy(new.start as *mut u8, old.start() as *const u8, old.size().min(new.len())) };
+    }
+    true
+}
+
 impl State {
+    /// Takes the pages of a dense block that has just been freed.
+    unsafe fn close(&mut self, pages: Range<usize>) {
+        let oldest = core::mem::replace(&mut self.closed[self.closed_count % GUARDED], pages.clone());
+        self.closed_count += 1;
+        // SAFETY: the caller gives the pages up. The others are free, or were opened for a new block already.
+        unsafe {
+            sys::protect(&oldest, sys::READ_WRITE);
+            sys::advise(&pages, libc::MADV_DONTNEED);
+            sys::protect(&pages, libc::PROT_NONE);
+        }
+    }
+
     unsafe fn fill(&mut self, new: &Range<usize>, contents: Contents) -> bool {
+        if is_dense(new.start) {
+            // SAFETY: the caller owns `new`. An overflow may have left something there.
+            unsafe {
+                sys::advise(new, libc::MADV_DONTNEED);
+                return sys::protect(new, sys::READ_WRITE) && copy_into(new, contents);
+            }
+        }
         let suits = |&number: &usize| (1..=2 * new.len()).contains(&self.spares[number]);
         let best = (0..SPARES).filter(suits).min_by_key(|&number| self.spares[number].abs_diff(new.len()));
         // SAFETY: the caller owns `new` and is giving the old block up, and the spare pages are ours.
         unsafe {
             let filled = match (contents, best) {
+                (Contents::Of(old), _) if is_dense(old.0) => sys::commit(new) && copy_into(new, contents),
                 (Contents::Of(old), _) => sys::move_pages(&pages(old.start(), old.size()), new),
                 (Contents::Zeros, _) => return sys::commit(new),
                 (Contents::Anything, Some(number)) if sys::move_pages(&spare(number, self.spares[number]), new) => {
@@ -74,9 +139,10 @@ impl State {
 
 /// A slot whose block is valid.
 pub fn allocate(size: usize, alignment: usize, contents: Contents) -> Option<Block> {
-    let class = class::of_large(size.checked_add(alignment)?.checked_add(2 * PAGE)?)?;
+    let least = class::of_large(size.checked_add(alignment)?.checked_add(2 * PAGE)?)?;
     let slot = STATE.with(|state| {
-        let slot = state.caches[class - SMALL_CLASSES].take(class)?;
+        let (class, slot) =
+            (least..CLASSES).find_map(|class| Some((class, state.caches[class - SMALL_CLASSES].take(class)?)))?;
         // SAFETY: the slot is ours.
         if unsafe { state.fill(&pages(slot + alignment, size), contents) } {
             state.live += 1;
@@ -112,7 +178,9 @@ pub fn release(class: usize, block: Block, has_pages: bool) {
             && !options::any(options::PROTECTS_HEAP);
         // SAFETY: the block has just been freed, and the spare pages are ours.
         unsafe {
-            if keeps && sys::move_pages(&old, &spare(number, old.len())) {
+            if is_dense(old.start) {
+                state.close(old);
+            } else if keeps && sys::move_pages(&old, &spare(number, old.len())) {
                 state.spares[number] = old.len();
             } else {
                 sys::decommit(&old);

@@ -104,8 +104,8 @@ fn small_class(size: usize, alignment: usize) -> Option<usize> {
 /// Makes a block. Only a large one heeds `contents`.
 fn place(size: usize, mut alignment: usize, family: Family, site: Site, contents: Contents) -> Option<usize> {
     // A block of no bytes still owns two granules.
-    let block = if let Some(least) = small_class(size.max(HEADER), alignment) {
-        let slot = thread::with(|thread| (least..SMALL_CLASSES).find_map(|class| thread.caches[class].take(class)))?;
+    let take = |least| thread::with(|thread| (least..SMALL_CLASSES).find_map(|class| thread.caches[class].take(class)));
+    let block = if let Some(slot) = small_class(size.max(HEADER), alignment).and_then(take) {
         // SAFETY: the slot is ours.
         unsafe { shadow::mark_valid((slot + HEADER).next_multiple_of(alignment), size) };
         Block(slot)
@@ -211,7 +211,27 @@ fn retire(block: Block, site: Site, has_pages: bool) {
     }
 }
 
-/// Always moves the block, so that a pointer kept from before is caught.
+/// Whether a block should stay where it is at a new size: it fits, and moving has lately cost this thread too much.
+fn stays(block: Block, size: usize) -> bool {
+    /// The bytes that may be copied without need: at once, and then for each call.
+    const BURST: usize = 16 << 20;
+    const EACH: usize = 256;
+    let (fits, cost) = match class::of_address(block.0) {
+        Some(class @ ..SMALL_CLASSES) => {
+            (block.start() == block.0 + HEADER && small_class(size, HEADER) == Some(class), block.size())
+        }
+        _ => (large::has_same_pages(block, size), large::MOVE_COST),
+    };
+    fits && size > EACH
+        && thread::with(|thread| {
+            thread.copied = thread.copied.saturating_sub(EACH);
+            let affords = thread.copied + cost <= BURST;
+            thread.copied += if affords { cost } else { 0 };
+            !affords
+        })
+}
+
+/// Moves the block, so that a pointer kept from before is caught, as often as keeps the time linear.
 pub fn reallocate(start: usize, size: usize, caller: Caller) -> usize {
     if start == 0 {
         return allocate(size, Family::Malloc, caller);
@@ -220,6 +240,12 @@ pub fn reallocate(start: usize, size: usize, caller: Caller) -> usize {
         return foreign::reallocate(start, size);
     }
     let Some(old) = releasable(start, Family::Malloc, None) else { return 0 };
+    if !trace::allocations() && stays(old, size) {
+        // SAFETY: the slot has room for either size.
+        unsafe { shadow::resize(start, old.size(), size) };
+        old.set_size(size);
+        return start;
+    }
     if !SMALL_HEAP.contains(&start) && small_class(size, HEADER).is_none() {
         let site = site_of(caller);
         if let Some(moved) = place(size, HEADER, Family::Malloc, site, Contents::Of(old)) {

@@ -211,7 +211,7 @@ fn grow(class: usize, count: usize) -> Option<usize> {
     // SAFETY: nothing uses these slots yet.
     unsafe {
         if class >= SMALL_CLASSES {
-            sys::commit(&(used.end..used.end + PAGE)).then_some(())?;
+            super::large::open_slot(class, used.end).then_some(())?;
         } else if used.is_empty() {
             shadow::poison(used.end - MARGIN, bytes + 2 * MARGIN);
         } else {

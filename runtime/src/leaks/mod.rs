@@ -2,17 +2,19 @@
 //!
 //! Every writable page that the program has touched is a root, other than the heap itself and the unused parts of
 //! stacks. That takes in globals, thread-local variables, the stacks of coroutines and the program's own arenas.
+//! Blocks that no aligned word points to get a second search, for pointers that are packed or carry a tag.
 
 mod world;
 
 use crate::heap::{self, Block, Mark, Site, State};
-use crate::platform::maps::{each_mapping, each_used_part};
-use crate::platform::{self, LARGE_HEAP, METADATA, PAGE, SHADOW, SMALL_HEAP, local, sys};
-use crate::{frames, metadata, options, report, start};
+use crate::platform::maps::each_used_part;
+use crate::platform::{self, ADDRESS_LIMIT, LARGE_HEAP, PAGE, local, sys};
+use crate::{frames, metadata, options, report, roots, start};
 use core::ops::Range;
 use coretrace_abi::event::Event;
 use coretrace_abi::layout::feature;
 
+const WORD: usize = size_of::<usize>();
 /// Only the largest sites are reported one by one.
 const MOST_SITES: usize = 1000;
 
@@ -60,10 +62,12 @@ fn check(lowest_used: usize) -> bool {
         return false;
     }
     start::hold_locks(true);
-    let leaks = world::stopped(lowest_used, search);
+    let leaks = sys::with_spare_descriptors(|| world::stopped(lowest_used, search));
     start::hold_locks(false);
     let Some(leaks) = leaks else {
-        report::notice(format_args!("leaks were not checked, because /proc cannot be read"));
+        report::unchecked(format_args!(
+            "leaks were not checked, because /proc cannot be read; CT_DISABLE_LEAKS=1 does without that check"
+        ));
         return false;
     };
     let leaks = merge(leaks);
@@ -106,33 +110,27 @@ fn live() -> impl Iterator<Item = Block> {
 }
 
 fn search(unused_stacks: &[Range<usize>]) -> Option<&'static mut [Leak]> {
-    let mut total = 0;
+    let room = heap::blocks().count() + frames::in_use().count();
     let mut marker =
-        Marker { pending: metadata::allocate(heap::blocks().count()), count: 0, mark: Mark::Reached, from: None };
-    for block in live() {
-        total += 1;
-        match block.mark() {
-            Mark::Kept => marker.push(block),
-            _ => block.set_mark(Mark::Unreached),
-        }
-    }
-    let ours = [SHADOW, LARGE_HEAP.start..METADATA.end];
-    let readable = each_mapping(|mapping| {
-        let device = mapping.path.starts_with(b"/dev/") && !mapping.path.starts_with(b"/dev/zero");
-        if mapping.writable && !device {
-            for part in outside(mapping.range, &ours).flat_map(|part| outside(part, unused_stacks)) {
-                each_used_part(part, |part| marker.scan(part));
+        Marker { pending: metadata::allocate(room), count: 0, mark: Mark::Reached, from: None, step: WORD };
+    let total = live().count();
+    for step in [WORD, 1] {
+        marker.step = step;
+        frames::in_use().for_each(|frame| frames::set_reached(frame, false));
+        for block in live() {
+            match block.mark() {
+                Mark::Kept => marker.push(contents(block)),
+                _ => block.set_mark(Mark::Unreached),
             }
         }
-    });
-    frames::in_use().for_each(|frame| marker.scan(frame));
-    let reached = marker.finish();
-    if !readable || reached == total {
-        return readable.then_some(&mut []);
+        roots::each(unused_stacks, |page| marker.scan(page)).then_some(())?;
+        marker.finish();
+        if !live().any(|block| block.mark() == Mark::Unreached && !heap::is_inherited(block)) {
+            return Some(&mut []);
+        }
     }
 
     // What the parent process made is for it to report: only it has the threads that may point there.
-    marker.mark = Mark::Reached;
     live()
         .filter(|&block| block.mark() == Mark::Unreached && heap::is_inherited(block))
         .for_each(|block| marker.reach(block));
@@ -140,7 +138,7 @@ fn search(unused_stacks: &[Range<usize>]) -> Option<&'static mut [Leak]> {
     marker.mark = Mark::Indirect;
     for block in live().filter(|block| block.mark() == Mark::Unreached) {
         marker.from = Some(block);
-        marker.push(block);
+        marker.push(contents(block));
         marker.finish();
     }
     let (leaks, mut count) = (metadata::allocate::<Leak>(total), 0);
@@ -160,58 +158,64 @@ fn search(unused_stacks: &[Range<usize>]) -> Option<&'static mut [Leak]> {
     Some(unsafe { core::slice::from_raw_parts_mut(leaks, count) })
 }
 
-/// The parts of a range that are in none of `holes`, which are in order.
-fn outside(range: Range<usize>, holes: &[Range<usize>]) -> impl Iterator<Item = Range<usize>> {
-    let starts = core::iter::once(0).chain(holes.iter().map(|hole| hole.end));
-    let ends = holes.iter().map(|hole| hole.start).chain([usize::MAX]);
-    starts.zip(ends).map(move |(start, end)| start.max(range.start)..end.min(range.end)).filter(|part| !part.is_empty())
+fn contents(block: Block) -> Range<usize> {
+    block.start()..block.start() + block.size()
 }
 
 struct Marker {
-    /// Blocks that are marked but not yet scanned. None is here twice.
-    pending: *mut Block,
+    /// The blocks and frames that are marked but not yet scanned. None is here twice.
+    pending: *mut Range<usize>,
     count: usize,
     mark: Mark,
     /// The leaked block whose contents are being followed. A cycle does not make it indirect.
     from: Option<Block>,
+    /// The distance between the places at which a pointer may start.
+    step: usize,
 }
 
 impl Marker {
-    fn push(&mut self, block: Block) {
-        // SAFETY: there is room for every block.
-        unsafe { self.pending.add(self.count).write(block) };
+    fn push(&mut self, range: Range<usize>) {
+        // SAFETY: there is room for every block and frame.
+        unsafe { self.pending.add(self.count).write(range) };
         self.count += 1;
     }
 
     fn reach(&mut self, block: Block) {
         block.set_mark(self.mark);
-        self.push(block);
+        self.push(contents(block));
     }
 
     fn scan(&mut self, range: Range<usize>) {
-        for place in (range.start.next_multiple_of(8)..range.end & !7).step_by(8) {
+        /// A pointer may have a tag in the bits that its block's alignment leaves free.
+        const LOW_TAG: usize = heap::HEADER - 1;
+        // A packed pointer may go on into the next page, if there is one.
+        let goes_on = self.step == 1 && range.end.is_multiple_of(PAGE) && sys::peek(range.end).is_ok();
+        let end = if goes_on { range.end } else { range.end.saturating_sub(WORD - 1) };
+        for place in (range.start.next_multiple_of(self.step)..end).step_by(self.step) {
             // SAFETY: the range is mapped, and the threads that could unmap it are stopped.
-            let word = unsafe { (place as *const usize).read_volatile() };
+            let tagged = unsafe { (place as *const usize).read_unaligned() };
+            let word = tagged % ADDRESS_LIMIT;
             // A pointer may be just past the end, as with an empty array from `new`.
             if let Some(block) = Block::containing(word)
                 && (block.state(), block.mark()) == (State::Live, Mark::Unreached)
-                && word.wrapping_sub(block.start()) <= block.size()
+                && word.wrapping_sub(block.start()) <= block.size().max(LOW_TAG)
                 && Some(block) != self.from
             {
                 self.reach(block);
+            } else if let Some(frame) = frames::reach(tagged) {
+                self.push(frames::locals(frame));
             }
         }
     }
 
-    /// Scans all that is pending, and returns how many blocks that was.
-    fn finish(&mut self) -> usize {
-        let mut scanned = 0;
+    /// Scans all that is pending.
+    fn finish(&mut self) {
         while self.count > 0 {
-            (self.count, scanned) = (self.count - 1, scanned + 1);
+            self.count -= 1;
             // SAFETY: `push` wrote it.
-            let block = unsafe { self.pending.add(self.count).read() };
-            let range = block.start()..block.start() + block.size();
-            if SMALL_HEAP.contains(&range.start) && (range.len() < PAGE || !options::any(options::PROTECTS_HEAP)) {
+            let range = unsafe { self.pending.add(self.count).read() };
+            let is_plain = !LARGE_HEAP.contains(&range.start);
+            if is_plain && (range.len() < PAGE || !options::any(options::PROTECTS_HEAP)) {
                 self.scan(range);
             } else {
                 each_used_part(range, |part| {
@@ -221,6 +225,5 @@ impl Marker {
                 });
             }
         }
-        scanned
     }
 }

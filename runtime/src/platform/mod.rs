@@ -1,5 +1,6 @@
 //! All that depends on the processor or on the kernel. Another processor needs a sibling of `x86_64.rs`.
 
+pub mod loader;
 pub mod maps;
 pub mod sys;
 #[macro_use]

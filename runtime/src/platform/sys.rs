@@ -43,19 +43,29 @@ pub unsafe fn move_pages(from: &Range<usize>, to: &Range<usize>) -> bool {
     moved as usize == to.start && (reserve(from, libc::PROT_NONE), true).1
 }
 
+/// Unlike a new mapping, this keeps the advice that the range has had, and so lets it merge with its neighbours.
+pub unsafe fn protect(range: &Range<usize>, protection: c_int) -> bool {
+    // SAFETY: the caller owns the range.
+    unsafe { syscall(libc::SYS_mprotect, [range.start, range.len(), protection as usize]) == 0 }
+}
+
 pub unsafe fn advise(range: &Range<usize>, advice: c_int) {
     // SAFETY: the caller owns the range.
     unsafe { syscall(libc::SYS_madvise, [range.start, range.len(), advice as usize]) };
 }
 
-/// Reads a word that may not be mapped: `Err(EFAULT)` then.
-pub fn peek(address: usize) -> Result<usize, c_int> {
-    let mut word = 0usize;
-    let (to, from) = ([&raw mut word as usize, size_of::<usize>()], [address, size_of::<usize>()]);
+/// Copies memory that may not be mapped: `Err(EFAULT)` then.
+pub fn read_memory(address: usize, words: &mut [usize]) -> Result<(), c_int> {
+    let (to, from) = ([words.as_mut_ptr() as usize, size_of_val(words)], [address, size_of_val(words)]);
     let arguments = [process_id() as usize, to.as_ptr() as usize, 1, from.as_ptr() as usize, 1];
-    // SAFETY: writes only `word`.
+    // SAFETY: writes only `words`.
     let result = unsafe { syscall(libc::SYS_process_vm_readv, arguments) };
-    if result < 0 { Err(-result as c_int) } else { Ok(word) }
+    if result < 0 { Err(-result as c_int) } else { Ok(()) }
+}
+
+pub fn peek(address: usize) -> Result<usize, c_int> {
+    let mut word = [0];
+    read_memory(address, &mut word).map(|()| word[0])
 }
 
 fn ask(number: libc::c_long) -> u32 {
@@ -86,6 +96,44 @@ pub fn signal_thread(thread: u32, signal: c_int) -> bool {
     unsafe { syscall(libc::SYS_tgkill, [process_id() as usize, thread as usize, signal as usize]) == 0 }
 }
 
+pub fn signal_process(signal: c_int) {
+    // SAFETY: touches no memory.
+    unsafe { syscall(libc::SYS_kill, [process_id() as usize, signal as usize]) };
+}
+
+fn change_mask(how: c_int, signals: u64) -> u64 {
+    let mut old = 0u64;
+    let arguments = [how as usize, &raw const signals as usize, &raw mut old as usize, size_of::<u64>()];
+    // SAFETY: writes only `old`.
+    unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) };
+    old
+}
+
+/// Lets these signals through to this thread, and returns those that were blocked. Signal 1 is bit 0.
+pub fn unblock(signals: u64) -> u64 {
+    change_mask(libc::SIG_UNBLOCK, signals)
+}
+
+pub fn block(signals: u64) {
+    change_mask(libc::SIG_BLOCK, signals);
+}
+
+/// Sets the soft limit.
+pub fn set_limit(resource: libc::__rlimit_resource_t, value: u64) -> bool {
+    let new = libc::rlimit { rlim_cur: value, ..limit(resource) };
+    // SAFETY: reads only `new`.
+    unsafe { syscall(libc::SYS_prlimit64, [0, resource as usize, &raw const new as usize]) == 0 }
+}
+
+/// Runs `work` with as many descriptors as the hard limit allows.
+pub fn with_spare_descriptors<T>(work: impl FnOnce() -> T) -> T {
+    let before = limit(libc::RLIMIT_NOFILE);
+    set_limit(libc::RLIMIT_NOFILE, before.rlim_max);
+    let result = work();
+    set_limit(libc::RLIMIT_NOFILE, before.rlim_cur);
+    result
+}
+
 pub fn limit(resource: libc::__rlimit_resource_t) -> libc::rlimit {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: writes only `limit`.
@@ -100,15 +148,16 @@ pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
     &buffer[..length.max(0) as usize]
 }
 
-pub fn write_all(descriptor: c_int, mut bytes: &[u8]) {
+pub fn write_all(descriptor: c_int, mut bytes: &[u8]) -> bool {
     while !bytes.is_empty() {
         // SAFETY: reads only `bytes`.
         match unsafe { syscall(libc::SYS_write, [descriptor as usize, bytes.as_ptr() as usize, bytes.len()]) } {
             written @ 1.. => bytes = &bytes[written as usize..],
             error if error == -libc::EINTR as isize => {}
-            _ => return,
+            _ => return false,
         }
     }
+    true
 }
 
 pub struct File(pub c_int);
@@ -119,6 +168,20 @@ impl File {
         // SAFETY: reads only `path`.
         let result = unsafe { syscall(libc::SYS_openat, arguments) } as c_int;
         if result < 0 { Err(-result) } else { Ok(Self(result)) }
+    }
+
+    /// Lets any user open it, whatever the `umask`.
+    pub fn share(&self) {
+        // SAFETY: touches no memory.
+        unsafe { syscall(libc::SYS_fchmod, [self.0 as usize, 0o666]) };
+    }
+
+    /// Maps its start for good, shared with other processes.
+    pub fn map(&self, size: usize) -> Option<*mut u8> {
+        let arguments = [0, size, READ_WRITE as usize, libc::MAP_SHARED as usize, self.0 as usize, 0];
+        // SAFETY: the kernel chooses a free place.
+        let place = unsafe { syscall(libc::SYS_mmap, arguments) };
+        (place > 0).then_some(place as *mut u8)
     }
 
     /// Makes a call that fills a buffer, and returns the part that was filled.

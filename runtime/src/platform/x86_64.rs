@@ -71,6 +71,37 @@ macro_rules! export_variadic {
     };
 }
 
+/// Defines a function that must see who calls it. Its target takes the first two arguments, and gives the function to
+/// go on to with them.
+macro_rules! export_before {
+    ($name:expr, $target:path) => {
+        export!(@define $name, $target,
+            ".irp r, rdi, rsi, rsi", "push \\r", ".cfi_adjust_cfa_offset 8", ".endr",
+            "call {}",
+            ".irp r, rsi, rsi, rdi", "pop \\r", ".cfi_adjust_cfa_offset -8", ".endr",
+            "jmp rax"
+        );
+    };
+}
+
+/// A function that the program may define, or `None`. Rust has no stable way to name a weak symbol.
+macro_rules! weak {
+    ($name:ident: fn($($argument:ty),*) $(-> $result:ty)?) => {{
+        let function: Option<extern "C" fn($($argument),*) $(-> $result)?>;
+        // SAFETY: reads the loader's table, in which a function that is missing is null.
+        #[allow(unused_unsafe, reason = "a wrapper's body is unsafe already")]
+        unsafe {
+            let address: usize;
+            core::arch::asm!(
+                concat!(".weak ", stringify!($name)), concat!("mov {}, [rip + ", stringify!($name), "@GOTPCREL]"),
+                out(reg) address, options(pure, nomem, nostack),
+            );
+            function = core::mem::transmute::<usize, Option<extern "C" fn($($argument),*) $(-> $result)?>>(address);
+        }
+        function
+    }};
+}
+
 /// C's `va_list`.
 #[derive(Clone)]
 #[repr(C)]
@@ -134,15 +165,7 @@ pub fn local() -> *mut Local {
 
 /// The address of what the C++ library puts in a vtable for a pure virtual function, or 0 without that library.
 pub fn pure_virtual() -> usize {
-    let address;
-    // SAFETY: reads the loader's table. Rust has no stable way to name a weak symbol.
-    unsafe {
-        asm!(
-            ".weak __cxa_pure_virtual", "mov {}, [rip + __cxa_pure_virtual@GOTPCREL]",
-            out(reg) address, options(pure, nomem, nostack),
-        );
-    }
-    address
+    weak!(__cxa_pure_virtual: fn()).map_or(0, |function| function as usize)
 }
 
 #[inline(always)]
@@ -253,6 +276,12 @@ impl Interrupted {
     pub fn wrote(&self) -> Option<bool> {
         let registers = &self.0.uc_mcontext.gregs;
         (registers[libc::REG_TRAPNO as usize] == 14).then_some(registers[libc::REG_ERR as usize] & 2 != 0)
+    }
+
+    /// Leaves a signal blocked when the handler returns.
+    pub fn block(&mut self, signal: i32) {
+        // SAFETY: a set of signals.
+        unsafe { libc::sigaddset(&mut self.0.uc_sigmask, signal) };
     }
 
     /// Steps back into the call that jumped to a bad address, from where the stack can be unwound.

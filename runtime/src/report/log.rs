@@ -1,18 +1,20 @@
 //! This process's file of events. It is opened anew for each record, since programs close descriptors they do not own.
 
+pub use super::channel::is_spill;
+use super::channel::{self, Path, c_path};
 use super::text::Buffer;
 use crate::lock::Lock;
 use crate::platform::PAGE;
 use crate::platform::maps::{each_mapping, module_at};
 use crate::platform::sys::{self, File};
-use core::ffi::CStr;
 use core::fmt::Write;
-use coretrace_abi::event::{self, DIRECTORY_VARIABLE, EXTENSION, Event, Frame, MAGIC};
+use coretrace_abi::channel::SPILL_SIZE;
+use coretrace_abi::event::{self, EXTENSION, Event, Frame, MAGIC};
 use serde::ser::{Serialize, SerializeSeq, Serializer};
 
 struct Log {
     /// The folder and then, once the file is made, its name and a zero. Empty if no driver is listening.
-    path: Buffer<{ PAGE + 64 }>,
+    path: Path,
     folder_length: usize,
     /// The process that the file is for.
     process: u32,
@@ -22,12 +24,26 @@ struct Log {
 
 static LOG: Lock<Log> = Lock::new(Log { path: Buffer::new(), folder_length: 0, process: 0, record: [0; 1 << 20] });
 
+/// The executable's path. `/proc` may be out of reach by the time that it is needed.
+static mut EXECUTABLE: Buffer<PAGE> = Buffer::new();
+
+fn executable() -> &'static [u8] {
+    let path = &raw const EXECUTABLE;
+    // SAFETY: only `start` writes it, before anything is reported.
+    unsafe { &*path }
+}
+
 pub fn start() {
     LOG.with(|log| {
-        if let (Some(folder), 0) = (crate::start::variable(DIRECTORY_VARIABLE), log.folder_length) {
-            log.path.push(folder);
+        if log.folder_length == 0 && executable().is_empty() {
+            let path = &raw mut EXECUTABLE;
+            // SAFETY: nothing has been reported yet.
+            unsafe { (*path).push(sys::read_link(c"/proc/thread-self/exe", &mut [0; PAGE])) };
+            channel::connect(&mut log.path);
             log.folder_length = log.path.len();
-            log.open();
+            if log.folder_length != 0 && log.open().is_none() {
+                log.spill(&Event::Process { pid: sys::process_id(), executable: executable() });
+            }
         }
     });
 }
@@ -36,29 +52,30 @@ pub fn reset_lock() {
     LOG.reset();
 }
 
-pub fn is_kept() -> bool {
+pub fn has_listener() -> bool {
     LOG.with(|log| log.folder_length != 0)
 }
 
 pub fn write(event: &Event<Frames>) {
     LOG.with(|log| {
-        if let Some(file) = log.open() {
-            log.append(&file, event);
+        if !log.open().is_some_and(|file| log.append(&file, event)) {
+            log.spill(event);
         }
     });
 }
 
 impl Log {
     fn open_path(&self, flags: i32) -> Result<File, i32> {
-        File::open(CStr::from_bytes_with_nul(&self.path).unwrap_or_default(), libc::O_WRONLY | libc::O_APPEND | flags)
+        File::open(c_path(&self.path), libc::O_WRONLY | libc::O_APPEND | flags)
     }
 
     fn open(&mut self) -> Option<File> {
-        if self.folder_length == 0 {
+        // A write past a limit on the size of files would kill the process, or leave half a record.
+        if self.folder_length == 0 || sys::limit(libc::RLIMIT_FSIZE).rlim_cur < SPILL_SIZE as u64 {
             return None;
         }
         let pid = sys::process_id();
-        if core::mem::replace(&mut self.process, pid) == pid {
+        if self.process == pid {
             return self.open_path(0).ok();
         }
         // A number may come again, and stays the same across `exec`.
@@ -68,17 +85,21 @@ impl Log {
             self.open_path(libc::O_CREAT | libc::O_EXCL)
         });
         let file = attempts.find(|file| !matches!(file, Err(libc::EEXIST)))?.ok()?;
-        sys::write_all(file.0, MAGIC);
-        self.append(&file, &Event::Process { pid, executable: sys::read_link(EXECUTABLE, &mut [0; PAGE]) });
-        Some(file)
+        self.process = pid;
+        // The process may go on as another user.
+        file.share();
+        (sys::write_all(file.0, MAGIC) && self.append(&file, &Event::Process { pid, executable: executable() }))
+            .then_some(file)
     }
 
-    fn append(&mut self, file: &File, event: &Event<Frames>) {
-        sys::write_all(file.0, event::encode(event, &mut self.record).unwrap_or_default());
+    fn spill(&mut self, event: &Event<Frames>) {
+        channel::spill(sys::process_id(), event::encode(event, &mut self.record).unwrap_or_default());
+    }
+
+    fn append(&mut self, file: &File, event: &Event<Frames>) -> bool {
+        sys::write_all(file.0, event::encode(event, &mut self.record).unwrap_or_default())
     }
 }
-
-const EXECUTABLE: &CStr = c"/proc/thread-self/exe";
 
 /// Return addresses, which are written as a list of [`Frame`].
 #[derive(Clone, Copy)]
@@ -88,9 +109,9 @@ pub struct Frames<'a>(pub &'a [usize]);
 pub fn with_frame<T>(address: usize, work: impl FnOnce(Frame) -> T) -> T {
     let address = address - 1;
     let Some(module) = module_at(address) else { return work(Frame { module: &[], offset: address as u64 }) };
-    let (mut link, mut mapped) = ([0; PAGE], Buffer::<PAGE>::new());
+    let mut mapped = Buffer::<PAGE>::new();
     let path = match module.name {
-        [] => sys::read_link(EXECUTABLE, &mut link),
+        [] => executable(),
         [b'/', ..] => module.name,
         // The program may have changed its folder since it loaded the library.
         _ => {

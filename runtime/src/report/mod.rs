@@ -1,10 +1,12 @@
 //! Turns a fault into an event, tells the driver and the user, and stops the program.
 
+mod channel;
 mod log;
 mod symbols;
 mod text;
 
-pub use log::start;
+pub use log::{has_listener, is_spill, start};
+pub use text::Buffer;
 
 use crate::locate::{self, Found};
 use crate::lock::Lock;
@@ -13,7 +15,7 @@ use crate::stack::{DEPTH, Stack};
 use crate::{options, shadow};
 use core::ffi::{CStr, c_char};
 use core::fmt::{Arguments, Write};
-use coretrace_abi::event::{Access, Call, Event, Family, Fault, Kind, Object};
+use coretrace_abi::event::{Access, Call, Event, Family, Fault, Kind, Level, Object, Source};
 use coretrace_abi::layout::feature;
 use log::Frames;
 
@@ -31,7 +33,7 @@ pub fn reset_locks() {
 
 /// A fault, as its finder knows it.
 #[derive(Clone, Copy)]
-pub struct Finding {
+pub struct Finding<'a> {
     pub kind: Kind,
     pub address: usize,
     pub access: Option<Access>,
@@ -40,28 +42,36 @@ pub struct Finding {
     pub signal: Option<i32>,
     pub object: Option<Found>,
     pub call: Option<Call<'static>>,
+    pub detail: &'a str,
+    pub source: Option<Source<'static>>,
 }
 
-impl Finding {
+impl Finding<'_> {
     pub fn new(kind: Kind, address: usize, object: Option<Found>) -> Self {
-        Self { kind, address, access: None, function: "", released_as: None, signal: None, object, call: None }
+        let (access, released_as, signal, call, source) = (None, None, None, None, None);
+        Self { kind, address, access, function: "", released_as, signal, object, call, detail: "", source }
     }
 
     /// Reports it where the thread is now, and aborts unless it is a warning or the user wants to go on.
     pub fn raise(self) {
+        self.report();
+        if !self.kind.is_warning() && !options::any(feature::NO_ABORT) {
+            abort();
+        }
+    }
+
+    /// Reports it where the thread is now.
+    pub fn report(self) {
         exclusively(|seen| {
             // SAFETY: this thread's variables. The pointer is withdrawn before its target goes.
             let stack = unsafe {
-                ((*local()).crash, (*local()).crash_pc) = (&raw const self, 0);
+                ((*local()).crash, (*local()).crash_pc) = ((&raw const self).cast(), 0);
                 let stack = Stack::unwind(DEPTH);
                 (*local()).crash = core::ptr::null();
                 stack
             };
             self.emit_once(seen, &stack.unwrap_or(Stack::of(&[])));
         });
-        if !self.kind.is_warning() && !options::any(feature::NO_ABORT) {
-            abort();
-        }
     }
 
     /// Reports a fault that ends the program, even if it has cut another report short.
@@ -74,7 +84,8 @@ impl Finding {
     }
 
     fn emit_once(self, seen: &mut Seen, stack: &Stack) {
-        let hash = stack.iter().take(4).fold(self.kind as usize + 1, |hash, pc| hash.wrapping_mul(31) ^ pc);
+        let place = self.source.map_or(0, |source| (source.line as usize) << 32 | (source.column as usize) << 8);
+        let hash = stack.iter().take(4).fold(place + self.kind as usize + 1, |hash, pc| hash.wrapping_mul(31) ^ pc);
         if core::mem::replace(&mut seen[hash % seen.len()], hash) != hash {
             self.emit(stack);
         }
@@ -106,6 +117,8 @@ impl Finding {
             stack: Frames(stack),
             object,
             call: self.call,
+            detail: self.detail,
+            source: self.source,
         }));
     }
 }
@@ -129,6 +142,10 @@ fn exclusively(work: impl FnOnce(&mut Seen)) {
             (*local()).reporting = false;
         }
     }
+}
+
+pub fn on_own_stack(work: impl FnOnce()) {
+    exclusively(|_| work());
 }
 
 pub fn string(text: *const c_char) -> &'static str {
@@ -158,7 +175,9 @@ pub fn virtual_call(object: usize, call: Call, target: usize) {
     });
 }
 
+/// Ends the program after a fault that has been reported.
 pub fn abort() -> ! {
+    options::set(options::ENDING);
     // SAFETY: takes nothing.
     unsafe { libc::abort() }
 }
@@ -204,21 +223,25 @@ pub fn stack_exhausted() -> ! {
     abort()
 }
 
-fn tell(fatal: bool, message: Arguments) {
+fn tell(level: Level, message: Arguments) {
     let mut text = text::Buffer::<400>::new();
     let _ = text.write_fmt(message);
-    emit(&Event::Notice { fatal, text: str::from_utf8(&text).unwrap_or_default() });
+    emit(&Event::Notice { level, text: text.as_str() });
 }
 
-/// Says what is not being checked.
 pub fn notice(message: Arguments) {
-    exclusively(|_| tell(false, message));
+    exclusively(|_| tell(Level::Note, message));
+}
+
+/// Says that a check is off, which makes the run incomplete.
+pub fn unchecked(message: Arguments) {
+    exclusively(|_| tell(Level::Unchecked, message));
 }
 
 /// Ends a program that cannot be run.
 pub fn fatal(message: Arguments) -> ! {
     start();
-    tell(true, message);
+    tell(Level::Fatal, message);
     // SAFETY: takes a number.
     unsafe { libc::_exit(1) }
 }

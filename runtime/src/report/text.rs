@@ -6,7 +6,7 @@ use crate::platform::maps::module_at;
 use crate::platform::sys;
 use core::fmt::{self, Arguments, Display, Write};
 use core::ops::Deref;
-use coretrace_abi::event::{Call, Event, Fault, Kind, Object, Storage};
+use coretrace_abi::event::{Call, Event, Fault, Kind, Level, Object, Storage};
 
 /// Bytes on the stack. What does not fit is dropped.
 pub struct Buffer<const N: usize> {
@@ -23,6 +23,11 @@ impl<const N: usize> Buffer<N> {
         let count = bytes.len().min(N - self.length);
         self.bytes[self.length..][..count].copy_from_slice(&bytes[..count]);
         self.length += count;
+    }
+
+    /// Less a last character that was cut short.
+    pub fn as_str(&self) -> &str {
+        self.utf8_chunks().next().map_or("", |chunk| chunk.valid())
     }
 
     pub fn truncate(&mut self, length: usize) {
@@ -77,7 +82,7 @@ fn offsets(addresses: &[usize]) {
 fn stack(frames: Frames) {
     let module = |address: usize| module_at(address - 1).map(|module| module.bias);
     for run in frames.0.chunk_by(|&one, &other| module(one) == module(other)) {
-        if log::is_kept() || !symbols::describe(run, |text| say!("    {}", Lossy(text))) {
+        if log::has_listener() || !symbols::describe(run, |text| say!("    {}", Lossy(text))) {
             offsets(run);
         }
     }
@@ -85,7 +90,7 @@ fn stack(frames: Frames) {
 
 pub fn print(event: &Event<Frames>) {
     match *event {
-        Event::Process { .. } => {}
+        Event::Process { .. } | Event::Reaped { .. } | Event::Succeeded | Event::Opens { .. } => {}
         Event::Fault(ref found) => fault(found),
         Event::Leak { blocks, bytes, indirect, allocated } => {
             let (plural, holder) =
@@ -99,7 +104,9 @@ pub fn print(event: &Event<Frames>) {
         Event::Exit { thread, function } => say!("thread {thread}: exit {function}"),
         Event::Allocate { address, size, family, .. } => say!("{}: {size} bytes at {address:#x}", family.allocator()),
         Event::Release { address, size, family, .. } => say!("{}: {size} bytes at {address:#x}", family.releaser()),
-        Event::Notice { fatal, text } => say!("{}: {text}", if fatal { "error" } else { "note" }),
+        Event::Notice { level: Level::Note, text } => say!("note: {text}"),
+        Event::Notice { level: Level::Unchecked, text } => say!("warning: {text}"),
+        Event::Notice { level: Level::Fatal, text } => say!("error: {text}"),
         Event::VirtualCall { thread, object, call, .. } => say!("thread {thread}: {}, at {object:#x}", Virtual(call)),
     }
 }
@@ -135,6 +142,11 @@ fn fault(fault: &Fault<Frames>) {
     let _ = fault.signal.map(|signal| write!(what, " (signal {signal})"));
     let level = if fault.kind.is_warning() { "warning" } else { "error" };
     say!("{level}: {}{}, in process {}", fault.kind.rule(), Lossy(&what), sys::process_id());
+    match fault.source {
+        Some(source) => say!("  {}:{}:{}: {}", source.file, source.line, source.column, fault.detail),
+        None if fault.detail.is_empty() => {}
+        None => say!("  {}", fault.detail),
+    }
     stack(fault.stack);
     if let Some(call) = fault.call {
         say!("  in a call of {}", Virtual(call));

@@ -40,7 +40,7 @@ impl Header {
     }
 }
 
-fn name_of(memory: &Memory, info: usize) -> Option<&'static str> {
+pub fn name_of(memory: &Memory, info: usize) -> Option<&'static str> {
     // GCC stars the names of a file's own classes.
     memory.text(memory.word(info, 1)?).map(|name| name.trim_start_matches('*'))
 }

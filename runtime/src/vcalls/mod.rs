@@ -8,7 +8,7 @@ use crate::platform::maps::module_at;
 use crate::platform::{self, FRAMES, LARGE_HEAP, SMALL_HEAP};
 use crate::report::{self, Finding};
 use crate::{check, locate, options, thread};
-use class::Header;
+use class::{Class, Header};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 use coretrace_abi::event::{Call, Kind};
@@ -61,6 +61,25 @@ pub extern "C" fn trace(object: usize, site: &CallSite, table: usize) {
         let seen = Seen::at(object, table, site);
         report::virtual_call(object, seen.call(), seen.target.unwrap_or(0));
     }
+}
+
+/// Whether the object at an address may be of the class that a `type_info` describes. `ticket` stands for that class
+/// and the object's vtable.
+pub fn is_instance(object: usize, type_info: usize, ticket: usize) -> bool {
+    if type_info == 0 || verdicts::has(ticket) {
+        return true;
+    }
+    let memory = Memory::around(object);
+    let Some(header) = memory.word(object, 0).and_then(|table| Header::of(&memory, table)) else { return false };
+    let has_part = |(class, name): (Class, _)| {
+        class.has_part(&memory, object.wrapping_add_signed(header.to_top), name, object) != Some(false)
+    };
+    // A class without RTTI cannot be told.
+    let is_right = header.class.zip(class::name_of(&memory, type_info)).is_none_or(has_part);
+    if is_right {
+        verdicts::add(ticket);
+    }
+    is_right
 }
 
 /// What a call is about to use, as far as it can be read.

@@ -100,6 +100,64 @@ fn what_cannot_be_built_or_run_is_never_clean() {
     bench.sh("coretrace-driver run --no-run -o built -- overflow.c; test -x built").expect(0);
 }
 
+#[test]
+fn death_by_a_signal_is_a_finding() {
+    let bench = Workbench::default();
+    let head = "#include <assert.h>\n#include <signal.h>\nint main(int count, char **words) {\n";
+    for (body, rule, line, words) in [
+        ("assert(count == 2);", "assertion-failure", 4, "count == 2"),
+        ("raise(SIGSEGV);", "fatal-signal", 4, "SIGSEGV"),
+        ("raise(SIGKILL);", "fatal-signal", 3, "SIGKILL"),
+    ] {
+        bench.write("dies.c", &format!("{head}{body}\n}}\n"));
+        let outcome = bench.sh("coretrace-driver run --format=json -- dies.c").expect(2).says(words);
+        assert_eq!(outcome.findings(), [found(rule, "dies.c", line)]);
+    }
+    let outcome = bench.sh("coretrace-driver --no-cache --dyn --format=json dies.c").expect(2);
+    assert_eq!(outcome.findings(), [found("fatal-signal", "dies.c", 3)]);
+}
+
+#[test]
+fn a_sanitizer_that_cannot_run_is_refused() {
+    let bench = Workbench::with("running");
+    for sanitizer in ["thread", "undefined,memory"] {
+        for command in ["coretrace-cc -c", "coretrace-driver run --"] {
+            bench.sh(&format!("{command} -fsanitize={sanitizer} echo.c")).expect(1).says("cannot run beside");
+        }
+    }
+    bench.sh("coretrace-cc --ct-vtable -fvirtual-function-elimination -c echo.c").expect(1).says("cannot be checked");
+}
+
+#[test]
+fn dyn_keeps_a_builds_sanitizers_and_links_openmp() {
+    let bench = Workbench::default();
+    let source = "int main(int count, char **words) {\n  int threads = 0;
+        #pragma omp parallel num_threads(2) reduction(+ : threads)\n  threads++;
+        return 2147483647 + threads;\n}\n";
+    bench.write("sum.c", source);
+    let entry = json!([{"directory": bench.path(""), "file": "sum.c", "command": "gcc -fopenmp -fsanitize=undefined -c sum.c"}]);
+    bench.write("compile_commands.json", &entry.to_string());
+    bench.sh("coretrace-driver --compdb . --dyn --format=json").expect(2).says(r#""ruleId": "integer-overflow""#);
+}
+
+#[test]
+fn dyn_runs_what_scripts_start_and_says_what_it_cannot() {
+    let bench = Workbench::with("running");
+    bench.write("loads.c", "#include <dlfcn.h>\nint main(int count, char **words) { return !dlopen(words[1], RTLD_NOW); }");
+    bench.write("part.c", "int part(void) { return 1; }");
+    let project = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()
+        add_executable(overflow overflow.c)
+        add_test(NAME script COMMAND sh -c \"\\\"$0\\\"\" $<TARGET_FILE:overflow>)
+        add_test(NAME unrelated COMMAND true)\n";
+    let scan = "cmake -B build -DCMAKE_EXPORT_COMPILE_COMMANDS=ON >&2; coretrace-driver --compdb build --dyn";
+    bench.write("CMakeLists.txt", project);
+    bench.sh(scan).expect(2).says("heap-buffer-overflow").says("test unrelated");
+    let loads = "add_executable(loads loads.c)\nadd_library(part MODULE part.c)
+        add_test(NAME loads COMMAND loads $<TARGET_FILE:part>)";
+    bench.write("CMakeLists.txt", &format!("{project}{loads}"));
+    bench.sh(scan).expect(3).says("libpart.so with `dlopen`");
+}
+
 /// Waits until the child that `hang.c` left is dead, or a zombie that nothing reaps.
 const CHILD_IS_GONE: &str =
     "test -s child; timeout 20 sh -c 'while grep -qs \"^State:.[^Z]\" /proc/$(cat child)/status; do sleep 0.05; done'";

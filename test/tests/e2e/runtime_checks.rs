@@ -78,6 +78,11 @@ fn virtual_calls() {
 }
 
 #[test]
+fn undefined_behaviour() {
+    check("undefined.cpp");
+}
+
+#[test]
 fn masked() {
     if std::arch::is_x86_feature_detected!("avx2") {
         check("masked.c");
@@ -119,4 +124,6 @@ fn a_function_can_be_left_unchecked_with_all_that_is_inlined_into_it() {
 fn a_program_may_replace_part_of_the_allocator() {
     let bench = Workbench::with("runtime");
     bench.sh("coretrace-cc -O1 counting_malloc.c && ./a.out").expect(0).says("done").says("the heap is not checked");
+    bench.sh("coretrace-driver run -- counting_malloc.c").expect(3).says("has its own `malloc`");
+    bench.sh("coretrace-driver run -- --ct-no-alloc counting_malloc.c").expect(0);
 }

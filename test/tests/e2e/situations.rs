@@ -61,13 +61,103 @@ situations! {
     fibres_keep_their_own_marks: "swapcontext.c",
     coroutines_keep_their_locals: "coroutines.cpp",
     handlers_run_on_an_alternate_stack: "sigaltstack.c",
-    a_program_keeps_its_own_malloc: "own_malloc.c",
+    coroutines_may_share_one_stack: "shared_stack.c",
+    a_programs_own_collector_sees_its_locals: "own_collector.c",
+    an_array_grows_in_linear_time: "growth.c",
     a_program_keeps_its_own_operator_new: "own_new.cpp",
     an_arena_poisons_through_our_header: "arena.c",
     an_arena_poisons_through_asans_calls: "arena_asan.c",
     a_program_can_tell_how_its_stack_grows: "stack_direction.cpp",
     reports_before_main: "before_main.c",
     reports_on_the_smallest_thread_stack: "small_stack.c",
+}
+
+#[test]
+fn a_program_keeps_its_own_malloc_and_the_run_is_incomplete() {
+    let bench = bench();
+    build(&bench, "own_malloc.c", "-O2 --ct-no-alloc");
+    check_runs(&bench, "own_malloc.c", "");
+    build(&bench, "own_malloc.c", "-O2");
+    bench.sh("coretrace-driver exec -- ./program").expect(3).says("incomplete");
+    for format in ["json", "sarif", "html", "markdown", "github"] {
+        let outcome = bench.sh(&format!("coretrace-driver exec --format={format} -- sh -c './program 2>/dev/null'"));
+        assert!(outcome.code == 3 && outcome.stdout.contains("the heap is not checked"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_link_that_hides_symbols_keeps_the_heap_checked() {
+    let bench = bench();
+    bench.write("hide.map", "{ global: main; local: *; };");
+    for flags in ["-Wl,--exclude-libs,ALL", "-Wl,--version-script=hide.map", "-Xlinker -version-script -Xlinker hide.map -no-pie"] {
+        build(&bench, "library_heap.c", flags);
+        check_runs(&bench, "library_heap.c", "");
+    }
+    // What the wrapper cannot see, the runtime does.
+    bench.write("hide.ld", "VERSION { { global: main; local: *; }; }");
+    build(&bench, "library_heap.c", "hide.ld");
+    exec(&bench, "./program fault").expect(3).says("the heap is not checked");
+}
+
+#[test]
+fn a_mock_in_an_archive_is_linked() {
+    let bench = bench();
+    bench.sh("cc -fPIC -c mock.c; ar rcs libmock.a mock.o").expect(0);
+    for flags in ["", "-fuse-ld=gold", "-Wl,--exclude-libs,ALL"] {
+        build(&bench, "mocked.c", &format!("{flags} libmock.a"));
+        check_runs(&bench, "mocked.c", "");
+    }
+    bench.sh("coretrace-cc -c mocked.c; coretrace-cc --ct-print-link-args | sed 's/.*/-Xlinker \"&\"/' >link.rsp").expect(0);
+    bench.sh("cc @link.rsp mocked.o libmock.a -o program").expect(0);
+    check_runs(&bench, "mocked.c", "");
+}
+
+#[test]
+fn a_wrapped_function_has_its_default_version() {
+    let bench = bench();
+    bench.write("versions.map", "OLD { realpath; }; NEW { realpath; } OLD;");
+    bench.write("main.c", "#include <stdlib.h>\nint main(void) { return !realpath(\"/nowhere\", 0); }");
+    for style in ["gnu", "sysv"] {
+        let library = format!("cc -shared -fPIC versions.c -Wl,--version-script=versions.map,--hash-style={style}");
+        bench.sh(&format!("{library} -o libversions.so; coretrace-cc main.c ./libversions.so; ./a.out")).expect(0);
+    }
+}
+
+#[test]
+fn a_process_that_cuts_itself_off_is_heard() {
+    let bench = bench();
+    build(&bench, "unheard.c", "-O1");
+    for how in ["size", "descriptors", "environment"] {
+        check_runs(&bench, "unheard.c", &format!("HOW={how}"));
+    }
+    check_runs(&bench, "unheard.c", "env -i");
+    assert_finds(&bench, "unheard.c", &bench.sh("coretrace-driver run --format=json --env HOW=environment --run-arg fault -- unheard.c"));
+    assert_finds(&bench, "unheard.c", &exec(&bench, "HOW=hard-descriptors ./program fault"));
+    exec(&bench, "HOW=hard-descriptors ./program").expect(3).says("leaks were not checked");
+    if bench.sh("test $(id -u) = 0").code == 0 {
+        check_runs(&bench, "unheard.c", "umask 077; HOW=user");
+        assert_finds(&bench, "unheard.c", &exec(&bench, "HOW=root ./program fault"));
+        // As another user, it may not be able to reach the folder of a library.
+        bench.sh("coretrace-cc -w unheard.c -o program").expect(0);
+        exec(&bench, "HOW=user-environment ./program").expect(0);
+        exec(&bench, "HOW=user-environment ./program fault").expect(3).says("could not say what it found");
+    }
+}
+
+#[test]
+fn libgc_sees_locals() {
+    let bench = bench();
+    for flags in ["-O0 -lgc", "-O2 -l:libgc.a"] {
+        build(&bench, "libgc.c", flags);
+        check_runs(&bench, "libgc.c", "");
+    }
+}
+
+#[test]
+fn large_blocks_outnumber_the_kernels_mappings() {
+    let bench = bench();
+    build(&bench, "many_blocks.c", "-O1");
+    check_runs(&bench, "many_blocks.c", "CT_DISABLE_LEAKS=1");
 }
 
 #[test]
@@ -108,6 +198,9 @@ fn a_loaded_library_shares_the_programs_state() {
     bench.sh("coretrace-cc -O1 -shared -fPIC -Wl,--no-undefined module.c -o module.so").expect(0);
     build(&bench, "dlopen.c", "-O1");
     check_runs(&bench, "module.c", "");
+    check_runs(&bench, "module.c", "DEEP=1");
+    bench.sh("cc -shared -fPIC module.c -o module.so").expect(0);
+    exec(&bench, "DEEP=1 ./program").expect(0);
 }
 
 #[test]
@@ -117,8 +210,13 @@ fn a_plain_program_can_load_an_instrumented_library() {
         .sh("coretrace-cc -O1 -shared -fPIC module.c -o module.so; cc -w dlopen.c -L. -lplain -Wl,-rpath,. -o program")
         .expect(0);
     bench.sh("./program").expect(0);
+    exec(&bench, "./program fault").expect(3).says("preload libcoretrace_rt.so");
     let preload = r#"LD_LIBRARY_PATH="$(dirname "$(coretrace-driver --print runtime)")" LD_PRELOAD=libcoretrace_rt.so"#;
     check_runs(&bench, "module.c", preload);
+    check_runs(&bench, "module.c", &format!("DEEP=1 {preload}"));
+    bench.sh("cc -w -DTAKES_MALLOC -fno-pie -no-pie dlopen.c -L. -lplain -Wl,-rpath,. -o program").expect(0);
+    check_runs(&bench, "module.c", preload);
+    bench.sh(&format!("timeout 60 env LANG=C.UTF-8 {preload} bash -c 'echo $((6 * 7))'")).expect(0).says("42");
 }
 
 #[test]

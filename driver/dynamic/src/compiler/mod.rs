@@ -1,13 +1,17 @@
 //! `cc` and `c++`: clang, with instrumentation and the runtime.
 
 pub mod line;
+mod link;
 mod options;
+mod sanitizers;
 
 pub use options::Options;
+pub use sanitizers::{Sanitizers, sanitizer_flags};
 
 use anyhow::{Context, Result, bail, ensure};
 use coretrace_toolchain::{Install, Language, Toolchain, process};
 use line::{FileKind, Line, Product};
+use link::LinkArgs;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -39,7 +43,7 @@ pub fn compiler(language: Language, mut args: Vec<OsString>) -> Result<ExitCode>
     }
     if args.iter().any(|arg| arg == PRINT_LINK_ARGS) {
         let product = if args.iter().any(|arg| arg == "-shared") { Product::Library } else { Product::Program };
-        link_args(&Install::current()?, product).iter().for_each(|arg| println!("{}", arg.display()));
+        link::shared(&Install::current()?, product).iter().for_each(|arg| println!("{}", arg.display()));
         return Ok(ExitCode::SUCCESS);
     }
     let request = Request::new(&args, Path::new("."))?;
@@ -101,6 +105,7 @@ impl Request {
             match &foreign {
                 Some(machine) => eprintln!("coretrace: note: not instrumented: the runtime does not support {machine}"),
                 None => {
+                    self.options.allow(&line)?;
                     flags.extend(self.options.plugin_flags());
                     after.extend(self.options.clang_flags().iter().map(OsString::from));
                 }
@@ -117,17 +122,23 @@ impl Request {
                 after.extend(flags.map(OsString::from));
                 after.extend(["-Xclang", "-fsanitize-address-use-after-scope"].map(OsString::from));
             }
-            if line.value("-fsanitize=").is_some() {
-                // Each of these brings an allocator of its own.
-                after.push("-fno-sanitize=address,hwaddress,memory,thread,leak".into());
-            }
+            let sanitizers = Sanitizers::of(&line)?;
+            after.extend(sanitizers.flags());
             if product == Product::Program && line.has(&["-static", "--static", "-static-pie"]) {
                 bail!(
                     "an instrumented program cannot be linked with -static, since the runtime finds the C library's \
                      functions through the loader; leave the flag out of this build"
                 );
             }
-            before.extend(link_args(&toolchain.install, product).into_iter().flat_map(|arg| ["-Xlinker".into(), arg]));
+            let LinkArgs { mut first, last } = LinkArgs::of(&toolchain.install, &line);
+            if product == Product::Program
+                && let Some(fuzzer) = sanitizers.fuzzer(toolchain, &line)?
+            {
+                first.extend(["--whole-archive".into(), fuzzer.into(), "--no-whole-archive".into()]);
+                after.extend(["-lstdc++", "-lm", "-lpthread"].map(OsString::from));
+            }
+            before.extend(for_linker(first));
+            after.splice(..0, for_linker(last));
         }
 
         let (flags, files) =
@@ -144,28 +155,8 @@ fn never_unused(args: Vec<OsString>) -> impl Iterator<Item = OsString> {
     [start].into_iter().chain(args).chain([end])
 }
 
-/// The linker's own arguments. A program holds the runtime and exports it. A library names the shared runtime, which
-/// serves only when the program has none.
-fn link_args(install: &Install, product: Product) -> Vec<OsString> {
-    let file = |name| install.lib_dir().join(name).into_os_string();
-    match product {
-        Product::Program => vec![
-            "--whole-archive".into(),
-            install.runtime().into(),
-            "--no-whole-archive".into(),
-            OsString::from_iter([OsStr::new("--dynamic-list="), &file("libcoretrace_rt.exports")]),
-        ],
-        Product::Library => {
-            vec![
-                "--push-state".into(),
-                "--no-as-needed".into(),
-                file("libcoretrace_rt.so"),
-                "--pop-state".into(),
-                OsString::from_iter([OsStr::new("-rpath="), install.lib_dir().as_os_str()]),
-            ]
-        }
-        Product::Unlinked => Vec::new(),
-    }
+fn for_linker(args: Vec<OsString>) -> impl Iterator<Item = OsString> {
+    args.into_iter().flat_map(|arg| ["-Xlinker".into(), arg])
 }
 
 /// What the line builds for, if that is not this machine.

@@ -1,5 +1,6 @@
 //! The `--ct-*` flags, which stand among the compiler's own.
 
+use super::line::Line;
 use anyhow::{Result, bail};
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -76,6 +77,17 @@ impl Options {
             ),
         }
         Ok(())
+    }
+
+    /// Refuses the compiler's flags under which a module would check nothing.
+    pub fn allow(&self, line: &Line) -> Result<()> {
+        let hiding = ["-fexperimental-relative-c++-abi-vtables", "-fvirtual-function-elimination"];
+        match line.options().find(|option| hiding.contains(option) && self.modules.contains("vtable")) {
+            Some(flag) => {
+                bail!("virtual calls cannot be checked with {flag}; leave out that flag or the `vtable` module")
+            }
+            None => Ok(()),
+        }
     }
 
     /// What clang must be asked for. These make it name the class of each virtual call, and the classes of each vtable.

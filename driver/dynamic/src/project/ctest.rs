@@ -12,6 +12,8 @@ use std::process::Command;
 #[derive(Debug)]
 pub struct Test {
     pub name: String,
+    /// As it is written, and as a file of the build would be named.
+    pub command: PathBuf,
     pub program: PathBuf,
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
@@ -43,6 +45,7 @@ fn parse(list: &str) -> Vec<Test> {
                 by_name.insert(name, tests.len());
                 tests.push(Test {
                     name: name.to_owned(),
+                    command: program.into(),
                     program: real(&Path::new(folder).join(program)),
                     args: args.iter().map(|arg| arg.to_string()).collect(),
                     env: Vec::new(),
@@ -60,7 +63,18 @@ fn parse(list: &str) -> Vec<Test> {
     tests
 }
 
+/// What comes before a path in a word that is that path or gives it as a value, as `-DPROGRAM=` does.
+pub fn before_path<'a>(word: &'a str, path: &Path) -> Option<&'a str> {
+    let start = if word.starts_with('/') { 0 } else { word.find("=/")? + 1 };
+    (real(Path::new(&word[start..])) == path).then(|| &word[..start])
+}
+
 impl Test {
+    /// Whether it hands a program on to its command.
+    pub fn names(&self, program: &Path) -> bool {
+        self.args.iter().chain(self.env.iter().map(|(_, value)| value)).any(|word| before_path(word, program).is_some())
+    }
+
     fn set(&mut self, property: &str, value: &str) {
         match property {
             "WORKING_DIRECTORY" => self.directory.push(value),

@@ -7,7 +7,7 @@ mod ctest;
 mod plan;
 mod workdir;
 
-use crate::launch::{LaunchArgs, Shown};
+use crate::launch::{LaunchArgs, Shown, Subject};
 use anyhow::Result;
 use build::Builder;
 use coretrace_finding::Finding;
@@ -16,6 +16,7 @@ use ctest::Test;
 use plan::{Kind, Target};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct DynArgs {
@@ -44,6 +45,8 @@ pub struct Observed {
     pub ran: Vec<String>,
     /// Each program that could not be built or run to its end, and why.
     pub failed: Vec<(String, String)>,
+    /// Each test that was not run, and why.
+    pub skipped: Vec<(String, String)>,
 }
 
 /// `database` is the folder of the compile database, if there is one.
@@ -68,15 +71,15 @@ pub fn run_programs(
             Vec::new()
         })
     });
-    let runner =
-        Runner { args: &args.launch, tests: tests.unwrap_or_default(), tree: root.or(database.map(plan::real)) };
-
+    let mut programs = Vec::new();
     for (target, built) in builder.programs(&targets) {
         match built {
-            Ok(program) => runner.run(target, &program, &mut observed)?,
+            Ok(program) => programs.push((target, program)),
             Err(why) => observed.failed.push((name(&target.path), why)),
         }
     }
+    let runner = Runner { args: &args.launch, targets: &targets, programs, tree: root.or(database.map(plan::real)) };
+    runner.run_all(&tests.unwrap_or_default(), &mut observed)?;
     if observed.ran.is_empty() && observed.failed.is_empty() {
         observed.failed.push(("--dyn".to_owned(), "there is no program to run: no file defines `main`".to_owned()));
     }
@@ -153,47 +156,100 @@ fn name(path: &Path) -> String {
 
 struct Runner<'a> {
     args: &'a LaunchArgs,
-    tests: Vec<Test>,
+    targets: &'a [Target],
+    /// Each program with our build of it.
+    programs: Vec<(&'a Target, PathBuf)>,
     /// The user's build tree.
     tree: Option<PathBuf>,
 }
 
 impl Runner<'_> {
-    /// Once for each of its tests, else once. One at a time, as CTest does, since tests may share ports and files.
-    fn run(&self, target: &Target, program: &Path, observed: &mut Observed) -> Result<()> {
-        let mut runs = Vec::new();
-        let tests: Vec<_> = self.tests.iter().filter(|test| test.program == target.path).collect();
-        if tests.is_empty() {
-            runs.push((name(&target.path), self.args.clone(), &target.directory));
-        }
-        for test in tests.into_iter().filter(|test| !test.disabled) {
-            let run_arg = test.args.iter().map(OsString::from).collect();
-            let env = [&test.env[..], &self.args.env].concat();
-            let label = format!("{} (test {})", name(&target.path), test.name);
-            runs.push((label, LaunchArgs { run_arg, env, ..self.args.clone() }, &test.directory));
-        }
-
-        for (label, mut args, directory) in runs {
-            let scratch = Scratch::new()?;
-            if args.cwd.is_none() {
-                args.cwd = Some(workdir::outside(self.tree.as_deref(), &plan::real(directory), scratch.path())?);
+    /// Runs each test, and each program that has none. One at a time, as CTest does, since they may share ports and files.
+    fn run_all(&self, tests: &[Test], observed: &mut Observed) -> Result<()> {
+        for test in tests.iter().filter(|test| !test.disabled) {
+            let run_arg = test.args.iter().map(|arg| self.with_our_programs(arg).into()).collect();
+            let env = test.env.iter().map(|(name, value)| (name.clone(), self.with_our_programs(value)));
+            let args =
+                LaunchArgs { run_arg, env: env.chain(self.args.env.iter().cloned()).collect(), ..self.args.clone() };
+            let label = |target: &Target| format!("{} (test {})", name(&target.path), test.name);
+            if let Some((target, program)) = self.programs.iter().find(|(target, _)| target.path == test.program) {
+                self.run(label(target), program, Subject::Program, args, &test.directory, observed)?;
+            } else if self.targets.iter().any(|target| target.path == test.program) {
+                // It did not build, and that has been said.
+            } else if let Some((target, _)) = self.programs.iter().find(|(target, _)| test.names(&target.path)) {
+                self.run(label(target), &test.command, Subject::Script, args, &test.directory, observed)?;
+            } else {
+                let why = "its command names no program of the build; use the toolchain file and `exec`";
+                observed.skipped.push((format!("test {}", test.name), why.to_owned()));
             }
-            match args.launch(program, &Shown::default()) {
-                Err(error) => observed.failed.push((label, format!("{error:#}"))),
-                Ok(ran) => {
-                    match ran.failure() {
-                        Some(why) => observed.failed.push((label, why)),
-                        None => {
-                            if let Some(remark) = ran.remark() {
-                                eprintln!("note: {label}: {remark}");
-                            }
-                            observed.ran.push(label);
-                        }
-                    }
-                    observed.findings.extend(ran.record.findings);
-                }
+        }
+        for (target, program) in &self.programs {
+            if !tests.iter().any(|test| test.program == target.path || test.names(&target.path)) {
+                self.run(
+                    name(&target.path),
+                    program,
+                    Subject::Program,
+                    self.args.clone(),
+                    &target.directory,
+                    observed,
+                )?;
             }
         }
         Ok(())
+    }
+
+    /// A test's argument, with our build of each program that it names.
+    fn with_our_programs(&self, word: &str) -> String {
+        let named =
+            self.programs.iter().find_map(|(target, ours)| Some((ctest::before_path(word, &target.path)?, ours)));
+        named.map_or_else(|| word.to_owned(), |(option, ours)| format!("{option}{}", ours.display()))
+    }
+
+    fn run(
+        &self,
+        label: String,
+        program: &Path,
+        subject: Subject,
+        mut args: LaunchArgs,
+        directory: &Path,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        let scratch = Scratch::new()?;
+        if args.cwd.is_none() {
+            args.cwd = Some(workdir::outside(self.tree.as_deref(), &plan::real(directory), scratch.path())?);
+        }
+        let ran = match args.observe(Command::new(program), subject, &Shown::default()) {
+            Ok(ran) => ran,
+            Err(error) => {
+                observed.failed.push((label, format!("{error:#}")));
+                return Ok(());
+            }
+        };
+        match ran.failure().or_else(|| ran.record.opened.iter().find_map(|library| self.unchecked_library(library))) {
+            Some(why) => observed.failed.push((label, why)),
+            None => {
+                if let Some(remark) = ran.remark() {
+                    eprintln!("note: {label}: {remark}");
+                }
+                observed.ran.push(label);
+            }
+        }
+        observed.findings.extend(ran.record.findings);
+        Ok(())
+    }
+
+    /// Says so if what a program gives to `dlopen` is a library of the project: it gets the user's build of that.
+    fn unchecked_library(&self, opened: &str) -> Option<String> {
+        let file = opened.rsplit('/').next().filter(|file| !file.is_empty())?;
+        // `libx.so` may be a link to `libx.so.1`.
+        let is_named =
+            |name: &str| name.strip_prefix(file).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let mut libraries = self.targets.iter().filter(|target| target.kind == Kind::Library);
+        let library =
+            libraries.find(|target| target.path.file_name().is_some_and(|name| is_named(&name.to_string_lossy())))?;
+        Some(format!(
+            "it loads {} with `dlopen`, and so without checks; use the toolchain file and `exec`",
+            name(&library.path)
+        ))
     }
 }

@@ -1,7 +1,7 @@
 //! The `collection` block: how many events of each kind were recorded.
 
 use super::Event;
-use coretrace_abi::event::Kind;
+use coretrace_abi::event::{Kind, Level};
 use std::fmt;
 use std::ops::AddAssign;
 
@@ -38,19 +38,19 @@ impl Collection {
     pub(super) fn count(&mut self, event: &Event) {
         use Counter::*;
         let counters: &[Counter] = match event {
-            Event::Process { .. } => return,
+            Event::Process { .. } | Event::Reaped { .. } | Event::Succeeded | Event::Opens { .. } => return,
             Event::Enter { .. } => &[Entries],
             Event::Exit { .. } => &[Exits],
             Event::Allocate { .. } | Event::Release { .. } => &[Allocations],
             Event::VirtualCall { .. } => &[Vtable],
             Event::Leak { .. } => &[Leaks, Warnings],
-            Event::Notice { fatal: false, .. } => &[Warnings],
-            Event::Notice { fatal: true, .. } => &[Errors],
+            Event::Notice { level: Level::Fatal, .. } => &[Errors],
+            Event::Notice { .. } => &[Warnings],
             Event::Fault(fault) => match fault.kind {
                 Kind::DoubleFree | Kind::InvalidFree | Kind::AllocDeallocMismatch => &[Errors],
                 kind if kind.is_warning() => &[Vtable, Warnings],
                 _ if fault.call.is_some() => &[Vtable, Errors],
-                _ if fault.signal.is_some() => &[Errors],
+                _ if fault.signal.is_some() || fault.source.is_some() => &[Errors],
                 _ => &[BoundsErrors, Errors],
             },
         };

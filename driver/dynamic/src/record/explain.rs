@@ -6,6 +6,7 @@ use crate::rules::{self, RULES};
 use coretrace_abi::event::{self, Call, Family, Frame, Kind, Storage};
 use coretrace_finding::{Finding, Note, Place, words};
 use std::collections::BTreeMap;
+use std::path::Path;
 
 type Fault<'a> = event::Fault<'a, Vec<Frame<'a>>>;
 type Object<'a> = event::Object<'a, Vec<Frame<'a>>>;
@@ -18,6 +19,11 @@ pub struct Stack {
 }
 
 impl Stack {
+    fn of(places: Vec<Place>) -> Self {
+        let with_line = places.iter().position(|place| place.line != 0 && symbols::is_users(place));
+        Self { blamed: with_line.or_else(|| places.iter().position(symbols::is_users)).unwrap_or(0), places }
+    }
+
     fn place(&self) -> Place {
         self.places.get(self.blamed).cloned().unwrap_or_default()
     }
@@ -54,14 +60,27 @@ pub struct Explainer(Symbolizer);
 
 impl Explainer {
     pub fn stack(&mut self, frames: &[Frame]) -> Stack {
-        let places: Vec<_> = frames.iter().flat_map(|frame| self.0.places(frame)).collect();
-        let with_line = places.iter().position(|place| place.line != 0 && symbols::is_users(place));
-        Stack { blamed: with_line.or_else(|| places.iter().position(symbols::is_users)).unwrap_or(0), places }
+        Stack::of(frames.iter().flat_map(|frame| self.0.places(frame)).collect())
+    }
+
+    /// A death that the runtime did not see, which is laid at `main`.
+    pub fn death(&mut self, program: &Path, signal: i32) -> Finding {
+        let message = format!("{}: the program was stopped by {}", rules::FATAL_SIGNAL.id, signal_name(signal));
+        rules::FATAL_SIGNAL.finding(self.0.main(program), message)
     }
 
     pub fn fault(&mut self, fault: &Fault) -> Finding {
         let rule = RULES.iter().find(|rule| rule.id == fault.kind.rule()).unwrap_or(&&rules::INVALID_ACCESS);
-        let stack = self.stack(&fault.stack);
+        let mut stack = self.stack(&fault.stack);
+        if let (Some(source), Some(inner)) = (fault.source.filter(|source| source.line != 0), stack.places.first_mut())
+        {
+            // Debug information has the whole path, but may have lost the line.
+            if inner.line == 0 || Path::new(&inner.file).file_name() != Path::new(source.file).file_name() {
+                inner.file = symbols::tidy(source.file);
+            }
+            (inner.line, inner.column) = (source.line, source.column);
+            stack = Stack::of(stack.places);
+        }
         let mut finding = rule.finding(stack.place(), message(fault));
         finding.cwe = weakness(fault).or(finding.cwe);
         finding.trace = stack.calls();
@@ -89,7 +108,7 @@ impl Explainer {
             format!("at {file}:{line}:{column}")
         };
         Some(match event {
-            Event::Process { .. } => return None,
+            Event::Process { .. } | Event::Reaped { .. } | Event::Succeeded | Event::Opens { .. } => return None,
             Event::Fault(fault) => {
                 let level = if fault.kind.is_warning() { "warning" } else { "error" };
                 format!("{level} {} {}", message(fault), at(&fault.stack))
@@ -135,12 +154,18 @@ fn message(fault: &Fault) -> String {
     }
     let mut detail: Vec<_> = fault.function.map(|function| format!("in `{function}`")).into_iter().collect();
     detail.extend(fault.object.as_ref().map(|object| of_object(fault, object)));
-    detail.extend(fault.signal.map(|signal| match fault.kind {
-        Kind::NullDereference => format!("at address {:#x}", fault.address),
-        Kind::StackExhaustion => "the thread ran out of stack".to_owned(),
-        _ => format!("stopped by {}", signal_hook::low_level::signal_name(signal).unwrap_or("a signal")),
+    detail.extend(fault.signal.and_then(|signal| match fault.kind {
+        Kind::NullDereference => Some(format!("at address {:#x}", fault.address)),
+        Kind::StackExhaustion => Some("the thread ran out of stack".to_owned()),
+        Kind::AssertionFailure | Kind::DivisionByZero => None,
+        _ => Some(format!("stopped by {}", signal_name(signal))),
     }));
+    detail.extend((!fault.detail.is_empty()).then(|| fault.detail.to_owned()));
     if detail.is_empty() { text } else { format!("{text}: {}", detail.join(", ")) }
+}
+
+fn signal_name(signal: i32) -> String {
+    signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
 }
 
 fn of_call(kind: Kind, call: Call) -> String {

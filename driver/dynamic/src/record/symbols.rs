@@ -3,6 +3,7 @@
 use addr2line::Loader;
 use coretrace_abi::event::Frame;
 use coretrace_finding::Place;
+use object::{Object, ObjectSymbol};
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -45,6 +46,14 @@ impl Symbolizer {
             _ => {}
         }
         places
+    }
+
+    /// Where a program's `main` starts, or else the program itself.
+    pub fn main(&mut self, program: &Path) -> Place {
+        let bytes = std::fs::read(program).unwrap_or_default();
+        let offset = object::File::parse(&*bytes).ok().and_then(|file| Some(file.symbol_by_name("main")?.address()));
+        let frame = Frame { module: program.as_os_str().as_bytes(), offset: offset.unwrap_or(0) };
+        self.places(&frame).pop().unwrap_or_default()
     }
 }
 

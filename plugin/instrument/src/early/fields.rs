@@ -112,7 +112,7 @@ impl<'c, 'm> Fields<'c, 'm> {
     }
 
     /// The bounded arrays that a path goes into and stays in. `whole` is for a range of bytes, and `text` for a string.
-    fn crossings(&self, path: &Path<'m>, whole: bool, text: bool) -> Vec<Crossing<'m>> {
+    fn crossings(&mut self, path: &Path<'m>, whole: bool, text: bool) -> Vec<Crossing<'m>> {
         let steps = &path.steps[..];
         let typed = steps.iter().enumerate().filter_map(|(place, step)| {
             let (Kind::Field { record, number }, rest) = (step.kind, &steps[place + 1..]) else { return None };
@@ -131,7 +131,7 @@ impl<'c, 'm> Fields<'c, 'm> {
     }
 
     /// Constant steps into a global are folded away, and so its own type must say which field they reach.
-    fn in_global(&self, path: &Path<'m>, text: bool) -> Option<Crossing<'m>> {
+    fn in_global(&mut self, path: &Path<'m>, text: bool) -> Option<Crossing<'m>> {
         let (unit, steps) = (self.context.unit, &path.steps[..]);
         let subscript =
             steps.iter().position(|step| step.kind == Kind::Pointer && step.reaches.is_array() && step.index.is_zero());
@@ -166,18 +166,26 @@ impl<'c, 'm> Fields<'c, 'm> {
     }
 
     /// Whether a field is an array with another field after it.
-    fn is_bounded(&self, record: Type<'m>, number: u32) -> bool {
+    fn is_bounded(&mut self, record: Type<'m>, number: u32) -> bool {
         let unit = self.context.unit;
         let (Shape::Struct { fields }, Shape::Array { count: count @ 1.., .. }) =
             (record.shape(), record.field(number).shape())
         else {
             return false;
         };
+        if record.name().is_some_and(|name| name.starts_with("union.")) {
+            return false;
+        }
         // The compiler may end a struct with an array of bytes as padding.
         let last = record.field(fields - 1);
-        let bytes = matches!(last.shape(), Shape::Array { element, .. } if element == unit.int(8));
+        let bytes = matches!(last.shape(), Shape::Array { element, count: 1.. } if element == unit.int(8));
         let padding = bytes && (count == 1 || record.is_packed() && unit.size_of(last) < 8);
-        number + 1 + u32::from(padding) < fields && !record.name().is_some_and(|name| name.starts_with("union."))
+        let mut later = number + 1..fields - u32::from(padding);
+        // A member of no size only marks a place, unless it is a flexible array: then that is the tail.
+        later.any(|next| {
+            unit.size_of(record.field(next)) != 0
+                || count > 1 && self.member(record, next, 0).and_then(Node::base).is_some_and(Node::is_flexible_array)
+        })
     }
 
     fn description(&mut self, crossing: &Crossing<'m>, storage: Storage, size: u64) -> Value<'m> {

@@ -10,7 +10,7 @@ use crate::address::Offset;
 use crate::context::{self, CHECKED, Context, call, call_as, called, instructions};
 use crate::marker::{HIDDEN_MEMORY, Marker};
 use crate::origin::Origin;
-use crate::{library, scopes, vcalls};
+use crate::{library, scopes, stack_users, vcalls};
 use coretrace_abi::event::Storage;
 use coretrace_abi::layout::outside;
 use coretrace_llvm::edit::Convention;
@@ -27,6 +27,9 @@ pub fn run(context: &Context) {
     let functions: Vec<_> = context.unit.functions().filter(|&function| !context::is_exempt(function)).collect();
     if settings.alloc || settings.bounds || settings.vtable {
         keep_allocations(context);
+    }
+    if settings.bounds {
+        stack_users::mark_landmarks(context, &functions);
     }
     let mut fields = Fields::new(context);
     for &function in &functions {

@@ -3,6 +3,7 @@ pub mod ffi {
     #[namespace = "llvm"]
     unsafe extern "C++" {
         type Value = crate::bridge::read::ffi::Value;
+        type MDNode = crate::bridge::read::ffi::MDNode;
     }
 
     unsafe extern "C++" {
@@ -25,6 +26,7 @@ pub mod ffi {
         fn may_write(call: &Value) -> bool;
         fn may_be_replaced(symbol: &Value) -> bool;
         fn is_resolver(function: &Value) -> bool;
+        fn is_flexible_array(ty: &MDNode) -> bool;
         fn stored_size(within: &Value, value: &Value) -> u64;
 
         fn pad_global(global: &Value, padding: u64, alignment: u32) -> *const Value;

@@ -2,7 +2,7 @@
 
 use super::{ty, value};
 use crate::bridge::edit::ffi;
-use crate::read::{Opcode, Shape, Type, Value, ValueKind};
+use crate::read::{Node, Opcode, Shape, Type, Value, ValueKind};
 use inkwell::llvm_sys::core::*;
 use inkwell::llvm_sys::prelude::LLVMAttributeRef;
 use inkwell::llvm_sys::{LLVMAttributeFunctionIndex, LLVMTypeKind};
@@ -252,6 +252,13 @@ impl Value<'_> {
             LLVMDisposeValueMetadataEntries(all);
             points
         })
+    }
+}
+
+impl Node<'_> {
+    /// Whether it is an array type that is declared with no length, rather than a length of 0.
+    pub fn is_flexible_array(self) -> bool {
+        ffi::is_flexible_array(self.0)
     }
 }
 

@@ -4,9 +4,11 @@
 //! an exception, cancellation or a switch of context. A free frame is poisoned, and is used again only after the rest
 //! of its ring, which is what shows a use after return.
 
+mod abandoned;
+
 use crate::platform::{FRAMES, local, sys};
 use crate::thread::{self, Thread};
-use crate::{report, shadow};
+use crate::{options, report, shadow};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -36,6 +38,10 @@ pub struct Ring {
 
 const fn size_of_class(class: usize) -> usize {
     (SMALLEST_FRAME as usize) << class
+}
+
+fn size_of_frame(frame: Frame) -> usize {
+    size_of_class((frame as usize - FRAMES.start) / REGION)
 }
 
 /// Takes a frame for the call that has `owner` on its stack, when the ring's next one is in use.
@@ -69,16 +75,20 @@ unsafe fn make_room(thread: &mut Thread, class: usize, at: Frame) -> Frame {
     thread.rings[class].skipped = 0;
     // SAFETY: the frames of this thread's ring.
     unsafe {
-        for frame in members(at, count).filter(|&frame| !(*frame).owner.is_null()) {
+        let in_use = || members(at, count).filter(|&frame| !(*frame).owner.is_null());
+        let is_unclaimed = |&frame: &Frame| {
             let owner = (*frame).owner as usize;
-            let near = stack.contains(&owner);
-            let mark = if near { Ok(*(owner as *const usize)) } else { sys::peek(owner) };
-            if mark.map_or_else(|error| error == libc::EFAULT, |mark| mark != frame as usize) {
-                release(frame);
-            } else {
-                used += 1;
-                on_stack += usize::from(near && owner >= crate::platform::stack_pointer());
-            }
+            let mark = if stack.contains(&owner) { Ok(*(owner as *const usize)) } else { sys::peek(owner) };
+            mark.map_or_else(|error| error == libc::EFAULT, |mark| mark != frame as usize)
+        };
+        if abandoned::is_worth_a_search(in_use().filter(is_unclaimed).count() * size) {
+            abandoned::release_unreached(|| in_use().filter(is_unclaimed));
+        }
+        let live_stack = crate::platform::stack_pointer()..stack.end;
+        for frame in in_use() {
+            let owner = (*frame).owner as usize;
+            used += 1;
+            on_stack += usize::from(stack.contains(&owner) && live_stack.contains(&owner) && !is_unclaimed(&frame));
         }
         if 2 * used < count {
             return at;
@@ -96,8 +106,9 @@ unsafe fn make_room(thread: &mut Thread, class: usize, at: Frame) -> Frame {
         shadow::poison(first, added * size);
         let after = if at.is_null() { first as Frame } else { (*at).next };
         for index in 0..added {
-            (*((first + index * size) as Frame)).next =
-                if index + 1 < added { (first + (index + 1) * size) as Frame } else { after };
+            let frame = (first + index * size) as Frame;
+            (*frame).next = if index + 1 < added { frame.byte_add(size) } else { after };
+            (*frame).stack_is_scanned = options::any(options::SCANS_STACK);
         }
         if !at.is_null() {
             (&raw mut (*at).next).write_volatile(first as Frame);
@@ -115,7 +126,7 @@ unsafe fn members(first: Frame, count: usize) -> impl Iterator<Item = Frame> {
 unsafe fn release(frame: Frame) {
     // SAFETY: the caller gives a frame whose call is over.
     unsafe {
-        shadow::poison(frame as usize, size_of_class((frame as usize - FRAMES.start) / REGION));
+        shadow::poison(frame as usize, size_of_frame(frame));
         (&raw mut (*frame).owner).write_volatile(core::ptr::null_mut());
     }
 }
@@ -154,7 +165,7 @@ pub unsafe extern "C" fn enter_dynamic(
     // SAFETY: instrumented code gives room for a `Dynamic`, and the frame is then this call's.
     unsafe {
         let frame = enter(frame_class(variable.place + padded(size as u64)), &raw mut (*stand_in).frame);
-        ((*frame).variables, (*frame).dynamic_size) = (variable, size as u64);
+        ((*frame).variables, (*frame).dynamic_size) = (variable, size as u32);
         (*stand_in).earlier = core::mem::replace(latest, stand_in);
         let start = frame as usize + variable.place as usize;
         shadow::mark_valid(start, size);
@@ -184,13 +195,39 @@ pub fn containing(address: usize) -> Option<&'static FrameHeader> {
         .then(|| unsafe { &*((address & !(size_of_class(class) - 1)) as Frame) })
 }
 
-/// The memory of every frame that is in use.
-pub fn in_use() -> impl Iterator<Item = Range<usize>> {
+fn all() -> impl Iterator<Item = Frame> {
     USED.iter().enumerate().flat_map(|(class, used)| {
-        let (start, size) = (FRAMES.start + class * REGION, size_of_class(class));
-        (start..start + used.load(Relaxed).min(REGION))
-            .step_by(size)
-            .filter(|&frame| containing(frame).is_some_and(|frame| !frame.owner.is_null()))
-            .map(move |frame| frame..frame + size)
+        let start = FRAMES.start + class * REGION;
+        (start..start + used.load(Relaxed).min(REGION)).step_by(size_of_class(class)).map(|frame| frame as Frame)
     })
+}
+
+pub fn in_use() -> impl Iterator<Item = Frame> {
+    // SAFETY: frames that have been handed out.
+    all().filter(|&frame| unsafe { !(*frame).owner.is_null() })
+}
+
+/// The memory of a frame's variables.
+pub fn locals(frame: Frame) -> Range<usize> {
+    frame as usize + size_of::<FrameHeader>()..frame as usize + size_of_frame(frame)
+}
+
+/// Marks the frame that a word points to the start of, as only its call's own word does. Gives it if it is in use and
+/// was not marked.
+#[inline(always)]
+pub fn reach(word: usize) -> Option<Frame> {
+    let frame = FRAMES.contains(&word).then(|| containing(word))??;
+    let is_new = core::ptr::from_ref(frame) as usize == word && !frame.owner.is_null() && !frame.reached;
+    is_new.then_some(word as Frame).inspect(|&frame| set_reached(frame, true))
+}
+
+pub fn set_reached(frame: Frame, reached: bool) {
+    // SAFETY: a frame that has been handed out. Instrumented code does not use this byte.
+    unsafe { (&raw mut (*frame).reached).write_volatile(reached) };
+}
+
+/// Tells the calls that start from now on that the program searches its stack.
+pub fn leave_pointers_on_stack() {
+    // SAFETY: frames that have been handed out. A call reads this byte only as it starts.
+    all().for_each(|frame| unsafe { (*frame).stack_is_scanned = true });
 }

@@ -1,0 +1,60 @@
+//! The linker's arguments that bring the runtime.
+//!
+//! The runtime defines many of libc's functions. A link that met those first would no longer take a program's own
+//! versions from its archives, and one that hides the executable's symbols would keep them from its libraries.
+
+use super::line::{Line, Product, Word};
+use coretrace_toolchain::Install;
+use std::ffi::{OsStr, OsString};
+
+/// The linker's options that can hide a symbol that the executable defines.
+const HIDING: [&str; 2] = ["-version-script", "-exclude-libs"];
+
+pub struct LinkArgs {
+    /// To go before the user's, and after them.
+    pub first: Vec<OsString>,
+    pub last: Vec<OsString>,
+}
+
+impl LinkArgs {
+    /// A program holds the runtime and exports it, unless its link may hide that.
+    pub fn of(install: &Install, line: &Line) -> Self {
+        let mentions = |word: &OsString| HIDING.iter().any(|option| word.to_string_lossy().contains(option));
+        let hides =
+            |word: &Word| matches!(word, Word::Option(name, value) if mentions(name) || value.is_some_and(mentions));
+        if line.product() != Product::Program || line.words.iter().any(hides) {
+            return Self { first: shared(install, line.product()), last: Vec::new() };
+        }
+        let exports = OsString::from_iter([OsStr::new("--dynamic-list="), &file(install, "exports")]);
+        Self {
+            first: vec![file(install, "o"), search_path(install)],
+            last: vec![
+                "--push-state".into(),
+                "--whole-archive".into(),
+                install.runtime().into(),
+                "--pop-state".into(),
+                exports,
+            ],
+        }
+    }
+}
+
+fn file(install: &Install, extension: &str) -> OsString {
+    install.runtime().with_extension(extension).into_os_string()
+}
+
+fn search_path(install: &Install) -> OsString {
+    OsString::from_iter([OsStr::new("-rpath="), install.lib_dir().as_os_str()])
+}
+
+/// Names the shared runtime, in a way that is right whatever else the link has. In a library it serves only when the
+/// program holds no runtime.
+pub fn shared(install: &Install, product: Product) -> Vec<OsString> {
+    if product == Product::Unlinked {
+        return Vec::new();
+    }
+    let mut args = Vec::from_iter((product == Product::Program).then(|| file(install, "o")));
+    args.extend(["--push-state".into(), "--no-as-needed".into(), file(install, "stub"), "--pop-state".into()]);
+    args.push(search_path(install));
+    args
+}
