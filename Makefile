@@ -3,7 +3,7 @@
 PREFIX ?= /usr/local
 LLVM_VERSIONS ?= $(shell .ci/llvm-versions)
 PROFILE ?= release
-DRIVER_NAMES := coretrace-cc coretrace-c++ coretrace-analyze-cc coretrace-analyze-c++ ctrace stack_usage_analyzer runtime-analyzer
+DRIVER_NAMES := coretrace-cc coretrace-c++ coretrace-analyze-cc coretrace-analyze-c++ coretrace-scan-deps ctrace stack_usage_analyzer runtime-analyzer
 CARGO := cargo
 LAB = $(CARGO) run --quiet -p coretrace-test --bin lab --
 export CARGO_TARGET_DIR := $(CURDIR)/target

@@ -24,6 +24,8 @@ inputs:
     default: error
   baseline:
     description: A file from `--write-baseline`. Only findings that it does not hold are reported.
+  changed-since:
+    description: A git revision that the checkout holds. Only findings that it does not have are reported.
   rules:
     description: The value of `--rules`.
   extra-args:
@@ -36,7 +38,7 @@ inputs:
   html-file:
     description: Where to write the HTML page.
   upload-sarif:
-    description: "Send the SARIF to code scanning. It needs `security-events: write`."
+    description: "Send the SARIF to code scanning. It needs `security-events: write`, and in a private repository `actions: read`."
     default: "false"
   category:
     description: Tells this analysis from others of the same commit in code scanning.
@@ -81,7 +83,8 @@ runs:
 
     - name: Restore the last analysis
       if: inputs.resource-cache-memory-only != 'true'
-      uses: actions/cache@v4
+      id: last
+      uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/coretrace-cache
         key: coretrace-cache-${{ inputs.category }}-${{ github.sha }}
@@ -99,12 +102,21 @@ runs:
         INPUT_RESOURCE_CACHE_MEMORY_ONLY: ${{ inputs.resource-cache-memory-only }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_CHANGED_SINCE: ${{ inputs.changed-since }}
         INPUT_RULES: ${{ inputs.rules }}
         INPUT_EXTRA_ARGS: ${{ inputs.extra-args }}
         INPUT_SARIF_FILE: ${{ inputs.sarif-file }}
         INPUT_JSON_FILE: ${{ inputs.json-file }}
         INPUT_HTML_FILE: ${{ inputs.html-file }}
       run: '"$GITHUB_ACTION_PATH/.ci/action/analyse"'
+
+    # Before the gate: a cache that is saved when the job ends is saved only if the job succeeds.
+    - name: Save this analysis
+      if: inputs.resource-cache-memory-only != 'true' && steps.last.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/coretrace-cache
+        key: ${{ steps.last.outputs.cache-primary-key }}
 
     # An incomplete log would close the alerts of the files that it lacks.
     - name: Upload SARIF

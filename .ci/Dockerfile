@@ -25,8 +25,7 @@ LABEL org.opencontainers.image.title=CoreTrace \
       org.opencontainers.image.revision=$VCS_REF
 # A mounted checkout belongs to another user, and git would refuse to list its files.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends "clang-$LLVM" "clang-tools-$LLVM" ca-certificates \
-        cmake g++ git make ninja-build \
+    && apt-get install -y --no-install-recommends "clang-$LLVM" ca-certificates cmake g++ git make ninja-build \
     && rm -rf /var/lib/apt/lists/* \
     && git config --system --add safe.directory /workspace
 COPY --from=builder /opt/coretrace /opt/coretrace

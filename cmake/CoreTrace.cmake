@@ -17,6 +17,34 @@ add_custom_target(coretrace
   WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}"
   USES_TERMINAL VERBATIM)
 
+# Runs once every target of the project exists, also those from before find_package and from other folders.
+function(_coretrace_finish directory)
+  get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
+  get_property(instrumented GLOBAL PROPERTY CORETRACE_OBJECT_LIBRARIES)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(type STREQUAL "UTILITY" OR type STREQUAL "INTERFACE_LIBRARY")
+      continue()
+    endif()
+    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS ON)
+    # $<TARGET_OBJECTS:...> brings a library's objects, and none of its link options.
+    get_target_property(sources ${target} SOURCES)
+    get_target_property(libraries ${target} LINK_LIBRARIES)
+    foreach(library IN LISTS instrumented)
+      string(FIND "${sources};${libraries}" "$<TARGET_OBJECTS:${library}>" at)
+      list(FIND libraries "${library}" linked)
+      if(at GREATER -1 OR linked GREATER -1)
+        _coretrace_link_runtime(${target})
+      endif()
+    endforeach()
+  endforeach()
+  get_property(directories DIRECTORY "${directory}" PROPERTY SUBDIRECTORIES)
+  foreach(below IN LISTS directories)
+    _coretrace_finish("${below}")
+  endforeach()
+endfunction()
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _coretrace_finish "${CMAKE_SOURCE_DIR}")
+
 # Sets `result` to the languages that the target may be compiled in, but for those that our compilers already handle.
 function(_coretrace_languages result target)
   if(NOT TARGET "${target}")
@@ -40,7 +68,6 @@ endfunction()
 function(coretrace_analyze)
   foreach(target IN LISTS ARGN)
     _coretrace_languages(languages ${target})
-    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS ON)
     foreach(language IN LISTS languages)
       _coretrace_plugin(plugin ${language})
       if(NOT plugin)
@@ -75,9 +102,17 @@ function(coretrace_instrument)
     # Makefiles notice a new flag, but not a new launcher.
     target_compile_definitions(${target} PRIVATE __CORETRACE__)
 
-    _coretrace_link_options(${target} EXECUTABLE)
-    _coretrace_link_options(${target} "SHARED_LIBRARY;MODULE_LIBRARY" -shared)
+    _coretrace_link_runtime(${target})
+    get_target_property(type ${target} TYPE)
+    if(type STREQUAL "OBJECT_LIBRARY")
+      set_property(GLOBAL APPEND PROPERTY CORETRACE_OBJECT_LIBRARIES ${target})
+    endif()
   endforeach()
+endfunction()
+
+function(_coretrace_link_runtime target)
+  _coretrace_link_options(${target} EXECUTABLE)
+  _coretrace_link_options(${target} "SHARED_LIBRARY;MODULE_LIBRARY" -shared)
 endfunction()
 
 # Gives the runtime to the target and to all that link it, where they are of one of these types.

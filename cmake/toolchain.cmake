@@ -89,15 +89,15 @@ function(_coretrace_set_compilers)
   # ccache and sccache hash the file that this flag names, so they never serve what an older plugin made.
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fplugin=${plugin}>")
 
-  # CMake looks for these beside the compiler, for link-time optimisation and C++ modules.
+  # CMake looks for these beside the compiler, for link-time optimisation.
   get_filename_component(clang "${clang}" REALPATH)
   get_filename_component(tools "${clang}" DIRECTORY)
   foreach(language C CXX)
     find_program(CMAKE_${language}_COMPILER_AR llvm-ar PATHS "${tools}" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
     find_program(CMAKE_${language}_COMPILER_RANLIB llvm-ranlib PATHS "${tools}" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
   endforeach()
-  find_program(CMAKE_CXX_COMPILER_CLANG_SCAN_DEPS clang-scan-deps
-               PATHS "${tools}" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
+  set(CMAKE_CXX_COMPILER_CLANG_SCAN_DEPS "${_coretrace_bin}/coretrace-scan-deps"
+      CACHE FILEPATH "Finds the C++ modules that a file needs" FORCE)
 endfunction()
 
 _coretrace_set_compilers()

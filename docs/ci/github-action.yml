@@ -9,6 +9,7 @@ jobs:
   analyse:
     runs-on: ubuntu-24.04
     permissions:
+      actions: read
       contents: read
       security-events: write
     steps:

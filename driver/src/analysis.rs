@@ -1,6 +1,8 @@
 //! The main command: analyses each program, runs it if asked to, and gathers one report.
 
-use crate::project::warn_if_unwritable;
+use crate::facts::hash;
+use crate::inputs::Filter;
+use crate::project::{SERIAL_OPENMP, warn_if_unwritable};
 use crate::scan::warnings;
 use crate::smt::Solvers;
 use crate::status::Status;
@@ -11,11 +13,11 @@ use coretrace_cache::{Digest, Pack, Store, digest};
 use coretrace_compdb::resolve;
 use coretrace_finding::{Finding, Place};
 use coretrace_report::{Gap, Report, Reporter, STATIC_TOOL};
-use coretrace_toolchain::Toolchain;
+use coretrace_toolchain::{Cancel, Toolchain};
 use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Does the work that `args` ask for. An error is one of usage or configuration; files that fail are in the report.
@@ -37,22 +39,27 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
         let status = Status::new(&args.build);
         let (models, models_digest) = status.phase("reading the models", || models::load(&args.models))?;
         let solvers = Solvers::new(&args.smt, &status)?;
-        let mut project = Project::load_saying(&args.build, !args.no_cross_tu, &status)?;
+        let mut project = Project::load_saying(&args.build.with_uncalled(), !args.no_cross_tu, &status)?;
         let store = args.build.cache.for_summaries();
         let settings =
             digest(&(project.driver, models_digest, format!("{options:?}"), solvers.as_ref().map(Solvers::digest)));
-        let mut results = status.phase("analysing", || {
-            Analyser {
-                solvers: solvers.as_ref(),
-                ..Analyser::new(&project, &models, options, settings, &store, &status)
-            }
-            .all()
-        });
+        let analyse = |programs: &[Program]| {
+            let analyser = Analyser::new(&project, &models, options, settings, &store, &status);
+            status.phase("analysing", || Analyser { solvers: solvers.as_ref(), ..analyser }.all(programs))
+        };
+        let mut results = analyse(&project.joined);
+        if args.compat.keeps_any_rule_local() {
+            let mut local = analyse(&project.each_file_alone());
+            local.iter_mut().for_each(|found| found.findings.retain(|it| args.compat.keeps_local(&it.rule)));
+            results.iter_mut().for_each(|found| found.findings.retain(|it| !args.compat.keeps_local(&it.rule)));
+            results.extend(local);
+        }
+        Cancel::check()?;
         if let Some(solvers) = &solvers {
             status.note(solvers.summary(results.iter().map(|found| found.refuted).sum()));
         }
         if args.analysis_profile == Profile::Fast {
-            status.note(
+            status.caveat(
                 "the fast profile keeps fewer paths apart, runs fewer loop turns and follows fewer calls, so it can miss faults",
             );
         }
@@ -68,8 +75,9 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
         gather(&mut project, results, &mut report);
         crate::front::entries::restrict(&project, &args.front.entry_points, &mut report);
         if args.dynamic {
-            status.phase("building and running", || run(args, &project, &mut report))?;
+            status.phase("building and running", || run(args, &project, &mut report, &status))?;
         }
+        report.coverage.caveats.extend(status.take_caveats());
         status.print_timing();
         // Freeing every function one by one is work that the caller need not wait for.
         std::thread::spawn(move || drop(project));
@@ -137,10 +145,10 @@ impl<'a> Analyser<'a> {
     }
 
     /// A program whose every unit is unchanged is answered without a look at its code.
-    fn all(self) -> Vec<Outcome> {
+    fn all(self, programs: &[Program]) -> Vec<Outcome> {
         let key = |program: &Program| digest(&("program", self.settings, self.project.digest(program)));
         let (mut results, mut stale) = (Vec::new(), Vec::new());
-        for (program, key) in self.project.joined.iter().map(|program| (program, key(program))) {
+        for (program, key) in programs.iter().map(|program| (program, key(program))) {
             match self.store.get(&key) {
                 Some(found) => results.push(found),
                 None => stale.push((program, key)),
@@ -154,6 +162,9 @@ impl<'a> Analyser<'a> {
         let in_turn = if stale.len() > 4 * rayon::current_num_threads() { 1 } else { stale.len() };
         let bar = self.status.progress("Analysing", stale.len());
         let analyse = |&(program, key): &(&Program, Digest), parallel| {
+            if Cancel::check().is_err() {
+                return Outcome::default();
+            }
             bar.set_message(self.status.name(&program.name));
             let found = self.status.step("analysing", &program.name, || self.one(program, parallel));
             if self.solvers.is_none_or(Solvers::is_repeatable) {
@@ -199,11 +210,15 @@ pub(crate) fn gather(project: &mut Project, results: Vec<Outcome>, report: &mut 
         findings.extend(found.findings);
         unfinished.extend(found.unfinished.into_iter().map(|function| (function.place, function.reason)));
     }
-    let notes = |finding: &mut Finding| {
-        let others = finding.related.iter_mut().chain(&mut finding.trace).map(|note| &mut note.place);
-        others.chain([&mut finding.place]).for_each(respell);
-    };
-    findings.iter_mut().for_each(notes);
+    for (source, facts) in project.sources.iter().zip(&project.facts) {
+        let place = |function: &String| Place {
+            file: source.to_string_lossy().into(),
+            function: function.clone(),
+            ..Place::default()
+        };
+        unfinished.extend(facts.interface.skipped.iter().map(|(function, reason)| (place(function), reason.clone())));
+    }
+    findings.iter_mut().flat_map(Finding::places_mut).for_each(respell);
     unfinished.iter_mut().for_each(|(place, _)| respell(place));
 
     let scope = Scope::of(project);
@@ -213,12 +228,21 @@ pub(crate) fn gather(project: &mut Project, results: Vec<Outcome>, report: &mut 
     unfinished.sort();
     unfinished.dedup_by(|(later, _), (earlier, _)| later == earlier);
     report.coverage.functions = scope.functions;
+    report.coverage.templates = unused_templates(project).filter(|place| scope.holds_place(place)).cloned().collect();
     report.coverage.headers = scope.headers.iter().map(|header| header.to_string_lossy().into_owned()).collect();
     report.add(
         STATIC_TOOL,
         &[coretrace_analysis::RULES, coretrace_stack::RULES, warnings::RULES].concat(),
         merged(findings),
     );
+}
+
+/// The user's templates that no unit has code for.
+fn unused_templates(project: &Project) -> impl Iterator<Item = &Place> {
+    let interfaces = || project.facts.iter().map(|facts| &facts.interface);
+    let templates: BTreeSet<_> = interfaces().flat_map(|interface| &interface.templates).collect();
+    let with_code: HashSet<_> = interfaces().filter(|_| !templates.is_empty()).flat_map(|it| &it.lines).collect();
+    templates.into_iter().filter(move |place| !with_code.contains(&hash((&place.file, place.line))))
 }
 
 /// A header that is included as `../x.h` here and as `x.h` there is one file.
@@ -229,11 +253,12 @@ fn respell(place: &mut Place) {
 }
 
 /// Several programs, or builds of one file, may show one fault by different paths. The surest and shortest stays.
-/// A path from another caller is another fault.
+/// A path from another caller is another fault, and so is a leak by another exit.
 fn merged(mut findings: Vec<Finding>) -> Vec<Finding> {
-    fn fault(finding: &Finding) -> (&Place, &str, &str, Option<&str>) {
+    fn fault(finding: &Finding) -> (&Place, &str, &str, Option<&str>, &Option<Place>) {
         let subject = if finding.subject.is_empty() { &finding.message } else { &finding.subject };
-        (&finding.place, &finding.rule, subject, finding.trace.first().map(|step| step.place.function.as_str()))
+        let start = finding.trace.first().map(|step| step.place.function.as_str());
+        (&finding.place, &finding.rule, subject, start, &finding.exit)
     }
     let rank = |finding: &Finding| (Reverse(finding.severity), finding.trace.len());
     findings.sort_by(|left, right| (fault(left), rank(left), left).cmp(&(fault(right), rank(right), right)));
@@ -247,6 +272,8 @@ struct Scope<'a> {
     files: Option<HashSet<&'a Path>>,
     headers: BTreeSet<&'a Path>,
     functions: usize,
+    /// An excluded header is still compiled, as a part of whatever includes it.
+    filter: &'a Filter,
 }
 
 impl<'a> Scope<'a> {
@@ -256,17 +283,20 @@ impl<'a> Scope<'a> {
         let functions: HashSet<_> = units.clone().flat_map(|(_, facts)| &facts.interface.functions).collect();
         let included =
             units.clone().flat_map(|(source, facts)| facts.interface.files.iter().filter(move |file| *file != source));
-        let headers: HashSet<_> = included.map(|file| file.as_path()).collect();
-        let files = || units.map(|(source, _)| source.as_path()).chain(headers.iter().copied()).collect();
+        let headers: HashSet<_> = included.chain(&project.headers).map(PathBuf::as_path).collect();
+        let files =
+            |named: &'a BTreeSet<PathBuf>| named.iter().map(PathBuf::as_path).chain(headers.iter().copied()).collect();
         Self {
-            files: project.named.is_some().then(files),
+            files: project.named.as_ref().map(files),
+            filter: &project.filter,
             headers: headers.into_iter().collect(),
             functions: functions.len(),
         }
     }
 
     fn holds_place(&self, place: &Place) -> bool {
-        self.files.as_ref().is_none_or(|files| files.contains(Path::new(&place.file)))
+        let file = Path::new(&place.file);
+        self.files.as_ref().is_none_or(|files| files.contains(file)) && self.filter.excludes(file).is_none()
     }
 
     /// A fault elsewhere counts if the path to it starts here, as when a named file passes a short buffer on.
@@ -275,11 +305,17 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn run(args: &Args, project: &Project, report: &mut Report) -> Result<()> {
+fn run(args: &Args, project: &Project, report: &mut Report, status: &Status) -> Result<()> {
     let toolchain = Toolchain::find(args.build.clang.as_deref())?;
+    let mut dyn_args = args.dyn_args.clone();
+    dyn_args.link_arg.extend(project.link_args.iter().map(Into::into));
+    if project.link_args.contains(SERIAL_OPENMP) {
+        status.caveat("OpenMP's parallel regions run in one thread: clang makes no code for GCC's library");
+    }
     let mut observed =
-        coretrace_dynamic::run_programs(&args.dyn_args, &toolchain, &project.builds, project.database.as_deref())?;
-    let scope = Scope::of(project);
+        coretrace_dynamic::run_programs(&dyn_args, &toolchain, &project.builds, project.database.as_deref())?;
+    // What happened in a run is a fault of the program, wherever it lies.
+    let scope = Scope { filter: &Filter::default(), ..Scope::of(project) };
     observed
         .findings
         .retain(|finding| scope.holds(finding) || finding.trace.iter().any(|step| scope.holds_place(&step.place)));

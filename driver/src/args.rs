@@ -6,6 +6,8 @@ use coretrace_cache::Store;
 use coretrace_compdb::Replacement;
 use coretrace_dynamic::DynArgs;
 use coretrace_report::ReportArgs;
+use coretrace_text::Overlay;
+use coretrace_toolchain::Cancel;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -34,12 +36,16 @@ pub struct Args {
     #[arg(long, value_name = "FILE", help_heading = ANALYSIS)]
     pub annot: Option<PathBuf>,
     /// Analyse each file by itself
-    #[arg(long, alias = "no-resource-cross-tu", alias = "no-uninitialized-cross-tu", help_heading = ANALYSIS)]
+    #[arg(long, help_heading = ANALYSIS)]
     pub no_cross_tu: bool,
     /// Follow calls from file to file, which is the default
-    #[arg(long, alias = "resource-cross-tu", alias = "uninitialized-cross-tu", hide = true)]
-    #[arg(overrides_with = "no_cross_tu")]
+    #[arg(long, hide = true, overrides_with = "no_cross_tu")]
     pub cross_tu: bool,
+    #[command(flatten)]
+    pub compat: crate::compat::CompatArgs,
+    /// Report only the findings that the working tree has and this git revision has not
+    #[arg(long, value_name = "REF", help_heading = "Choosing findings")]
+    pub changed_since: Option<String>,
     /// Also build each program instrumented, run it, and merge what it finds
     #[arg(long = "dyn", help_heading = ANALYSIS)]
     pub dynamic: bool,
@@ -64,9 +70,12 @@ pub struct Args {
 /// What to read, and how to compile it.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct BuildArgs {
-    /// Sources, folders of them, LLVM IR, or objects, archives and binaries built with the plugin
+    /// Sources, headers, folders of them, LLVM IR, or objects, archives and binaries built with the plugin
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    /// The compiler's flags, such as -std=c++20
+    #[arg(last = true, value_name = "FLAGS")]
+    pub flags: Vec<String>,
     /// The same as naming the files
     #[arg(long, value_name = "FILES", value_delimiter = ',', hide = true)]
     pub input: Vec<PathBuf>,
@@ -131,6 +140,28 @@ pub struct BuildArgs {
     /// Say where the time went
     #[arg(long, help_heading = STATUS)]
     pub timing: bool,
+
+    #[arg(skip)]
+    pub scan: ScanMode,
+}
+
+/// What the command, and not the user, decides about a scan.
+#[derive(Clone, Debug, Default)]
+pub struct ScanMode {
+    /// Keep the functions that nothing calls, and take headers as inputs.
+    pub uncalled: bool,
+    /// Say nothing on stderr.
+    pub silent: bool,
+    /// Pass on no message of the compiler's that may quote a file outside the current folder.
+    pub confined: bool,
+    pub overlay: Overlay,
+}
+
+impl BuildArgs {
+    /// For the commands that look for faults, as opposed to those that measure or run a program.
+    pub(crate) fn with_uncalled(&self) -> Self {
+        Self { scan: ScanMode { uncalled: true, ..self.scan.clone() }, ..self.clone() }
+    }
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -190,7 +221,9 @@ impl Jobs {
     /// Runs `work` where rayon has this many threads.
     pub fn install<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let threads = self.0.map_or(0, NonZeroUsize::get);
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(Self::STACK).build();
+        let (pool, cancel) =
+            (rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(Self::STACK), Cancel::current());
+        let pool = pool.start_handler(move |_| Cancel::obey(cancel.clone())).build();
         pool.context("cannot start threads; try fewer --jobs")?.install(work)
     }
 }

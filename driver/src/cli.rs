@@ -1,13 +1,14 @@
 //! The command line, and which part answers each command.
 
 use crate::front::json_config::{self, Config};
-use crate::{Args, Manual, config, front, rules};
-use anyhow::Result;
+use crate::{Args, Manual, cmake, compat, config, front, rules};
+use anyhow::{Result, anyhow};
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use coretrace_report::FailOn;
+use coretrace_report::{FailOn, output};
 use coretrace_toolchain::Print;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 const USAGE_ERROR: u8 = 1;
@@ -16,9 +17,12 @@ pub(crate) const INCOMPLETE: u8 = 3;
 const EXAMPLES: &str = "Examples:
   coretrace-driver --compdb build/          analyse a project
   coretrace-driver main.c util.c -Iinclude  analyse some files as one program
+  coretrace-driver main.cpp -- -std=c++20   give the compiler its flags
+  coretrace-driver --changed-since main     report only what is new since a git revision
   coretrace-driver --compdb build/ --dyn    also build its programs instrumented, and run them
 
-Exit codes: 0 complete and clean, 1 usage error, 2 findings, 3 incomplete";
+Exit codes: 0 complete and clean, 1 usage error, 2 findings, 3 incomplete
+The man page also lists the flags that are seldom needed.";
 
 /// Finds bugs in C and C++ programs
 #[derive(Debug, Parser)]
@@ -81,13 +85,15 @@ pub fn main(words: Vec<OsString>) -> ExitCode {
 
 /// Reads a command line, and the `--config` file that it names. A usage error is a [`clap::Error`].
 pub fn parse(words: Vec<OsString>) -> Result<Cli> {
-    let mut words = front::names::unwrap_script_flags(words);
+    let mut words = compat::unwrap_script_flags(words);
+    let is_driver = words.first().is_some_and(|name| Path::new(name).ends_with("coretrace-driver"));
+    let is_brief = is_driver && words.get(1).is_none_or(|word| word != "serve");
     if let Some(word) = words.get_mut(1).filter(|word| *word == "serve") {
         *word = "--ipc=serve".into();
     }
     let mut json = Config::default();
     let mut command = Cli::command();
-    let mut matches = command.try_get_matches_from_mut(&words)?;
+    let mut matches = command.try_get_matches_from_mut(&words).map_err(|error| explained(error, &words, is_brief))?;
     if let Some(file) = matches.get_one::<PathBuf>("config") {
         let set = if json_config::is_json(file) {
             json = Config::read(file)?;
@@ -110,17 +116,38 @@ pub fn parse(words: Vec<OsString>) -> Result<Cli> {
     Ok(cli)
 }
 
+/// Gives the driver's help without the replaced tools' flags, and tells a compiler's flag where it belongs.
+fn explained(error: clap::Error, words: &[OsString], is_brief: bool) -> anyhow::Error {
+    let ours = words.iter().skip(1).filter_map(|word| word.to_str()).take_while(|word| *word != "--");
+    let starts =
+        ["-std", "-W", "-f", "-m", "-O", "-g", "-U", "-x", "-isystem", "-iquote", "-include", "--target", "--sysroot"];
+    let mut misplaced = ours.filter(|word| starts.iter().any(|start| word.starts_with(start)));
+    match (error.kind(), misplaced.next()) {
+        (ErrorKind::DisplayHelp, _) if is_brief => {
+            compat::hide_from_help(Cli::command()).try_get_matches_from(words).err().unwrap_or(error).into()
+        }
+        (ErrorKind::UnknownArgument, Some(flag)) => {
+            anyhow!("`{flag}` is a compiler's flag; give it after `--`, as in `main.c -- {flag}`")
+        }
+        _ => error.into(),
+    }
+}
+
 fn run(words: Vec<OsString>) -> Result<ExitCode> {
     // A compiler's arguments are not ours to parse.
-    if let Some(result) = coretrace_dynamic::as_compiler(&words) {
+    let words = cmake::translated(words);
+    if let Some(result) = coretrace_dynamic::as_compiler(&words).or_else(|| cmake::scan_deps(&words)) {
         return result;
     }
-    front::names::answer(&words).unwrap_or_else(|| dispatch(parse(words)?))
+    compat::answer(&words).unwrap_or_else(|| dispatch(parse(words)?))
 }
 
 pub(crate) fn dispatch(Cli { command, print, args }: Cli) -> Result<ExitCode> {
     match (command, print) {
-        (Some(Command::Run(args)), _) => coretrace_dynamic::run(*args),
+        (Some(Command::Run(args)), _) => {
+            args.output.iter().try_for_each(|program| output::guard(program, output::Content::Program))?;
+            coretrace_dynamic::run(*args)
+        }
         (Some(Command::Exec(args)), _) => coretrace_dynamic::exec(*args),
         (Some(Command::Stack(args)), _) => crate::stack::command(&args),
         (Some(Command::Typechk(args)), _) => crate::types::command(&args),

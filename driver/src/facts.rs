@@ -3,7 +3,8 @@
 
 use coretrace_cache::{Digest, digest_bytes};
 use coretrace_compdb::resolve;
-use coretrace_ir::{FileId, Linkage, Module, facts};
+use coretrace_finding::Place;
+use coretrace_ir::{FileId, Linkage, Module, Template, facts};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -36,6 +37,11 @@ pub(crate) struct Interface {
     pub functions: Vec<u64>,
     /// The source and the user's headers.
     pub files: Vec<PathBuf>,
+    /// The user's templates that have no code here, and a hash of the file and line of each function that has.
+    pub templates: Vec<Place>,
+    pub lines: Vec<u64>,
+    /// The functions that could not be lowered, and why.
+    pub skipped: Vec<(String, String)>,
 }
 
 pub(crate) fn hash(value: impl Hash) -> u64 {
@@ -73,6 +79,8 @@ impl Facts {
 impl Interface {
     fn of(module: &Module) -> Self {
         let mut interface = Self::default();
+        let paths: Vec<_> =
+            module.files.ids().map(|file| file_path(module, file).to_string_lossy().into_owned()).collect();
         for symbol in module.symbols.values() {
             let name = hash(&symbol.name);
             match (symbol.linkage, symbol.is_defined()) {
@@ -87,10 +95,17 @@ impl Interface {
             }
             if let Some(at) = symbol.body().map(|body| body.location).filter(|at| !module.files[at.file].system) {
                 interface.functions.push(hash((name, &module.files[at.file].path, at.line)));
+                interface.lines.push(hash((&paths[at.file.0 as usize], at.line)));
             }
         }
         let own = module.files.iter().filter(|(_, file)| !file.system);
         interface.files = own.map(|(file, _)| file_path(module, file)).collect();
+        for Template { name, location: at } in &module.templates {
+            let file = paths[at.file.0 as usize].clone();
+            interface.templates.push(Place { file, line: at.line, column: 0, function: name.clone() });
+        }
+        let skipped = module.skipped.iter();
+        interface.skipped = skipped.map(|it| (module.symbols[it.symbol].name.clone(), it.reason.clone())).collect();
         interface
     }
 }

@@ -1,20 +1,19 @@
 //! Turns what the user names into the compiles to run and the binaries to read.
 
-use crate::BuildArgs;
+use crate::headers::Header;
 use crate::objects::{self, Binary};
 use crate::status::Status;
-use anyhow::{Context, Result, bail, ensure};
+use crate::{BuildArgs, git};
+use anyhow::{Context, Result, anyhow, bail};
 use coretrace_cache::Store;
-use coretrace_compdb::{Compilers, Database, FILE_NAME, Kind, PathMap, Refusal, Unit, resolve};
+use coretrace_compdb::{Compilers, Database, FILE_NAME, Given, Kind, PathMap, Refusal, Unit, resolve};
 use coretrace_report::Gap;
-use coretrace_toolchain::process;
+use coretrace_text::{Overlay, real_path};
 use globset::{Glob, GlobMatcher};
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use walkdir::WalkDir;
 
 #[derive(Default)]
 pub(crate) struct Inputs {
@@ -23,6 +22,8 @@ pub(crate) struct Inputs {
     pub units: Vec<Unit>,
     /// Those that filters hide from the analysis. A program still needs them to run.
     pub hidden: Vec<Unit>,
+    /// Each is compiled by itself only if no unit includes it.
+    pub headers: Vec<Header>,
     pub binaries: Vec<PathBuf>,
     /// The only files to report on. The database's others give them their context.
     pub named: Option<BTreeSet<PathBuf>>,
@@ -30,6 +31,7 @@ pub(crate) struct Inputs {
     pub failed: Vec<Gap>,
     /// Some of the user's code is not among the units.
     pub partial: bool,
+    pub filter: Filter,
 }
 
 pub(crate) fn gap(path: &Path, reason: impl Into<String>) -> Gap {
@@ -47,50 +49,87 @@ impl Inputs {
         let here = std::env::current_dir().context("cannot find the current folder")?;
         let root = resolve(&here, args.repo_root.as_deref().unwrap_or(Path::new(".")));
         let filter = Filter::new(args, &here, &root)?;
-        let (database, wanted) = choose(args, &here, &root, status)?;
-
+        let given = Given::read(args.flags.clone(), &here).map_err(|why| anyhow!("after `--`: {why}"))?;
         let mut inputs = Self::default();
-        let Some(database) = database else {
-            for wanted in wanted.unwrap_or_default() {
-                inputs.add_file(wanted.path, &here, &[], &filter, status);
-            }
-            return Ok(inputs);
-        };
-        let database = Database::read(&database, &PathMap(args.path_map.clone()))?;
-        inputs.database = Some(database.folder().to_owned());
+        let (database, wanted) = inputs.choose(args, &here, &root, status)?;
+        let is_listed = wanted.as_ref().is_some_and(|wanted| wanted.iter().all(|it| it.by_name));
+        match database {
+            Some(database) => inputs.add_database(&database, wanted, args, (&here, &filter), store, status)?,
+            None => wanted.into_iter().flatten().for_each(|it| inputs.add_file(it, &here, &[], &filter, status)),
+        }
+        for header in &mut inputs.headers {
+            header.is_language_sure |= given.language().is_some();
+        }
+        let headers = inputs.headers.iter_mut().map(|header| &mut header.unit);
+        inputs.units.iter_mut().chain(&mut inputs.hidden).chain(headers).for_each(|unit| given.add_to(unit));
+        inputs.apply(&args.scan.overlay, is_listed, &filter);
+        Ok(Self { filter, ..inputs })
+    }
+
+    /// Leaves out the files that the overlay lacks, and adds the sources that only it has. Such a source is compiled as
+    /// the nearest file that may be its successor, or else as one in its folder, unless the inputs are `listed` by name.
+    fn apply(&mut self, overlay: &Overlay, listed: bool, filter: &Filter) {
+        let mut restored = Vec::new();
+        for path in overlay.texts().keys().filter(|path| !path.exists() && filter.excludes(path).is_none()) {
+            let is_sibling = |unit: &Unit| !listed && real_path(&unit.source).parent() == path.parent();
+            let lenders = self.units.iter().filter(|unit| unit.kind == Kind::of(path));
+            let lenders = lenders.filter(|unit| overlay.leaves_out(&unit.source) || is_sibling(unit));
+            let lender =
+                lenders.max_by_key(|unit| (nearness(&real_path(&unit.source), path), overlay.leaves_out(&unit.source)));
+            restored.extend(lender.map(|unit| Unit { source: path.clone(), ..unit.clone() }));
+        }
+        if let Some(named) = &mut self.named {
+            named.extend(restored.iter().map(|unit| unit.source.clone()));
+        }
+        self.units.retain(|unit| !overlay.leaves_out(&unit.source));
+        self.headers.retain(|header| !overlay.leaves_out(&header.unit.source));
+        self.units.extend(restored);
+    }
+
+    fn add_database(
+        &mut self,
+        database: &Path,
+        wanted: Option<Vec<Wanted>>,
+        args: &BuildArgs,
+        (here, filter): (&Path, &Filter),
+        store: &Store,
+        status: &Status,
+    ) -> Result<()> {
+        let database = Database::read(database, &PathMap(args.path_map.clone()))?;
+        self.database = Some(database.folder().to_owned());
         if database.is_empty() {
-            inputs.failed.push(gap(&database.path, "the compile database is empty"));
+            self.failed.push(gap(&database.path, "the compile database is empty"));
         }
         let mut compilers = Compilers::new(store, &args.allow_compiler);
         let entries = database.units(&mut compilers);
-        status.notes(&compilers.notes);
+        status.caveats(&compilers.notes);
 
         let mut unlisted = Vec::new();
         if let Some(wanted) = wanted {
-            let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
             let listed: HashSet<_> = entries.iter().map(|(source, _)| source).collect();
             let by_real_path = LazyCell::new(|| -> HashMap<_, _> {
-                entries.iter().map(|(source, _)| (real(source), source)).collect()
+                entries.iter().map(|(source, _)| (real_path(source), source)).collect()
             });
             let mut named = BTreeSet::new();
             for Wanted { path, by_name } in wanted {
-                match listed.get(&path).or_else(|| by_real_path.get(&real(&path))) {
+                match listed.get(&path).or_else(|| by_real_path.get(&real_path(&path))) {
+                    _ if Kind::of(&path) == Kind::Header => unlisted.push(Wanted { path, by_name }),
                     Some(&source) => _ = named.insert(source.clone()),
-                    None if by_name => unlisted.push(path),
-                    None => inputs.skipped.push(gap(&path, "not in the compile database")),
+                    None if by_name => unlisted.push(Wanted { path, by_name }),
+                    None => self.skipped.push(gap(&path, "not in the compile database")),
                 }
             }
-            named.extend(unlisted.iter().cloned());
-            inputs.named = Some(named);
+            named.extend(unlisted.iter().map(|it| it.path.clone()));
+            self.named = Some(named);
         }
         for (source, unit) in entries {
-            inputs.add_entry(&source, unit, &filter);
+            self.add_entry(&source, unit, filter);
         }
-        let neighbours = if unlisted.is_empty() { Vec::new() } else { inputs.units.clone() };
-        for path in unlisted {
-            inputs.add_file(path, &here, &neighbours, &filter, status);
+        let neighbours = if unlisted.is_empty() { Vec::new() } else { self.units.clone() };
+        for wanted in unlisted {
+            self.add_file(wanted, here, &neighbours, filter, status);
         }
-        Ok(inputs)
+        Ok(())
     }
 
     pub fn is_reported(&self, source: &Path) -> bool {
@@ -130,8 +169,12 @@ impl Inputs {
     }
 
     /// A source borrows the flags of the nearest of `neighbours` in its language.
-    fn add_file(&mut self, path: PathBuf, here: &Path, neighbours: &[Unit], filter: &Filter, status: &Status) {
+    fn add_file(&mut self, wanted: Wanted, here: &Path, neighbours: &[Unit], filter: &Filter, status: &Status) {
+        let Wanted { path, by_name } = wanted;
         if let Some(why) = filter.excludes(&path) {
+            if !by_name && Kind::of(&path) == Kind::Header {
+                return;
+            }
             self.partial = true;
             return self.skipped.push(gap(&path, why));
         }
@@ -146,7 +189,7 @@ impl Inputs {
                 self.partial = true;
                 return self.failed.push(gap(&path, why));
             }
-            (_, Kind::Header) => return self.skipped.push(gap(&path, "a header; name a source that includes it")),
+            (_, Kind::Header) => return self.headers.push(Header::new(path, by_name, here, neighbours)),
             (_, Kind::Foreign(language)) => return self.skipped.push(gap(&path, language)),
             (_, Kind::Unknown) => match objects::sniff(&path) {
                 Binary::Bitcode => Kind::Ir,
@@ -177,69 +220,97 @@ pub(crate) fn nearness(left: &Path, right: &Path) -> usize {
     left.iter().zip(right).take_while(|(left, right)| left == right).count()
 }
 
-/// The database to read, and the files to report on if they are not all of it.
-fn choose(
-    args: &BuildArgs,
-    here: &Path,
-    root: &Path,
-    status: &Status,
-) -> Result<(Option<PathBuf>, Option<Vec<Wanted>>)> {
-    let typed: Vec<_> = args.files.iter().chain(&args.input).collect();
-    let is_database = |path: &Path| path.join(FILE_NAME).is_file() || path.extension().is_some_and(|end| end == "json");
-    if let ([only], None, false) = (&typed[..], &args.compdb, args.inputs_from_git)
-        && is_database(only)
-    {
-        return Ok((Some(only.to_path_buf()), None));
-    }
-    let mut database = args.compdb.clone();
-    if database.is_none() && typed.is_empty() {
-        database = coretrace_compdb::find(root)?;
-        match &database {
-            Some(found) => status.note(format_args!("using {}", status.name(found))),
-            None if args.inputs_from_git => {}
-            None => bail!(
-                "nothing to analyse: no file is named, and there is no {FILE_NAME} under {}\n\
+impl Inputs {
+    /// The database to read, and the files to report on if they are not all of it.
+    fn choose(
+        &mut self,
+        args: &BuildArgs,
+        here: &Path,
+        root: &Path,
+        status: &Status,
+    ) -> Result<(Option<PathBuf>, Option<Vec<Wanted>>)> {
+        let typed: Vec<_> = args.files.iter().chain(&args.input).collect();
+        let is_database =
+            |path: &Path| path.join(FILE_NAME).is_file() || path.extension().is_some_and(|end| end == "json");
+        if let ([only], None, false) = (&typed[..], &args.compdb, args.inputs_from_git)
+            && is_database(only)
+        {
+            return Ok((Some(only.to_path_buf()), None));
+        }
+        let mut database = args.compdb.clone();
+        if database.is_none() && typed.is_empty() {
+            database = coretrace_compdb::find(root)?;
+            match &database {
+                Some(found) => status.note(format_args!("using {}", status.name(found))),
+                None if args.inputs_from_git => {}
+                None => bail!(
+                    "nothing to analyse: no file is named, and there is no {FILE_NAME} under {}\n\
                  Name some files, or give --compdb or --inputs-from-git; --help lists the rest",
-                root.display()
-            ),
-        }
-    }
-    if typed.is_empty() && !args.inputs_from_git {
-        return Ok((database, None));
-    }
-
-    let mut wanted = Vec::new();
-    let mut found = if args.inputs_from_git { tracked(root)? } else { Vec::new() };
-    for path in typed.into_iter().map(|path| resolve(here, path)) {
-        if path.is_dir() {
-            let visible = |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_tools_folder(entry.file_name());
-            for entry in walkdir::WalkDir::new(&path).into_iter().filter_entry(visible) {
-                found.push(entry?.into_path());
+                    root.display()
+                ),
             }
-        } else {
-            wanted.push(Wanted { path, by_name: true });
+        }
+        if typed.is_empty() && !args.inputs_from_git {
+            return Ok((database, None));
+        }
+
+        let (mut wanted, mut found) = (Vec::new(), Vec::new());
+        if args.inputs_from_git {
+            for path in git::files(root, &[]).context("--inputs-from-git")? {
+                // A submodule, or a link to a folder.
+                if path.is_dir() { self.walk(&path, &mut found) } else { found.extend(path.is_file().then_some(path)) }
+            }
+        }
+        for path in typed.into_iter().map(|path| resolve(here, path)) {
+            if path.is_dir() { self.walk(&path, &mut found) } else { wanted.push(Wanted { path, by_name: true }) }
+        }
+        found.retain(|path| matches!(Kind::of(path), Kind::Source(_) | Kind::Header | Kind::Foreign(_)));
+        // A file that links lead to as well is taken once, under its own name if that is among them.
+        found.sort_by_cached_key(|path| (real_path(path) != *path, path.clone()));
+        let mut seen: HashSet<_> = wanted.iter().map(|it| real_path(&it.path)).collect();
+        found.retain(|path| seen.insert(real_path(path)));
+        wanted.extend(found.into_iter().map(|path| Wanted { path, by_name: false }));
+        wanted.sort_by(|left, right| left.path.cmp(&right.path));
+        wanted.dedup_by(|left, right| left.path == right.path);
+        Ok((database, Some(wanted)))
+    }
+
+    /// Adds every file below `folder`, through links too.
+    fn walk(&mut self, folder: &Path, found: &mut Vec<PathBuf>) {
+        let is_source = |path: &Path| matches!(Kind::of(path), Kind::Source(_));
+        let mut entries = WalkDir::new(folder).follow_links(true).into_iter();
+        while let Some(entry) = entries.next() {
+            match entry {
+                Ok(entry) if !entry.file_type().is_dir() => {
+                    found.extend(entry.file_type().is_file().then(|| entry.into_path()))
+                }
+                Ok(entry) if entry.depth() == 0 => {}
+                Ok(entry) if [".git", "CMakeFiles"].iter().any(|name| entry.file_name() == *name) => {
+                    entries.skip_current_dir()
+                }
+                Ok(entry) if entry.file_name().as_encoded_bytes().starts_with(b".") => {
+                    entries.skip_current_dir();
+                    if WalkDir::new(entry.path()).into_iter().flatten().any(|inside| is_source(inside.path())) {
+                        self.skipped.push(gap(entry.path(), "a hidden folder with sources; name it to analyse them"));
+                    }
+                }
+                Ok(_) => {}
+                Err(error) => match (error.path(), error.io_error()) {
+                    // A link that leads nowhere, such as an editor's lock, hides no code. Nor does one that leads back.
+                    (Some(path), Some(cause)) if path.exists() => {
+                        self.partial = true;
+                        self.failed.push(gap(path, cause.to_string()));
+                    }
+                    (Some(path), _) if is_source(path) => self.skipped.push(gap(path, "a link to nothing")),
+                    _ => {}
+                },
+            }
         }
     }
-    let sources = found.into_iter().filter(|path| matches!(Kind::of(path), Kind::Source(_)) && path.is_file());
-    wanted.extend(sources.map(|path| Wanted { path, by_name: false }));
-    wanted.sort_by(|left, right| left.path.cmp(&right.path));
-    wanted.dedup_by(|left, right| left.path == right.path);
-    Ok((database, Some(wanted)))
 }
 
-fn is_tools_folder(name: &OsStr) -> bool {
-    name.as_bytes().starts_with(b".") || name == "CMakeFiles"
-}
-
-fn tracked(root: &Path) -> Result<Vec<PathBuf>> {
-    let mut git = Command::new("git");
-    let listed =
-        process::capture(git.args(["-c", "core.fsmonitor=false", "-C"]).arg(root).args(["ls-files", "-z"]), None)?;
-    ensure!(listed.success(), "--inputs-from-git: {}", listed.stderr_text().trim_end());
-    Ok(listed.stdout.split(|&byte| byte == 0).map(|name| root.join(OsStr::from_bytes(name))).collect())
-}
-
-struct Filter {
+#[derive(Default)]
+pub(crate) struct Filter {
     root: PathBuf,
     patterns: Vec<(String, Option<GlobMatcher>)>,
     folders: Vec<PathBuf>,
@@ -264,7 +335,7 @@ impl Filter {
     }
 
     /// Patterns see a path from the root, so that the folders above a checkout exclude nothing.
-    fn excludes(&self, path: &Path) -> Option<String> {
+    pub fn excludes(&self, path: &Path) -> Option<String> {
         if self.folders.iter().any(|folder| path.starts_with(folder)) {
             return Some("left out by --exclude-dir".to_owned());
         }

@@ -3,10 +3,10 @@
 use crate::Facts;
 use anyhow::{Context, Result, bail};
 use coretrace_cache::{Digest, Stamp, digest};
-use coretrace_compdb::{PathMap, resolve};
+use coretrace_compdb::{Kind, PathMap, resolve};
 use coretrace_ir::{Module, facts};
 use object::read::archive::ArchiveFile;
-use object::{FileKind, Object, ObjectSection, ReadCache, ReadRef};
+use object::{FileKind, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, SymbolKind};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ pub(crate) fn sniff(path: &Path) -> Binary {
 pub(crate) struct Contents {
     /// Each with its source file.
     pub units: Vec<(PathBuf, Facts)>,
-    /// The members of an archive that hold no facts.
+    /// The members of an archive that hold no facts, and the sources in a binary that left none.
     pub without_facts: Vec<String>,
 }
 
@@ -59,12 +59,31 @@ pub(crate) fn read(path: &Path, map: &PathMap) -> Result<Contents> {
         }
     } else if let Some(records) = section(data)? {
         modules = facts::decode(&records)?;
+        without_facts = linked_without_facts(&object::File::parse(data)?, &modules);
     }
     if modules.is_empty() {
         bail!(NO_FACTS);
     }
     let units = modules.into_iter().map(|module| placed(module, path, map)).collect();
     Ok(Contents { units, without_facts })
+}
+
+/// The sources that the C library and the compiler add to every program.
+const START_UP: [&str; 6] = ["crtstuff.c", "abi-note.c", "elf-init.c", "static-reloc.c", "crtbegin.c", "crtend.c"];
+
+/// A compiler names its source in each object's symbols, without the folder, and the linker keeps that.
+fn linked_without_facts<'a>(file: &object::File<'a, impl ReadRef<'a>>, modules: &[Module]) -> Vec<String> {
+    let symbols = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::File);
+    let mut names: Vec<_> = symbols.filter_map(|symbol| Path::new(symbol.name().ok()?).file_name()).collect();
+    for module in modules {
+        if let Some(at) = names.iter().position(|name| Some(*name) == Path::new(&module.source).file_name()) {
+            names.swap_remove(at);
+        }
+    }
+    names.retain(|name| {
+        matches!(Kind::of(name.as_ref()), Kind::Source(_)) && !START_UP.iter().any(|known| name == known)
+    });
+    names.into_iter().map(|name| name.to_string_lossy().into_owned()).collect()
 }
 
 /// Paths that the build left relative start at the folder that it recorded, else at ours.

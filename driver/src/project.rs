@@ -1,21 +1,26 @@
 //! The facts of everything that the user named, sorted into programs.
 
-use crate::inputs::{Inputs, gap};
+use crate::inputs::{Filter, Inputs, gap};
 use crate::programs::{self, Link, Member, Program};
-use crate::scan::{Scanned, Scanner};
+use crate::scan::{self, Scanned, Scanner};
 use crate::status::Status;
-use crate::{BuildArgs, Facts, objects};
+use crate::{BuildArgs, Facts, headers, objects};
 use anyhow::{Context, Result};
 use coretrace_cache::{Digest, Store};
-use coretrace_compdb::{Kind, PathMap, Unit};
+use coretrace_compdb::{Compiler, Kind, OPENMP, PathMap, Unit};
 use coretrace_finding::Finding;
 use coretrace_ir::link::Modules;
 use coretrace_report::Coverage;
-use coretrace_toolchain::Toolchain;
+use coretrace_toolchain::{Cancel, Toolchain};
 use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+
+const NO_SOURCES: &str = "in IR and binaries, uncalled inline functions, formats and uses of `sizeof` are not checked";
+
+/// Links GCC's OpenMP library.
+pub(crate) const SERIAL_OPENMP: &str = "-fopenmp=libgomp";
 
 #[derive(Default)]
 pub struct Project {
@@ -38,6 +43,13 @@ pub struct Project {
     pub(crate) units: Vec<(usize, Unit)>,
     /// Tells this build of the driver from another.
     pub(crate) driver: Digest,
+    /// The user's headers that the reported sources include.
+    pub(crate) headers: BTreeSet<PathBuf>,
+    pub(crate) filter: Filter,
+    /// What the links of `builds` need besides their own flags.
+    pub(crate) link_args: BTreeSet<&'static str>,
+    /// The units that include a named header.
+    includers: BTreeSet<usize>,
     targets: Vec<Vec<PathBuf>>,
     by_digest: HashMap<Digest, usize>,
 }
@@ -58,24 +70,29 @@ impl Project {
             inputs.hidden.extend::<Vec<_>>(context);
         }
         let driver = objects::identity(&std::env::current_exe().context("cannot find the running program")?);
-        let mut project = Self { driver, database: inputs.database.take(), ..Self::default() };
+        let mut project = Self { driver, database: inputs.database.clone(), ..Self::default() };
         let built = status.phase("compiling", || project.compile(args, &mut inputs, &store, status))?;
+        Cancel::check()?;
         project.read_binaries(&mut inputs, &PathMap(args.path_map.clone()));
+        let has_ir = project.units.iter().any(|(_, unit)| unit.kind == Kind::Ir);
+        if args.scan.uncalled && (has_ir || !inputs.binaries.is_empty()) {
+            status.caveat(NO_SOURCES);
+        }
         warn_if_unwritable(&store, status);
 
         project.programs = status.phase("finding the programs", || match cross_tu {
             true => project.find_programs(&built, !inputs.partial, status),
-            false => {
-                (0..project.facts.len()).map(|index| Program::new(&project.sources[index], [index], false)).collect()
-            }
+            false => project.each_file_alone(),
         });
         if let Some(named) = &inputs.named {
-            let sources = &project.sources;
-            project.programs.retain(|program| program.members.iter().any(|&member| named.contains(&sources[member])));
+            let is_reported =
+                |member: &usize| named.contains(&project.sources[*member]) || project.includers.contains(member);
+            project.programs.retain(|program| program.members.iter().any(is_reported));
         }
         let interfaces: Vec<_> = project.facts.iter().map(|facts| &facts.interface).collect();
         project.joined = programs::joined(&project.programs, &interfaces);
         let coverage = &mut project.coverage;
+        coverage.caveats = status.take_caveats();
         (coverage.skipped, coverage.failed) = (inputs.skipped, inputs.failed);
         for gaps in [&mut coverage.skipped, &mut coverage.failed] {
             gaps.sort();
@@ -89,8 +106,12 @@ impl Project {
         coverage
             .skipped
             .retain(|gap| !failed.contains(&gap.name) && coverage.analysed.binary_search(&gap.name).is_err());
-        project.named = inputs.named;
+        (project.named, project.filter) = (inputs.named, inputs.filter);
         Ok(project)
+    }
+
+    pub(crate) fn each_file_alone(&self) -> Vec<Program> {
+        self.sources.iter().enumerate().map(|(index, source)| Program::new(source, [index], false)).collect()
     }
 
     /// Does some work on the modules of a program.
@@ -113,28 +134,43 @@ impl Project {
         store: &Store,
         status: &Status,
     ) -> Result<Vec<Option<usize>>> {
-        if inputs.units.is_empty() {
+        if !args.scan.uncalled {
+            let named = std::mem::take(&mut inputs.headers).into_iter().filter(|header| header.by_name);
+            inputs
+                .skipped
+                .extend(named.map(|header| gap(&header.unit.source, "a header; name a source that includes it")));
+        }
+        if inputs.units.is_empty() && inputs.headers.is_empty() {
             return Ok(Vec::new());
         }
         let toolchain = Toolchain::find(args.clang.as_deref())?;
-        let scanner = Scanner::new(args, &toolchain, store, self.driver)?;
-        let units = std::mem::take(&mut inputs.units);
-        let results = scan_all(&scanner, &units, status);
+        let mut scanner = Scanner::new(args, &toolchain, store, self.driver)?;
+        let mut units = std::mem::take(&mut inputs.units);
+        if let Some(path) = &args.dump_ir {
+            let reported = units.iter().chain(inputs.headers.iter().map(|header| &header.unit));
+            scan::dump::check(&reported.filter(|unit| inputs.is_reported(&unit.source)).collect::<Vec<_>>(), path)?;
+        }
+        scanner.precompile_modules(&units, &inputs.hidden);
+        let mut results = scan_all(&scanner, &units, status);
+        let included = headers::scan(&scanner, inputs, &mut units, &mut results);
+        self.coverage.analysed.extend(included.analysed.iter().map(|path| path.to_string_lossy().into_owned()));
 
         let (mut built, mut dumped, mut unread) = (Vec::new(), Vec::new(), Vec::new());
         let mut dropped: BTreeSet<String> =
             units.iter().flat_map(|unit| &unit.dropped).map(|flag| family(flag)).collect();
-        let (mut compiled, mut places) = (0, Vec::new());
+        let (mut compiled, mut places, mut refused) = (0, Vec::new(), BTreeSet::new());
         for (unit, result) in units.iter().zip(results) {
             let reported = inputs.is_reported(&unit.source);
             let mut added = Vec::new();
             let index = match result {
                 Ok(scanned) => {
                     compiled += usize::from(scanned.compiled);
+                    refused.extend(scanned.remedies.refused.iter().filter(|flag| unit.options.contains(flag)).cloned());
                     dropped.extend(scanned.remedies.refused);
                     added = scanned.remedies.added;
+                    self.findings.extend(scanned.findings);
                     if reported {
-                        self.findings.extend(scanned.findings);
+                        self.headers.extend(scanned.headers);
                         self.coverage.analysed.push(unit.source.to_string_lossy().into_owned());
                         dumped.push(unit);
                     }
@@ -159,7 +195,16 @@ impl Project {
         for unit in &inputs.hidden {
             built.extend(self.add_build(unit, scanner.build_flags(unit, Vec::new())).then_some(None));
         }
-        status.notes(&unread);
+        status.caveats(&unread);
+        if !refused.is_empty() {
+            let flags = Vec::from_iter(refused).join(" ");
+            status
+                .caveat(format!("clang refuses {flags}, so code that depends on that may not be seen as it is built"));
+        }
+        if args.scan.uncalled && args.launcher.is_some() {
+            status.note("through --launcher the plugin sees no declarations, so their attributes are not used");
+        }
+
         status.detail(|| format!("compiled {compiled} of {} units with {}", units.len(), toolchain.clang.display()));
         if !dropped.is_empty() {
             status.detail(|| format!("flags left out: {}", Vec::from_iter(dropped).join(" ")));
@@ -167,12 +212,21 @@ impl Project {
         if let Some(path) = &args.dump_ir {
             scanner.dump_ir(&dumped, path)?;
         }
+        self.includers = included.includers.into_iter().filter_map(|unit| places[unit]).collect();
         self.units = places.into_iter().zip(units).filter_map(|(place, unit)| Some((place?, unit))).collect();
         Ok(built)
     }
 
-    fn add_build(&mut self, unit: &Unit, flags: Vec<String>) -> bool {
-        let Kind::Source(language) = unit.kind else { return false };
+    fn add_build(&mut self, unit: &Unit, mut flags: Vec<String>) -> bool {
+        let (Kind::Source(language), false) = (unit.kind, Kind::of(&unit.source) == Kind::Header) else { return false };
+        // Clang makes no code for GCC's OpenMP library, so there each parallel region runs in one thread.
+        if unit.uses_openmp() && matches!(unit.native.compiler, Compiler::Gcc(_) | Compiler::Absent(_)) {
+            self.link_args.insert(SERIAL_OPENMP);
+        } else if unit.uses_openmp() {
+            flags.retain(|flag| flag != OPENMP);
+            flags.push("-fopenmp".to_owned());
+            self.link_args.insert("-fopenmp");
+        }
         self.builds.push(coretrace_dynamic::Unit {
             source: unit.source.clone(),
             directory: unit.directory.clone(),
@@ -236,7 +290,7 @@ impl Project {
             lines.map(|line| Link { objects: placed(line.objects), libraries: placed(line.libraries) }).collect()
         };
         let (programs, notes) = programs::resolve(&members, links, complete, &|path| status.name(path));
-        status.notes(&notes);
+        status.caveats(&notes);
         for program in &programs {
             status.detail(|| {
                 format!("{} is analysed in a group of {} units", status.name(&program.name), program.members.len())

@@ -15,6 +15,7 @@ pub(crate) struct Status {
     timing: bool,
     silent: bool,
     here: PathBuf,
+    caveats: Mutex<Vec<String>>,
     phases: Mutex<Vec<(&'static str, Duration)>>,
     hotspots: Mutex<Vec<(Duration, String)>>,
 }
@@ -25,8 +26,9 @@ impl Status {
         Self {
             verbose: args.verbose,
             timing: args.timing,
-            silent: false,
+            silent: args.scan.silent,
             here,
+            caveats: Mutex::default(),
             phases: Mutex::default(),
             hotspots: Mutex::default(),
         }
@@ -50,6 +52,20 @@ impl Status {
         if shown < notes.len() {
             self.note(format_args!("{} more like these; --verbose shows them", notes.len() - shown));
         }
+    }
+
+    /// Notes on what narrowed the analysis. The report holds them too.
+    pub fn caveats(&self, notes: &[String]) {
+        self.notes(notes);
+        self.caveats.lock().unwrap().extend_from_slice(notes);
+    }
+
+    pub fn caveat(&self, text: impl Into<String>) {
+        self.caveats(&[text.into()]);
+    }
+
+    pub fn take_caveats(&self) -> Vec<String> {
+        std::mem::take(&mut self.caveats.lock().unwrap())
     }
 
     pub fn detail(&self, text: impl FnOnce() -> String) {

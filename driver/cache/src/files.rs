@@ -1,8 +1,10 @@
 //! Tells whether the files that a compile read are as they were.
 
+use crate::names::{self, Tree};
 use crate::{Digest, digest_bytes};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::hash::Hash;
@@ -10,9 +12,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
-
-/// How many folders deep an `#include` name may go and still be watched for a new file that would take its place.
-const NAME_DEPTH: usize = 4;
 
 /// Changes whenever a file does. The time of the last change of status is one that no tool can set back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,9 +38,16 @@ impl Stamp {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     files: Vec<(PathBuf, Stamp, Digest)>,
-    /// The folders that were searched, and a digest of the names in them that an `#include` could have meant.
+    /// Where it looked for files and under which names, and a digest of which of those existed.
     folders: Vec<PathBuf>,
-    rivals: Digest,
+    names: Vec<String>,
+    found: Digest,
+}
+
+impl Snapshot {
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|(path, ..)| path.as_path())
+    }
 }
 
 /// One run's view of the file system. Most headers are read by many compiles, and are looked at once.
@@ -49,13 +55,20 @@ pub struct Snapshot {
 pub struct Files {
     stamps: Memo<PathBuf, Option<Stamp>>,
     digests: Memo<(PathBuf, Stamp), Option<Digest>>,
+    names: Memo<Digest, Option<Arc<[String]>>>,
     listings: Memo<PathBuf, Arc<[OsString]>>,
 }
 
 impl Files {
-    /// Records the files that a compile read, searching `folders`. It is `None` if one has changed since the compile
-    /// `began`, for then nobody knows which contents it saw.
-    pub fn snapshot(&self, read: Vec<PathBuf>, mut folders: Vec<PathBuf>, began: SystemTime) -> Option<Snapshot> {
+    /// Records the files that a compile with these `flags` read, searching `folders`. It is `None` if one has changed
+    /// since the compile `began`, for then nobody knows which contents it saw.
+    pub fn snapshot(
+        &self,
+        read: Vec<PathBuf>,
+        mut folders: Vec<PathBuf>,
+        flags: &[String],
+        began: SystemTime,
+    ) -> Option<Snapshot> {
         let file = |path: PathBuf| {
             let stamp = Stamp::of(&path).filter(|stamp| stamp.is_before(began))?;
             let digest = self.digest(&path, stamp)?;
@@ -63,11 +76,26 @@ impl Files {
         };
         let files: Vec<_> = read.into_iter().map(file).collect::<Option<_>>()?;
         // A quoted name is first sought beside the file that includes it.
-        let own = files.iter().map(|(path, ..)| path).filter(|path| !path.starts_with("/usr"));
+        let own = files
+            .iter()
+            .map(|(path, ..)| path)
+            .filter(|path| !path.starts_with("/usr/include") && !path.starts_with("/usr/lib"));
         folders.extend(own.filter_map(|path| Some(path.parent()?.to_owned())));
         folders.sort_unstable();
         folders.dedup();
-        Some(Snapshot { rivals: self.rivals(&files, &folders), files, folders })
+
+        let mut names: BTreeSet<_> =
+            flags.iter().filter(|flag| flag.starts_with("-D")).flat_map(|it| names::in_line(it)).collect();
+        for (path, _, digest) in &files {
+            let written = self.names.get(digest, || Some(names::in_directives(&fs::read(path).ok()?).into()))?;
+            names.extend(written.iter().cloned());
+            // A macro may have put the name together.
+            let searched =
+                path.ancestors().filter(|above| folders.binary_search_by(|it| it.as_path().cmp(above)).is_ok());
+            names.extend(searched.filter_map(|folder| Some(path.strip_prefix(folder).ok()?.to_str()?.to_owned())));
+        }
+        let names = Vec::from_iter(names);
+        Some(Snapshot { found: self.found(&names, &folders), files, folders, names })
     }
 
     /// A file that was only touched, or checked out again, is unchanged.
@@ -76,7 +104,7 @@ impl Files {
             let now = self.stamps.get(path, || Stamp::of(path));
             now.is_some_and(|now| now == *stamp || self.digest(path, now) == Some(*digest))
         };
-        snapshot.files.iter().all(same) && self.rivals(&snapshot.files, &snapshot.folders) == snapshot.rivals
+        snapshot.files.iter().all(same) && self.found(&snapshot.names, &snapshot.folders) == snapshot.found
     }
 
     fn digest(&self, path: &Path, stamp: Stamp) -> Option<Digest> {
@@ -86,33 +114,35 @@ impl Files {
         })
     }
 
-    fn rivals(&self, files: &[(PathBuf, Stamp, Digest)], folders: &[PathBuf]) -> Digest {
-        let names = files.iter().flat_map(|(path, ..)| path.iter().rev().take(NAME_DEPTH)).collect();
-        let mut hasher = blake3::Hasher::new();
-        folders.iter().for_each(|folder| self.add_rivals(folder, &names, NAME_DEPTH, &mut hasher));
+    fn found(&self, names: &[String], folders: &[PathBuf]) -> Digest {
+        let (names, mut hasher) = (Tree::of(names), blake3::Hasher::new());
+        folders.iter().for_each(|folder| self.add_found(folder, &names, &mut hasher));
+        if let Some(absolute) = names.below.get(OsStr::new("/")) {
+            self.add_found(&PathBuf::from("/"), absolute, &mut hasher);
+        }
         hasher.finalize().into()
     }
 
-    fn add_rivals(&self, folder: &PathBuf, names: &FxHashSet<&OsStr>, depth: usize, hasher: &mut blake3::Hasher) {
+    fn add_found(&self, folder: &PathBuf, names: &Tree, hasher: &mut blake3::Hasher) {
         let listing = self.listings.get(folder, || {
             let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            let mut listing: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+            let mut listing: Vec<_> = entries.map(|entry| entry.file_name()).chain(["..".into()]).collect();
             listing.sort_unstable();
             listing.into()
         });
-        for name in listing.iter().filter(|name| names.contains(name.as_os_str())) {
-            hasher.update(name.as_encoded_bytes()).update(b"/");
-            if depth > 1 && !is_header_name(name) {
-                self.add_rivals(&folder.join(name), names, depth - 1, hasher);
+        for (part, rest) in listing.iter().filter_map(|part| Some((part, names.below.get(part.as_os_str())?))) {
+            if rest.is_name {
+                hasher
+                    .update(folder.as_os_str().as_encoded_bytes())
+                    .update(b"/")
+                    .update(part.as_encoded_bytes())
+                    .update(b"\0");
+            }
+            if !rest.below.is_empty() {
+                self.add_found(&folder.join(part), rest, hasher);
             }
         }
-        hasher.update(b"\0");
     }
-}
-
-/// Spares a look inside what is plainly no folder.
-fn is_header_name(name: &OsStr) -> bool {
-    name.as_encoded_bytes().ends_with(b".h")
 }
 
 struct Memo<K, V>(Mutex<FxHashMap<K, V>>);
@@ -149,7 +179,7 @@ mod tests {
         ["first/lib", "second/lib"].iter().for_each(|folder| fs::create_dir_all(at(folder)).unwrap());
         fs::write(at("second/lib/a.h"), "one").unwrap();
         let folders = vec![at("first"), at("second")];
-        let snapshot = Files::default().snapshot(vec![at("second/lib/a.h")], folders, later()).unwrap();
+        let snapshot = Files::default().snapshot(vec![at("second/lib/a.h")], folders, &[], later()).unwrap();
         let after = |name: &str, text: &str| {
             fs::write(at("new"), text).unwrap();
             fs::rename(at("new"), at(name)).unwrap();
@@ -165,6 +195,6 @@ mod tests {
     fn a_file_saved_during_the_compile_is_not_recorded() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let began = SystemTime::now() - Duration::from_secs(5);
-        assert!(Files::default().snapshot(vec![file.path().to_owned()], Vec::new(), began).is_none());
+        assert!(Files::default().snapshot(vec![file.path().to_owned()], Vec::new(), &[], began).is_none());
     }
 }

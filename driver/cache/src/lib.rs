@@ -1,6 +1,7 @@
 //! A bounded cache on disk that several runs can share. Whatever is missing, stale or damaged is simply a miss.
 
 mod files;
+mod names;
 mod pack;
 mod store;
 

@@ -2,15 +2,14 @@
 
 use crate::Native;
 use crate::compiler::{self, Dialect};
-use crate::database::Entry;
 use crate::flags::{self, Flags, Header};
-use coretrace_text::read_text;
+use crate::trust::Project;
 use coretrace_toolchain::Language;
+use coretrace_toolchain::line::{self, Kind, Unread};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 const LAUNCHERS: [&str; 7] = ["env", "ccache", "sccache", "distcc", "icecc", "buildcache", "pump"];
-const RESPONSE_FILE_LIMIT: usize = 64;
 
 /// Why a file is not analysed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,48 +18,6 @@ pub enum Refusal {
     Skipped(String),
     /// It should have been.
     Failed(String),
-}
-
-/// What a file holds, by its name or by `-x`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Source(Language),
-    Header,
-    /// LLVM IR, as text or bitcode.
-    Ir,
-    /// Another language, by name.
-    Foreign(&'static str),
-    Unknown,
-}
-
-impl Kind {
-    pub fn of(path: &Path) -> Self {
-        match path.extension().and_then(|extension| extension.to_str()).unwrap_or_default() {
-            "c" | "i" => Self::Source(Language::C),
-            "cc" | "cpp" | "cxx" | "c++" | "cp" | "C" | "CC" | "CPP" | "CXX" | "ii" => Self::Source(Language::Cxx),
-            "cppm" | "ccm" | "cxxm" | "ixx" => Self::Source(Language::Cxx),
-            "h" | "hh" | "hpp" | "hxx" | "h++" | "H" => Self::Header,
-            "ll" | "bc" => Self::Ir,
-            "s" | "S" | "sx" | "asm" => Self::Foreign("assembly"),
-            "cu" | "hip" => Self::Foreign("CUDA or HIP"),
-            "m" | "mm" | "M" => Self::Foreign("Objective-C"),
-            "f" | "f90" | "F" | "F90" | "for" => Self::Foreign("Fortran"),
-            _ => Self::Unknown,
-        }
-    }
-
-    fn named(language: &str) -> Self {
-        match language {
-            "c" | "cpp-output" => Self::Source(Language::C),
-            "c++" | "c++-cpp-output" | "c++-module" => Self::Source(Language::Cxx),
-            "c-header" | "c++-header" => Self::Header,
-            "ir" => Self::Ir,
-            "assembler" | "assembler-with-cpp" => Self::Foreign("assembly"),
-            "cuda" | "cu" | "hip" => Self::Foreign("CUDA or HIP"),
-            _ if language.starts_with("objective-c") => Self::Foreign("Objective-C"),
-            _ => Self::Foreign("another language"),
-        }
-    }
 }
 
 /// One compile, in clang's terms.
@@ -78,6 +35,11 @@ pub struct Unit {
     /// Flags that reach GCC's own headers, such as `omp.h`. They are for a file that lacks a header without them, since
     /// clang's `stdatomic.h` would defer to GCC's, which it cannot compile.
     pub spare: Vec<String>,
+    /// Flags that have clang claim the version of the build's GCC, for a file that insists on it. They are not the rule,
+    /// since headers then use what only GCC has.
+    pub as_gcc: Vec<String>,
+    /// The folders that it searches as the system's, although they are a part of the project.
+    pub own_folders: Vec<PathBuf>,
     /// The objects that the user's build makes of it.
     pub outputs: Vec<PathBuf>,
     /// The flags of the original command that were left out.
@@ -88,8 +50,21 @@ pub struct Unit {
 impl Unit {
     /// A file that no database describes.
     pub fn bare(source: PathBuf, directory: PathBuf, kind: Kind) -> Self {
-        let (options, fixed, spare, outputs, dropped, native) = Default::default();
-        Self { source, directory, kind, options, fixed, spare, outputs, dropped, native }
+        let (options, fixed, spare, as_gcc, own_folders, outputs, dropped, native) = Default::default();
+        Self { source, directory, kind, options, fixed, spare, as_gcc, own_folders, outputs, dropped, native }
+    }
+
+    /// The folders whose headers are not the user's code.
+    pub fn system_folders(&self) -> impl Iterator<Item = &Path> {
+        let is_others =
+            |folder: &&Path| !self.source.starts_with(folder) && !self.own_folders.iter().any(|own| own == folder);
+        let roots =
+            self.fixed.iter().filter_map(|word| word.strip_prefix("--sysroot=").or(word.strip_prefix("-isysroot")));
+        flags::system_folders(&self.fixed).chain(roots.map(Path::new)).filter(is_others)
+    }
+
+    pub fn uses_openmp(&self) -> bool {
+        self.fixed.iter().any(|flag| flag == flags::OPENMP)
     }
 
     pub(crate) fn identity(&self) -> coretrace_cache::Digest {
@@ -116,21 +91,15 @@ pub(crate) struct Command {
 }
 
 /// `place` makes a path of the command absolute.
-pub(crate) fn read(entry: Entry, source: &Path, place: &impl Fn(&str) -> PathBuf) -> Result<Command, Refusal> {
+pub(crate) fn read(
+    words: Vec<String>,
+    output: Option<&str>,
+    source: &Path,
+    place: &impl Fn(&str) -> PathBuf,
+) -> Result<Command, Refusal> {
     let skip = |why: &str| Err(Refusal::Skipped(why.to_owned()));
     let fail = |why: &str| Refusal::Failed(why.to_owned());
-    let words = match (entry.arguments, entry.command) {
-        (Some(arguments), _) if !arguments.is_empty() => arguments,
-        (_, Some(command)) => {
-            let mut words = shlex::split(&command).ok_or_else(|| fail("its `command` has an unclosed quote"))?;
-            words.truncate(
-                words.iter().position(|word| ["&&", "||", ";", "|"].contains(&&**word)).unwrap_or(usize::MAX),
-            );
-            words
-        }
-        _ => return Err(fail("its entry has neither `arguments` nor `command`")),
-    };
-    let (compiler, mut arguments) = split_launchers(words);
+    let (compiler, arguments) = split_launchers(words);
     let name = file_name(&compiler).trim_end_matches(".exe");
     if name == "nvcc" {
         return skip("CUDA or HIP");
@@ -141,10 +110,10 @@ pub(crate) fn read(entry: Entry, source: &Path, place: &impl Fn(&str) -> PathBuf
     if ["cl", "clang-cl"].contains(&name) && matches!(Kind::of(source), Kind::Source(_)) {
         return Err(fail("its command is in MSVC's style, and only GCC's and clang's is read"));
     }
-    expand(&mut arguments, place).map_err(Refusal::Failed)?;
+    let arguments = expand(arguments, place).map_err(Refusal::Failed)?;
 
     let mut flags = flags::sort(arguments, source, place);
-    flags.output = flags.output.take().or(entry.output.as_deref().map(place));
+    flags.output = flags.output.take().or(output.map(place));
     let kind = match (flags.language.as_deref(), Kind::of(source)) {
         (Some(language), _) => Kind::named(language),
         (None, Kind::Source(_)) if name.contains("++") || flags.as_cxx => Kind::Source(Language::Cxx),
@@ -190,23 +159,53 @@ fn split_launchers(mut words: Vec<String>) -> (String, Vec<String>) {
 }
 
 /// Puts the contents of each `@file` in its place.
-fn expand(arguments: &mut Vec<String>, place: &impl Fn(&str) -> PathBuf) -> Result<(), String> {
-    for _ in 0..=RESPONSE_FILE_LIMIT {
-        let Some(at) = arguments.iter().position(|word| word.starts_with('@')) else { return Ok(()) };
-        let path = place(&arguments[at][1..]);
-        let words = match path.is_file().then(|| read_text(&path)) {
-            Some(Ok(text)) => shlex::split(&text.replace('\r', ""))
-                .ok_or_else(|| format!("its response file {} has an unclosed quote", path.display()))?,
-            Some(Err(error)) => return Err(format!("cannot read its response file {}: {error}", path.display())),
-            // CMake writes a map of C++ modules only when it builds.
-            None if path.extension().is_some_and(|extension| extension == "modmap") => Vec::new(),
-            None => {
-                return Err(format!("its response file {} does not exist; build the project first", path.display()));
-            }
-        };
-        arguments.splice(at..=at, words);
+fn expand(arguments: Vec<String>, place: &impl Fn(&str) -> PathBuf) -> Result<Vec<String>, String> {
+    let (words, unread) = line::expand(arguments.into_iter().map(Into::into), |name| place(&name.to_string_lossy()));
+    // CMake writes a map of C++ modules only when it builds.
+    let is_map =
+        |why: &Unread| matches!(why, Unread::Missing(path) if path.extension().is_some_and(|end| end == "modmap"));
+    match unread.iter().find(|why| !is_map(why)) {
+        Some(why) => Err(why.to_string()),
+        None => Ok(words
+            .into_iter()
+            .map(|word| word.into_string().unwrap_or_else(|odd| odd.to_string_lossy().into()))
+            .collect()),
     }
-    Err(format!("its command reads more than {RESPONSE_FILE_LIMIT} response files, or one that names itself"))
+}
+
+/// The flags that follow `--` on our own command line. They are sorted as a database's are.
+pub struct Given {
+    flags: Flags,
+    folder: PathBuf,
+}
+
+impl Given {
+    /// Paths start at `folder`.
+    pub fn read(words: Vec<String>, folder: &Path) -> Result<Self, String> {
+        let place = |path: &str| crate::resolve(folder, path);
+        Ok(Self { flags: flags::sort(expand(words, &place)?, Path::new(""), &place), folder: folder.to_owned() })
+    }
+
+    /// What `-x` says that the files are.
+    pub fn language(&self) -> Option<Language> {
+        match Kind::named(self.flags.language.as_deref()?.trim_end_matches("-header")) {
+            Kind::Source(language) => Some(language),
+            _ => None,
+        }
+    }
+
+    pub fn add_to(&self, unit: &mut Unit) {
+        if let (Kind::Source(_), Some(language)) = (unit.kind, self.language()) {
+            unit.kind = Kind::Source(language);
+        }
+        let flags = &self.flags;
+        unit.options.extend_from_slice(&flags.options);
+        unit.fixed.extend_from_slice(&flags.fixed);
+        unit.fixed.extend(included(flags, &self.folder, &Precompiled::new()));
+        unit.dropped.extend_from_slice(&flags.dropped);
+        unit.own_folders
+            .extend(flags::system_folders(&flags.fixed).filter(|it| it.starts_with(&self.folder)).map(Path::to_owned));
+    }
 }
 
 /// The header that each precompiled header is made from, by its own path without `.gch` or `.pch`.
@@ -220,39 +219,53 @@ pub(crate) fn precompiled(commands: &[(PathBuf, Result<Command, Refusal>)]) -> P
     commands.iter().filter_map(made).collect()
 }
 
+/// The flags that include the command's headers as text.
+fn included(flags: &Flags, directory: &Path, precompiled: &Precompiled) -> Vec<String> {
+    let (mut fixed, mut included) = (Vec::new(), Vec::new());
+    for header in &flags.headers {
+        let folders = || [directory].into_iter().chain(flags::include_folders(&flags.fixed));
+        let text = |path: PathBuf| if path.is_file() { Some(path) } else { precompiled.get(&path).cloned() };
+        let path = match header {
+            Header::Text(name) => folders().find_map(|folder| text(folder.join(name))).unwrap_or(name.clone()),
+            Header::Precompiled(path) => text(path.with_extension("")).unwrap_or(path.with_extension("")),
+        };
+        if !included.contains(&path) {
+            // Given `-include`, clang's driver takes a precompiled header that lies beside the text, whoever made it.
+            let spelled = path.to_string_lossy();
+            match [".gch", ".pch"].iter().any(|suffix| Path::new(&format!("{spelled}{suffix}")).exists()) {
+                true => fixed.extend(["-Xclang", "-include", "-Xclang", &spelled].map(str::to_owned)),
+                false => fixed.extend(["-include", &spelled].map(str::to_owned)),
+            }
+            included.push(path);
+        }
+    }
+    fixed
+}
+
 impl Command {
-    pub fn into_unit(self, source: PathBuf, dialect: &Dialect, precompiled: &Precompiled) -> Result<Unit, Refusal> {
+    pub fn into_unit(
+        self,
+        source: PathBuf,
+        dialect: &Dialect,
+        precompiled: &Precompiled,
+        project: &Project,
+    ) -> Result<Unit, Refusal> {
         let Self { directory, kind, flags, .. } = self;
         if kind == Kind::Header {
             return Err(Refusal::Skipped("a precompiled header, analysed where it is included".to_owned()));
         }
         let mut fixed = [&dialect.first[..], &flags.fixed, &dialect.last].concat();
         let added_fixed = [0..dialect.first.len(), fixed.len() - dialect.last.len()..fixed.len()];
-        let mut included = Vec::new();
-        for header in &flags.headers {
-            let folders = || [directory.as_path()].into_iter().chain(flags::include_folders(&flags.fixed));
-            let text = |path: PathBuf| if path.is_file() { Some(path) } else { precompiled.get(&path).cloned() };
-            let path = match header {
-                Header::Text(name) => folders().find_map(|folder| text(folder.join(name))).unwrap_or(name.clone()),
-                Header::Precompiled(path) => text(path.with_extension("")).unwrap_or(path.with_extension("")),
-            };
-            if !included.contains(&path) {
-                // Given `-include`, clang's driver takes a precompiled header that lies beside the text, whoever made it.
-                let spelled = path.to_string_lossy();
-                match [".gch", ".pch"].iter().any(|suffix| Path::new(&format!("{spelled}{suffix}")).exists()) {
-                    true => fixed.extend(["-Xclang", "-include", "-Xclang", &spelled].map(str::to_owned)),
-                    false => fixed.extend(["-include", &spelled].map(str::to_owned)),
-                }
-                included.push(path);
-            }
-        }
+        fixed.extend(included(&flags, &directory, precompiled));
+        let own_folders =
+            flags::system_folders(&flags.fixed).filter(|it| project.wrote(it)).map(Path::to_owned).collect();
         let mut options = dialect.options.clone();
         options.extend(flags.options);
         let Flags { output, dropped, specs, .. } = flags;
         let native =
             Native { compiler: dialect.compiler.clone(), specs, added_options: dialect.options.len(), added_fixed };
-        let spare = dialect.spare.clone();
-        Ok(Unit { source, directory, kind, options, fixed, spare, outputs: Vec::from_iter(output), dropped, native })
+        let (spare, as_gcc, outputs) = (dialect.spare.clone(), dialect.as_gcc.clone(), Vec::from_iter(output));
+        Ok(Unit { source, directory, kind, options, fixed, spare, as_gcc, own_folders, outputs, dropped, native })
     }
 }
 

@@ -1,8 +1,8 @@
 //! Asks the build's own compiler what it takes for granted, so that clang can take the same.
 
-use crate::command::{Command, Kind};
+use crate::command::Command;
 use crate::trust::Project;
-use crate::{Compiler, resolve};
+use crate::{Compiler, Kind, resolve};
 use coretrace_cache::{Stamp, Store, digest};
 use coretrace_toolchain::{Language, Scratch, process};
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,8 @@ pub(crate) struct Dialect {
     pub last: Vec<String>,
     /// See [`crate::Unit::spare`].
     pub spare: Vec<String>,
+    /// See [`crate::Unit::as_gcc`].
+    pub as_gcc: Vec<String>,
     pub compiler: Compiler,
 }
 
@@ -194,6 +196,9 @@ impl Defaults {
         if is_gcc && self.number("__GNUC__").is_some_and(|major| major < 10) {
             dialect.options.push("-fcommon".to_owned());
         }
+        if is_gcc {
+            dialect.as_gcc = self.version_flags(language);
+        }
         let asked = |start: &str| question.iter().any(|flag| flag.starts_with(start));
         let (own, libraries): (Vec<_>, Vec<_>) =
             self.include_folders.iter().partition(|folder| is_compilers_own(folder));
@@ -228,6 +233,20 @@ impl Defaults {
         }
         dialect.last.extend(searched("-idirafter", c));
         dialect
+    }
+
+    /// The macros stand for what glibc expects of such a GCC, and clang lacks.
+    fn version_flags(&self, language: Language) -> Vec<String> {
+        let [major, minor, patch] =
+            ["__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"].map(|it| self.number(it).unwrap_or(0));
+        let mut flags =
+            vec![format!("-fgnuc-version={major}.{minor}.{patch}"), "-D__malloc__(...)=__malloc__".to_owned()];
+        if major >= if language == Language::C { 7 } else { 13 } {
+            let widest = if self.macros.contains_key("__SIZEOF_FLOAT128__") { "__float128" } else { "long double" };
+            let types = [("32", "float"), ("64", "double"), ("32x", "double"), ("64x", "long double"), ("128", widest)];
+            flags.extend(types.map(|(bits, ty)| format!("-D_Float{bits}={ty}")));
+        }
+        flags
     }
 
     fn number(&self, name: &str) -> Option<u32> {

@@ -2,6 +2,7 @@
 
 use crate::command::{self, Command, Refusal, Unit};
 use crate::paths::Places;
+use crate::shell::{self, Script};
 use crate::{Compilers, PathMap, resolve, trust};
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
@@ -57,14 +58,23 @@ impl Database {
         let folder = home.parent().unwrap_or(&home);
         let read = |places: &mut Places, (index, entry): (usize, Entry)| {
             let directory = resolve(folder, entry.directory.as_deref().unwrap_or("."));
-            match &entry.file {
-                Some(file) => {
-                    let source = map.resolve(&directory, file);
-                    let command = command::read(entry, &source, &places.starting_at(directory, map));
-                    (source, command)
+            let Some(file) = &entry.file else {
+                return (home.clone(), Err(Refusal::Failed(format!("entry {} has no `file`", index + 1))));
+            };
+            let mut source = map.resolve(&directory, file);
+            let step = match (entry.arguments, &entry.command) {
+                (Some(words), _) if !words.is_empty() => shell::compile_of(Script::Words(words), &source),
+                (_, Some(text)) => shell::compile_of(Script::Text(text), &source),
+                _ => Err("its entry has neither `arguments` nor `command`".to_owned()),
+            };
+            let command = step.map_err(Refusal::Failed).and_then(|step| {
+                let directory = resolve(&directory, &step.folder);
+                if !step.folder.as_os_str().is_empty() && !source.exists() {
+                    source = map.resolve(&directory, file);
                 }
-                None => (home.clone(), Err(Refusal::Failed(format!("entry {} has no `file`", index + 1)))),
-            }
+                command::read(step.words, entry.output.as_deref(), &source, &places.starting_at(directory, map))
+            });
+            (source, command)
         };
         let commands = entries.into_par_iter().enumerate().map_init(Places::default, read).collect();
         Ok(Self { path: home, commands })
@@ -88,7 +98,7 @@ impl Database {
         for (source, command) in self.commands {
             let unit = command.and_then(|command| {
                 let dialect = compilers.dialect(&command, &project).map_err(Refusal::Failed)?;
-                command.into_unit(source.clone(), &dialect, &precompiled)
+                command.into_unit(source.clone(), &dialect, &precompiled, &project)
             });
             if let Ok(unit) = &unit {
                 let index = *seen.entry(unit.identity()).or_insert(units.len());

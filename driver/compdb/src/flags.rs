@@ -1,6 +1,8 @@
 //! Sorts a command's flags. Only those that are known to change what the code means are kept, so a database cannot
 //! make clang load a plugin, run a tool or write a file, whatever flags a later compiler gains.
 
+use coretrace_toolchain::line;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// Flags that name a folder to search for headers.
@@ -30,11 +32,9 @@ const ALIASES: &[(&str, &str)] = &[
     ("-specs", "-specs="),
 ];
 
-/// Flags that are left out together with the next word.
-const DROPPED_WITH_VALUE: &str = "-MF -MT -MQ -MJ -B -L -T -u -z -e -l -A -arch -aux-info -dumpbase -dumpbase-ext \
-    -dumpdir -wrapper -mllvm -mmlir -meabi -mthread-model -Xlinker -Xassembler -Xanalyzer -Xarch_host -Xarch_device \
-    -framework -imultilib -imultiarch -ivfsoverlay -resource-dir -working-directory -module-dependency-dir -load \
-    -serialize-diagnostics --serialize-diagnostics --param --config";
+/// Stands for `-fopenmp`. With the flag itself, clang would hide each parallel region behind a call to its runtime. The
+/// value is that of OpenMP 4.5, which every supported compiler has.
+pub const OPENMP: &str = "-D_OPENMP=201511";
 
 /// The `-f` flags that are kept, with or without `no-` and a value.
 const MEANINGFUL: &str = "PIC pic PIE pie access-control aligned-allocation aligned-new asm asynchronous-unwind-tables \
@@ -106,6 +106,63 @@ pub fn include_folders(flags: &[String]) -> impl Iterator<Item = &Path> {
     flags.iter().filter_map(|word| INCLUDE_FOLDERS.iter().find_map(|flag| word.strip_prefix(flag))).map(Path::new)
 }
 
+/// Those of them that are searched as the system's.
+pub(crate) fn system_folders(flags: &[String]) -> impl Iterator<Item = &Path> {
+    let folders = flags.iter().filter_map(|word| word.strip_prefix("-isystem").or(word.strip_prefix("-idirafter")));
+    folders.map(Path::new).filter(|folder| folder.is_absolute())
+}
+
+/// Keeps every flag, and makes its path start at `folder`, so that it holds wherever a compile runs.
+pub fn anchored(arguments: &[String], folder: &Path) -> Vec<String> {
+    let (mut words, mut anchored) = (arguments.iter().cloned(), Vec::new());
+    while let Some(word) = words.next() {
+        let word = respell(word, &mut words);
+        let mut flags = INCLUDE_FOLDERS.iter().chain(PATHS).chain(&["-include-pch", "-include", "-imacros", "@"]);
+        let Some(flag) = flags.find(|flag| word.starts_with(*flag)) else {
+            let value = line::takes_value(&word).then(|| words.next()).flatten();
+            anchored.push(word);
+            anchored.extend(value);
+            continue;
+        };
+        let name = if word == *flag { words.next().unwrap_or_default() } else { word[flag.len()..].to_owned() };
+        let path = crate::resolve(folder, &name);
+        // A header that is not here is sought in the include folders.
+        let is_searched = name.starts_with(['-', '=']) || ["-include", "-imacros"].contains(flag) && !path.is_file();
+        let name = if is_searched { name } else { path.to_string_lossy().into_owned() };
+        match *flag {
+            "-include-pch" => anchored.extend([flag.to_string(), name]),
+            _ => anchored.push(format!("{flag}{name}")),
+        }
+    }
+    anchored
+}
+
+/// The `-f` flags, besides those that are meaningful, that a real compile keeps when clang takes GCC's place.
+const GENERATING: &str = "data-sections function-sections omit-frame-pointer stack-protector stack-protector-all \
+    stack-protector-strong stack-clash-protection cf-protection file-prefix-map debug-prefix-map macro-prefix-map plt \
+    semantic-interposition tls-model inline optimize-sibling-calls sanitize sanitize-recover openmp diagnostics-color";
+
+/// GCC's command for clang, whose object GCC will link. So there is no link-time optimisation and no coverage, which
+/// need the compiler's own linker plugin and library, and no warning, since the project is not written to clang's.
+pub fn for_clang(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let (mut words, mut kept) = (arguments.into_iter(), vec!["-Wno-everything".into()]);
+    while let Some(word) = words.next() {
+        let value = line::takes_value(&word).then(|| words.next()).flatten();
+        let flag = word.to_string_lossy();
+        let begins = |starts: &[&str]| starts.iter().any(|start| flag.starts_with(start));
+        let is_kept = match flag.strip_prefix("-fno-").or(flag.strip_prefix("-f")) {
+            Some(name) => is_option(&flag) || GENERATING.split(' ').any(|known| name.split('=').next() == Some(known)),
+            None if begins(&["-Wp,", "-Wa,"]) => true,
+            None => !begins(&["-W", "-pedantic", "--coverage", "-coverage", "--param"]) && !begins(MACHINE_DROPPED),
+        };
+        if is_kept {
+            kept.push(word);
+            kept.extend(value);
+        }
+    }
+    kept
+}
+
 pub(crate) fn is_position_flag(flag: &str) -> bool {
     let name = flag.strip_prefix("-fno-").or(flag.strip_prefix("-f"));
     name.is_some_and(|name| name.eq_ignore_ascii_case("pic") || name.eq_ignore_ascii_case("pie"))
@@ -151,7 +208,7 @@ pub(crate) fn sort(arguments: Vec<String>, source: &Path, place: &impl Fn(&str) 
                 "-x" => flags.language = Some(text).filter(|language| language != "none"),
                 _ => flags.output = Some(place(&text)),
             }
-        } else if DROPPED_WITH_VALUE.split_whitespace().any(|flag| flag == word) {
+        } else if line::takes_value(&word) {
             flags.dropped.push(format!("{word} {}", words.next().unwrap_or_default()));
         } else {
             flags.add_plain(word);
@@ -166,6 +223,11 @@ impl Flags {
             "-c" | "-S" | "--" => {}
             "-E" | "-M" | "-MM" => self.preprocesses_only = true,
             "--driver-mode=g++" => self.as_cxx = true,
+            "-fno-openmp" => self.fixed.retain(|flag| flag != OPENMP),
+            _ if word == "-fopenmp" || word.starts_with("-fopenmp=") => {
+                self.fixed.push(OPENMP.to_owned());
+                self.dropped.push(word);
+            }
             _ if word.starts_with("--target=") => self.fixed.push(word),
             _ if word.starts_with("-specs=") && !word.contains('/') => self.specs.push(word),
             _ if is_option(&word) => self.options.push(word),

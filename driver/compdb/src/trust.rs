@@ -1,4 +1,5 @@
-//! Which compilers may be run. Whoever wrote a database also controls the project's files, but nothing beyond them.
+//! What belongs to the project, and so which compilers may be run. Whoever wrote a database also
+//! controls the project's files, but nothing beyond them.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,8 @@ const MARKS: [&str; 4] = [".git", "CMakeLists.txt", "meson.build", "Makefile"];
 
 pub(crate) struct Project {
     roots: BTreeSet<PathBuf>,
+    /// The database's folder, if it holds nothing but a build.
+    build: Option<PathBuf>,
 }
 
 impl Project {
@@ -26,7 +29,18 @@ impl Project {
         }
         let real: Vec<_> = roots.iter().filter_map(|root| root.canonicalize().ok()).collect();
         roots.extend(real);
-        Self { roots }
+        let has = |name| database.join(name).exists();
+        let is_build = has("CMakeCache.txt") && !has("CMakeLists.txt") || has("meson-info");
+        Self { roots, build: is_build.then(|| database.to_owned()) }
+    }
+
+    /// Whether a folder is of the project's own making, and not one that its build fetched or installed.
+    pub fn wrote(&self, folder: &Path) -> bool {
+        folder.ancestors().any(|above| self.roots.contains(above))
+            && !self.build.as_ref().is_some_and(|build| folder.starts_with(build))
+            && !folder
+                .iter()
+                .any(|part| ["_deps", "vcpkg_installed", ".conan2", ".venv"].iter().any(|name| part == *name))
     }
 
     /// A folder on `PATH` is the user's own choice, wherever it lies.

@@ -2,6 +2,7 @@
 
 use clap::{ColorChoice, ValueEnum};
 use coretrace_finding::Severity;
+use coretrace_text::Overlay;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -19,6 +20,8 @@ pub enum Format {
     Markdown,
     /// Annotations for GitHub Actions
     Github,
+    /// GitLab's Code Quality report
+    Gitlab,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, serde::Serialize)]
@@ -48,7 +51,7 @@ pub struct ReportArgs {
     #[arg(long, value_enum, default_value_t, help_heading = OUTPUT)]
     pub format: Format,
     /// The same as --format=sarif
-    #[arg(long, help_heading = OUTPUT)]
+    #[arg(long, hide = true)]
     pub sarif_format: bool,
     /// Also write the report, in the chosen format, to FILE
     #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
@@ -65,6 +68,9 @@ pub struct ReportArgs {
     /// Also write Markdown to FILE
     #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
     pub markdown_out: Option<PathBuf>,
+    /// Also write GitLab's Code Quality report to FILE
+    #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
+    pub gitlab_out: Option<PathBuf>,
     /// Spell paths relative to DIR [default: the current folder]
     #[arg(long, value_name = "DIR", help_heading = OUTPUT)]
     pub base_dir: Option<PathBuf>,
@@ -84,6 +90,9 @@ pub struct ReportArgs {
     /// Rule ids, families, short names, `default` or `all`; a leading `-` turns one off
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true, help_heading = SELECTION)]
     pub rules: Vec<String>,
+    /// Report a rule or a family as `error`, `warning` or `advice`
+    #[arg(long, value_name = "RULE=LEVEL", value_delimiter = ',', help_heading = SELECTION)]
+    pub severity: Vec<String>,
     /// Hide advice
     #[arg(long, help_heading = SELECTION)]
     pub warnings_only: bool,
@@ -121,4 +130,10 @@ pub struct ReportArgs {
     /// No source outside the base folder is read for an excerpt.
     #[arg(skip)]
     pub confined: bool,
+    /// The text of the files that were not analysed as they are on disk.
+    #[arg(skip)]
+    pub overlay: Overlay,
+    /// Other files that the command reads, and that no output may replace.
+    #[arg(skip)]
+    pub protected: Vec<PathBuf>,
 }

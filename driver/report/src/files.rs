@@ -1,8 +1,10 @@
 //! One name for each file, whichever tool speaks of it, and its text.
 
+use crate::args::ReportArgs;
 use crate::source::Source;
 use anyhow::{Context, Result, ensure};
 use coretrace_finding::Place;
+use coretrace_text::Overlay;
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
 use std::path::{Component, Path, PathBuf};
@@ -15,16 +17,18 @@ pub struct File {
     pub portable: String,
     /// As the user typed it, else `portable`.
     pub shown: String,
+    /// Where its text is, if that may be read.
+    text: Option<PathBuf>,
     source: OnceCell<Option<Source>>,
 }
 
 impl File {
     pub(crate) fn source(&self) -> Option<&Source> {
-        self.source.get_or_init(|| Source::read(Path::new(&self.path))).as_ref()
+        self.source.get_or_init(|| Source::read(self.text.as_ref()?)).as_ref()
     }
 
     /// Where the token at `place` starts and ends, as far as is known, in the columns that editors count.
-    pub(crate) fn editor_columns(&self, place: &Place) -> Option<(u32, Option<u32>)> {
+    pub fn editor_columns(&self, place: &Place) -> Option<(u32, Option<u32>)> {
         let convert = |column| self.source().map_or(column, |source| source.utf16_column(place.line, column));
         let end = self.source().and_then(|source| source.end_column(place));
         (place.line > 0 && place.column > 0).then(|| (convert(place.column), end.map(convert)))
@@ -37,14 +41,16 @@ pub struct Base {
     pub folder: PathBuf,
     chosen: bool,
     confined: bool,
+    overlay: Overlay,
 }
 
 impl Base {
-    pub fn new(chosen: Option<&Path>, confined: bool) -> Result<Self> {
+    pub fn new(args: &ReportArgs) -> Result<Self> {
+        let chosen = args.base_dir.as_deref();
         let named = chosen.unwrap_or(Path::new("."));
         let folder = named.canonicalize().with_context(|| format!("cannot use the folder {}", named.display()))?;
         ensure!(folder.is_dir(), "--base-dir {} is not a folder", named.display());
-        Ok(Self { folder, chosen: chosen.is_some(), confined })
+        Ok(Self { folder, chosen: chosen.is_some(), confined: args.confined, overlay: args.overlay.clone() })
     }
 
     /// Symbolic links below the base folder are kept, since the repository knows its files by them.
@@ -100,7 +106,7 @@ impl Files {
         let portable = path.strip_prefix(&self.base.folder).unwrap_or(path).to_string_lossy().into_owned();
         let shown = self.typed.get(path).unwrap_or(&portable).clone();
         let barred = self.base.confined && !path.canonicalize().is_ok_and(|real| real.starts_with(&self.base.folder));
-        let source = if barred { OnceCell::from(None) } else { OnceCell::new() };
-        Rc::new(File { path: path.to_string_lossy().into_owned(), portable, shown, source })
+        let text = (!barred).then(|| self.base.overlay.text_of(path).unwrap_or(path).to_owned());
+        Rc::new(File { path: path.to_string_lossy().into_owned(), portable, shown, text, source: OnceCell::new() })
     }
 }

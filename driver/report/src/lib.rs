@@ -29,6 +29,8 @@ pub use selection::{CONCURRENCY, lookup};
 
 use anyhow::{Result, ensure};
 use coretrace_finding::{Rule, Severity};
+use coretrace_text::real_path;
+use output::Content;
 use render::Palette;
 use std::io::{self, IsTerminal};
 use std::path::Path;
@@ -41,24 +43,31 @@ pub struct Reporter {
     filter: filter::Filter,
     patterns: Vec<suppress::Pattern>,
     baseline: Option<baseline::Baseline>,
+    earlier: Option<baseline::Baseline>,
 }
 
 impl Reporter {
     /// `rules` are those that `--rules` may name, and `fail_on` is the command's default.
     pub fn new(args: &ReportArgs, rules: &[&[&Rule]], fail_on: FailOn) -> Result<Self> {
-        let base = files::Base::new(args.base_dir.as_deref(), args.confined)?;
+        let base = files::Base::new(args)?;
         let format = if args.sarif_format { Format::Sarif } else { args.format };
         let reporter = Self {
             args: ReportArgs { format, ..args.clone() },
             fail_on: args.fail_on.unwrap_or(fail_on),
-            selection: selection::Selection::parse(&args.rules, rules, args.warnings_only)?,
+            selection: selection::Selection::parse(args, rules)?,
             filter: filter::Filter::new(args, &base),
             patterns: suppress::Pattern::read_all(args, &base)?,
             baseline: args.baseline.as_deref().map(baseline::Baseline::read).transpose()?,
+            earlier: None,
             base,
         };
         reporter.check_outputs()?;
         Ok(reporter)
+    }
+
+    /// From now on, hides the findings that a review of an earlier revision has too.
+    pub fn compare_with(&mut self, earlier: &Reviewed) {
+        self.earlier = Some(baseline::Baseline::of(&earlier.entries));
     }
 
     pub fn wants_advice(&self) -> bool {
@@ -137,27 +146,22 @@ impl Reporter {
             (&args.sarif_out, Format::Sarif),
             (&args.html_out, Format::Html),
             (&args.markdown_out, Format::Markdown),
+            (&args.gitlab_out, Format::Gitlab),
         ];
         outputs.into_iter().filter_map(|(path, format)| Some((path.as_deref()?, format)))
     }
 
-    /// A forgotten value, as in `--report-file main.c`, must not cost the user a file.
     fn check_outputs(&self) -> Result<()> {
         let args = &self.args;
-        let baselines = args.baseline.iter().chain(&args.write_baseline).map(|path| self.base.resolve(path));
-        let mut taken: Vec<_> = baselines.map(|path| (path, None)).collect();
+        let others = args.baseline.iter().chain(&args.write_baseline).chain(&args.suppressions).chain(&args.protected);
+        let mut taken: Vec<_> = others.map(|path| (real_path(&self.base.resolve(path)), None)).collect();
         for (path, format) in self.outputs().filter(|(path, _)| !path.starts_with("/dev")) {
-            let target = self.base.resolve(path);
+            let target = real_path(&self.base.resolve(path));
             let clash = taken.iter().any(|(other, other_format)| *other == target && *other_format != Some(format));
             ensure!(!clash, "{} is named for two different things", path.display());
             taken.push((target, Some(format)));
         }
-        for path in self.outputs().map(|(path, _)| path).chain(args.write_baseline.as_deref()) {
-            let endings = ["c", "cc", "cpp", "cxx", "h", "hh", "hpp", "ll", "bc", "py", "compile_commands.json"];
-            let is_input = endings.iter().any(|end| path.extension() == Some(end.as_ref()) || path.ends_with(end));
-            ensure!(!(is_input && path.is_file()), "refusing to write a report over {}", path.display());
-            output::check(path)?;
-        }
-        Ok(())
+        self.outputs().try_for_each(|(path, _)| output::guard(path, Content::Report))?;
+        args.write_baseline.iter().try_for_each(|path| output::guard(path, Content::Baseline))
     }
 }

@@ -98,9 +98,14 @@ pub struct Coverage {
     /// How many functions were analysed, and those that were not analysed to their end, with the reasons.
     pub functions: usize,
     pub unfinished: Vec<(Place, String)>,
+    /// The user's templates that no file has code for. A place's function is the name in the source.
+    pub templates: Vec<Place>,
+    /// What else narrowed the analysis. Each was said on stderr when it happened, so the text format leaves them out.
+    pub caveats: Vec<String>,
 }
 
 impl Coverage {
+    /// Everything ran. An unfinished function is a finding, and not a failure.
     pub fn is_complete(&self) -> bool {
         !self.analysed.is_empty() && self.failed.is_empty() && self.failed_tools.is_empty()
     }

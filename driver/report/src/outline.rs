@@ -1,5 +1,6 @@
 //! Splits a source file into statements and comments, so that neither layout nor comments change a fingerprint.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// How much of a statement identifies it.
@@ -12,6 +13,10 @@ pub struct Outline {
     /// Where each statement ends, in the file and in `code`.
     ends: Vec<(usize, usize)>,
     pub comments: Vec<Comment>,
+    /// Where each `#define` lies, from its `#`.
+    pub definitions: Vec<Range<usize>>,
+    /// Where each pair of braces outside the directives ends, by where it starts.
+    blocks: BTreeMap<usize, usize>,
 }
 
 pub struct Comment {
@@ -25,6 +30,7 @@ impl Outline {
         let mut outline = Self::default();
         let mut at = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
         let (mut depth, mut directive, mut code_on_line) = (0_u32, false, false);
+        let (mut definition, mut open) = (None, Vec::new());
         while let Some(rest @ [byte, ..]) = text.get(at..) {
             if let Some(length) = comment_length(rest, python) {
                 outline.comments.push(Comment { span: at..at + length, trailing: code_on_line });
@@ -39,6 +45,7 @@ impl Outline {
                     if directive || (python && depth == 0) {
                         outline.end_statement(at);
                     }
+                    outline.definitions.extend(definition.take().map(|start| start..at));
                     (directive, code_on_line) = (false, false);
                 }
                 _ if byte.is_ascii_whitespace() => {}
@@ -47,11 +54,17 @@ impl Outline {
                         b'#' if !code_on_line => {
                             outline.end_statement(at);
                             directive = true;
+                            definition = rest[1..].trim_ascii_start().starts_with(b"define").then_some(at);
                         }
                         b'"' | b'\'' => length = literal_length(&text[..at], rest),
                         b'(' => depth += 1,
                         b')' => depth = depth.saturating_sub(1),
                         b'{' | b'}' if !python => depth = 0,
+                        _ => {}
+                    }
+                    match byte {
+                        b'{' if !directive => open.push(at),
+                        b'}' if !directive => outline.blocks.extend(open.pop().map(|start| (start, at + 1))),
                         _ => {}
                     }
                     code_on_line = true;
@@ -67,6 +80,7 @@ impl Outline {
             }
             at += length;
         }
+        outline.definitions.extend(definition.map(|start| start..text.len()));
         outline.end_statement(text.len());
         outline
     }
@@ -107,6 +121,25 @@ impl Outline {
         let Some(&(_, end)) = self.ends.get(statement) else { return &[] };
         let start = statement.checked_sub(1).map_or(0, |before| self.ends[before].1);
         &self.code[start..end.min(start + LONGEST)]
+    }
+
+    /// Where the function ends, if what follows `offset` in `text` is the heading of one.
+    pub fn function_after(&self, text: &[u8], offset: usize) -> Option<usize> {
+        let statement = self.statement_at(offset);
+        let code = self.code(statement);
+        let others = ["#", "if(", "ifconstexpr(", "for(", "while(", "switch(", "catch(", "namespace"];
+        if !code.contains(&b'(') || others.iter().any(|start| code.starts_with(start.as_bytes())) {
+            return None;
+        }
+        let (&start, &(mut end)) = self.blocks.range(offset..self.end(statement)?).next()?;
+        // The braces may be those of a type with an attribute, of an initialiser, or of a constructor's member.
+        let goes_on = |end: usize| matches!(text[end..].trim_ascii_start().first(), Some(b',' | b'{'));
+        let is_constructor = code.windows(2).any(|pair| pair == b"):");
+        while is_constructor && goes_on(end) {
+            end = *self.blocks.range(end..).next()?.1;
+        }
+        let is_declaration = text[end..].starts_with(b";") && !text[..start].trim_ascii_end().ends_with(b")");
+        (!is_declaration).then_some(end)
     }
 
     /// Where the statement ends in the file.

@@ -7,8 +7,8 @@ use crate::model::{Counted, Gap, RUNTIME_TOOL, Report, RuleInfo};
 use crate::suppress::{Scope, Suppressions};
 use crate::{Reporter, baseline, merge};
 use anyhow::Result;
-use coretrace_finding::words::printable;
-use coretrace_finding::{Finding, Note, Place, Severity};
+use coretrace_finding::words::{bare_name, printable};
+use coretrace_finding::{ANALYSIS_INCOMPLETE, Finding, Note, Place, Severity};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::rc::Rc;
@@ -39,6 +39,8 @@ pub struct Reporting {
 pub struct Hidden {
     pub suppressed: usize,
     pub baseline: usize,
+    /// The revision of `--changed-since` has them too.
+    pub earlier: usize,
     pub filtered: usize,
 }
 
@@ -122,6 +124,11 @@ impl Reviewed {
         before - self.entries.len()
     }
 
+    fn hide_marked(&mut self, log: bool, marks: &[bool], cause: &str) -> usize {
+        let mut marks = marks.iter();
+        self.hide(log, |_| (marks.next() == Some(&true)).then(|| cause.to_owned()))
+    }
+
     fn decide(&mut self, place: &str, what: &str, decision: &str) {
         self.decisions += &printable(&format!("filter: {place}: {what}: {decision}"));
         self.decisions.push('\n');
@@ -145,12 +152,15 @@ impl Reporter {
     /// Filters and merges. It prints nothing and writes nothing.
     pub fn review(&self, mut report: Report) -> Result<Reviewed> {
         let files = Files::new(&self.base, &report.meta.input_files);
+        add_unfinished(&mut report);
+        let findings = report.runs.iter_mut().flat_map(|run| &mut run.findings);
+        findings.for_each(|finding| self.selection.set_severity(finding));
         let mut entries = gather(&mut report, &files);
         let by_id = |rules: &[RuleInfo]| rules.iter().map(|rule| (rule.id.clone(), rule.clone())).collect();
         let rules = report.runs.iter().map(|run| (run.tool.clone(), by_id(&run.rules))).collect();
         let (analysed, ran) = (self.analysed(&report, &files), self.rules_that_ran(&report));
 
-        let mut suppressions = Suppressions::new(&self.patterns, &files);
+        let mut suppressions = Suppressions::new(&self.patterns, &files, &report.coverage.headers);
         let causes: Vec<_> = entries.iter().map(|entry| suppressions.hide(&entry.finding)).collect();
         let reported = entries.iter().map(|entry| entry.finding.rule.as_str());
         let known: Vec<_> = reported.chain(self.selection.ids()).collect::<FxHashSet<_>>().into_iter().collect();
@@ -173,8 +183,11 @@ impl Reporter {
         };
         self.sift(&mut reviewed, causes);
         let analysed: FxHashSet<_> = analysed.iter().map(|file| file.portable.as_str()).collect();
+        let unfinished = reviewed.report.coverage.unfinished.iter();
+        let unfinished: FxHashSet<_> = unfinished.map(|(place, _)| bare_name(&place.function).into_owned()).collect();
         self.apply_baselines(&mut reviewed, |identity| {
             ran.contains(&identity.rule)
+                && !unfinished.contains(&identity.function)
                 && !self.filter.narrows_functions()
                 && (analysed.contains(identity.file.as_str()) || !self.base.folder.join(&identity.file).exists())
         })?;
@@ -241,8 +254,7 @@ impl Reporter {
         let mut names = coverage.analysed.iter().chain(&coverage.headers);
         let no_file = self.filter.narrows_paths()
             && coverage.counted == Counted::Files
-            && !names.any(|name| self.filter.admits_path(&reviewed.file(name).path))
-            && !self.args.only_file.iter().any(|file| file.is_file() && is_header(file));
+            && !names.any(|name| self.filter.admits_path(&reviewed.file(name).path));
         let no_function = self.filter.narrows_functions() && listed;
         if (no_file || no_function) && functions.is_empty() && reviewed.entries.is_empty() && coverage.is_complete() {
             let flag = if no_file { "--only-file or --only-dir" } else { "--only-function" };
@@ -263,19 +275,30 @@ impl Reporter {
                 reviewed.fail_on = FailOn::None;
             }
         }
+        // Both see every finding, since a record that one of two twins has not claimed would go to the other.
+        let mut older = self.earlier.as_ref().map(|earlier| earlier.pair(&reviewed.entries, &self.base.folder).0);
         if let Some(baseline) = &self.baseline {
             let (known, unclaimed) = baseline.pair(&reviewed.entries, &self.base.folder);
             reviewed.fixed = unclaimed.iter().filter(|record| complete && looked_for(&record.identity)).count();
-            let mut known = known.into_iter();
-            let cause = |_: &Entry| (known.next() == Some(true)).then(|| "the baseline".to_owned());
-            reviewed.hidden.baseline = reviewed.hide(self.args.dump_filter, cause);
+            reviewed.hidden.baseline = reviewed.hide_marked(self.args.dump_filter, &known, "the baseline");
+            older =
+                older.map(|older| older.into_iter().zip(known).filter(|(_, known)| !known).map(|(it, _)| it).collect());
+        }
+        if let Some(older) = older {
+            reviewed.hidden.earlier = reviewed.hide_marked(self.args.dump_filter, &older, "--changed-since");
         }
         Ok(())
     }
 }
 
-fn is_header(path: &std::path::Path) -> bool {
-    path.extension().is_some_and(|ending| !["c", "cc", "cpp", "cxx"].iter().any(|source| ending == *source))
+/// The built-in rules come first among the runs, under whichever name.
+fn add_unfinished(report: &mut Report) {
+    let unfinished = &report.coverage.unfinished;
+    if let Some(run) = report.runs.first_mut().filter(|_| !unfinished.is_empty()) {
+        run.rules.push((&ANALYSIS_INCOMPLETE).into());
+        run.findings
+            .extend(unfinished.iter().map(|(place, reason)| coretrace_finding::unfinished(place.clone(), reason)));
+    }
 }
 
 /// Every tool's findings, sorted and without repeats, with one name for each file.
@@ -283,10 +306,8 @@ fn gather(report: &mut Report, files: &Files) -> Vec<Entry> {
     let mut entries = Vec::new();
     for run in &mut report.runs {
         let mut findings = std::mem::take(&mut run.findings);
-        for Finding { place, related, trace, .. } in &mut findings {
-            for place in related.iter_mut().chain(trace).map(|note| &mut note.place).chain([place]) {
-                place.file.clone_from(&files.get(&place.file).path);
-            }
+        for place in findings.iter_mut().flat_map(Finding::places_mut) {
+            place.file.clone_from(&files.get(&place.file).path);
         }
         findings.sort();
         findings.dedup();
@@ -300,13 +321,17 @@ fn gather(report: &mut Report, files: &Files) -> Vec<Entry> {
             absorbed: false,
         }));
     }
-    entries.sort_by(|a, b| a.finding.place.cmp(&b.finding.place));
+    entries.sort_by(|a, b| (&a.finding.place, &a.finding.exit).cmp(&(&b.finding.place, &b.finding.exit)));
     // Instances of one template, or one header in several files, say the same thing.
     let mut said = FxHashSet::default();
-    entries.retain(|Entry { finding: Finding { place, rule, message, severity, .. }, identity, tool, .. }| {
-        let place = if place.line == 0 { place.clone() } else { Place { function: String::new(), ..place.clone() } };
-        said.insert((tool.clone(), place, rule.clone(), *severity, message.clone(), identity.from.clone()))
-    });
+    entries.retain(
+        |Entry { finding: Finding { place, rule, message, severity, exit, .. }, identity, tool, .. }| {
+            let place =
+                if place.line == 0 { place.clone() } else { Place { function: String::new(), ..place.clone() } };
+            let exit = exit.as_ref().map(|exit| (exit.line, exit.column));
+            said.insert((tool.clone(), place, rule.clone(), *severity, message.clone(), identity.from.clone(), exit))
+        },
+    );
     entries
 }
 

@@ -1,7 +1,8 @@
 //! `--rules`, and the names by which users speak of rules.
 
-use anyhow::{Result, bail};
-use coretrace_finding::{Rule, Severity};
+use crate::args::ReportArgs;
+use anyhow::{Context, Result, bail};
+use coretrace_finding::{ANALYSIS_INCOMPLETE, Finding, Rule, Severity};
 use rustc_hash::FxHashMap;
 
 /// The concurrency rules and their short names.
@@ -67,19 +68,46 @@ pub fn suggestion<'a>(name: &str, ids: impl Iterator<Item = &'a str>) -> String 
 pub struct Selection {
     /// For each of our rules, the least severity that is reported, or `None` if the rule is off.
     floors: FxHashMap<&'static str, Option<Severity>>,
+    /// For the rules that `--severity` names: their own highest severity, and the one that is wanted.
+    levels: FxHashMap<&'static str, (Severity, Severity)>,
+}
+
+/// Later words win.
+fn levels(words: &[String], lists: &[&[&Rule]]) -> Result<FxHashMap<&'static str, (Severity, Severity)>> {
+    let mut levels = FxHashMap::default();
+    for word in words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()) {
+        let (name, level) =
+            word.split_once('=').with_context(|| format!("--severity takes RULE=LEVEL, not `{word}`"))?;
+        let level = match level.trim().to_ascii_lowercase().as_str() {
+            "error" => Severity::Error,
+            "warning" => Severity::Warning,
+            "advice" => Severity::Info,
+            other => bail!("--severity: a level is `error`, `warning` or `advice`, not `{other}`"),
+        };
+        // A family's advice is turned on only by its own name, as with `--rules`.
+        let rules = lookup(name.trim(), lists).context("--severity")?;
+        let is_all_advice = rules.iter().all(|rule| rule.severity == Severity::Info);
+        let meant = rules.into_iter().filter(|rule| is_all_advice || rule.severity != Severity::Info);
+        levels.extend(meant.map(|rule| (rule.id, (rule.severity, level))));
+    }
+    Ok(levels)
 }
 
 impl Selection {
     /// Later words win. A list that starts by turning a rule off starts from the default set.
-    pub fn parse(words: &[String], lists: &[&[&Rule]], warnings_only: bool) -> Result<Self> {
-        let words: Vec<_> = words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()).collect();
+    pub fn parse(args: &ReportArgs, lists: &[&[&Rule]]) -> Result<Self> {
+        let (levels, warnings_only) = (levels(&args.severity, lists)?, args.warnings_only);
+        let level = |rule: &Rule| levels.get(rule.id).map_or(rule.severity, |&(_, level)| level);
+        let words: Vec<_> = args.rules.iter().map(|word| word.trim()).filter(|word| !word.is_empty()).collect();
         let all = || lists.iter().copied().flatten().copied();
         let usual = words.first().is_none_or(|first| first.starts_with(['-', '!', '+'])).then_some(Severity::Warning);
         let mut floors: FxHashMap<_, _> = all().map(|rule| (rule.id, usual)).collect();
+        // Whichever rules are chosen, it matters that they did not see all of a function.
+        floors.entry(ANALYSIS_INCOMPLETE.id).and_modify(|floor| *floor = Some(Severity::Warning));
         for word in &words {
             let name = word.trim_start_matches(['-', '!', '+']);
             let rules = if ["all", "default"].contains(&name) { all().collect() } else { lookup(name, lists)? };
-            let advice = name == "all" || rules.iter().all(|rule| rule.severity == Severity::Info);
+            let advice = name == "all" || rules.iter().all(|rule| level(rule) == Severity::Info);
             for rule in rules {
                 let advice = advice || rule.id.eq_ignore_ascii_case(name) || floors[rule.id] == Some(Severity::Info);
                 let floor = if advice { Severity::Info } else { Severity::Warning };
@@ -88,16 +116,28 @@ impl Selection {
         }
         for rule in all() {
             let floor = floors[rule.id].map(|floor| if warnings_only { Severity::Warning } else { floor });
-            floors.insert(rule.id, floor.filter(|&floor| floor <= rule.severity));
+            floors.insert(rule.id, floor.filter(|&floor| floor <= level(rule)));
         }
-        if !words.is_empty() && !floors.is_empty() && floors.values().all(Option::is_none) {
+        let is_chosen = |id: &str| id != ANALYSIS_INCOMPLETE.id || words.iter().any(|word| names(word, id));
+        if !words.is_empty() && !floors.is_empty() && !floors.iter().any(|(id, floor)| floor.is_some() && is_chosen(id))
+        {
             bail!("--rules={} leaves no rule to report on", words.join(","));
         }
-        Ok(Self { floors })
+        Ok(Self { floors, levels })
     }
 
     pub fn wants_advice(&self) -> bool {
-        self.floors.values().any(|&floor| floor == Some(Severity::Info))
+        let is_raised = |id| self.levels.get(id).is_some_and(|&(own, _)| own == Severity::Info);
+        self.floors.iter().any(|(id, floor)| floor.is_some_and(|floor| floor == Severity::Info || is_raised(id)))
+    }
+
+    /// Applies `--severity`. The advice of a rule that also finds faults stays advice.
+    pub fn set_severity(&self, finding: &mut Finding) {
+        if let Some(&(own, level)) = self.levels.get(finding.rule.as_str())
+            && (finding.severity != Severity::Info || own == Severity::Info)
+        {
+            finding.severity = level;
+        }
     }
 
     pub fn wants(&self, id: &str, severity: Severity) -> bool {

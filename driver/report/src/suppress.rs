@@ -8,8 +8,10 @@ use anyhow::{Context, Result, ensure};
 use coretrace_finding::{Finding, Note, Place};
 use coretrace_text::read_text;
 use globset::{GlobBuilder, GlobSet};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
 use std::path::Path;
+use std::rc::Rc;
 
 const MARKER: &str = "coretrace-ignore";
 
@@ -66,7 +68,7 @@ impl Pattern {
     }
 
     /// Whether it is about files that exist, though this run did not look at them.
-    fn lies_elsewhere(&self, analysed: &[std::rc::Rc<File>], base: &Path) -> bool {
+    fn lies_elsewhere(&self, analysed: &[Rc<File>], base: &Path) -> bool {
         let fixed = self.text.split([':', '*', '?', '[', '{']).next().unwrap_or_default();
         let fixed = if self.text[fixed.len()..].starts_with(['*', '?', '[', '{']) {
             fixed.rsplit_once('/').map_or("", |(folder, _)| folder)
@@ -82,6 +84,37 @@ struct Comment {
     rules: Vec<String>,
     has_reason: bool,
     used: bool,
+    /// The macro in or above whose definition it stands.
+    definition: Option<String>,
+}
+
+impl Comment {
+    fn applies(&self, rule: &str) -> bool {
+        self.has_reason && named(&self.rules, rule)
+    }
+}
+
+fn named(rules: &[String], rule: &str) -> bool {
+    rules.iter().any(|name| name == "all" || names(name, rule))
+}
+
+/// The macro's name, and then every other word of its definition.
+fn words_of(source: &Source, definition: &Range<usize>) -> Vec<String> {
+    let text = String::from_utf8_lossy(&source.bytes[definition.clone()]);
+    let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').filter(|word| !word.is_empty());
+    words.skip(1).map(str::to_owned).collect()
+}
+
+fn macros_of(file: &File) -> FxHashMap<String, Vec<String>> {
+    let mut macros: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    let Some(source) = file.source() else { return macros };
+    for definition in &source.outline().definitions {
+        let mut words = words_of(source, definition).into_iter();
+        if let Some(name) = words.next() {
+            macros.entry(name).or_default().extend(words);
+        }
+    }
+    macros
 }
 
 /// The comments of one file.
@@ -111,15 +144,23 @@ impl Comments {
                 (false, true) => line..=line,
                 (false, false) => {
                     let end = outline.end(outline.statement_at(comment.span.end)).unwrap_or(comment.span.end);
-                    line..=source.line_at(end.saturating_sub(1)).min(line + 100)
+                    match outline.function_after(&source.bytes, comment.span.end) {
+                        Some(end) => line..=source.line_at(end - 1),
+                        None => line..=source.line_at(end.saturating_sub(1)).min(line + 100),
+                    }
                 }
             };
+            let next = source.bytes.len() - source.bytes[comment.span.end..].trim_ascii_start().len();
+            let is_its =
+                |span: &&Range<usize>| span.contains(&comment.span.start) || !comment.trailing && span.start == next;
+            let definition = outline.definitions.iter().find(is_its).filter(|_| !whole_file);
+            let definition = definition.and_then(|span| words_of(source, span).into_iter().next());
             let rules: Vec<_> = rules.split([',', ' ', '\t']).filter(|r| !r.is_empty()).map(str::to_owned).collect();
             let has_reason = !rules.is_empty() && reason.contains(char::is_alphanumeric);
             for line in lines.filter(|_| has_reason) {
                 found.by_line.entry(line).or_default().push(found.all.len());
             }
-            found.all.push(Comment { line, rules, has_reason, used: false });
+            found.all.push(Comment { line, rules, has_reason, used: false, definition });
         }
         found
     }
@@ -128,7 +169,7 @@ impl Comments {
 /// Tells which suppressions could have applied in this run.
 pub struct Scope<'a> {
     /// The files that were analysed in full.
-    pub analysed: &'a [std::rc::Rc<File>],
+    pub analysed: &'a [Rc<File>],
     pub base: &'a Path,
     /// The rules that were looked for, and every rule that could have been.
     pub ran: &'a [&'a str],
@@ -149,13 +190,26 @@ impl Scope<'_> {
 pub struct Suppressions<'a> {
     patterns: Vec<(&'a Pattern, bool)>,
     files: &'a Files,
+    headers: &'a [String],
     /// For each file, its comments and the patterns that cover it.
     seen: FxHashMap<String, (Comments, Vec<usize>)>,
+    /// The headers that have a comment on a macro, once a finding has made it worth a look.
+    headers_with_macros: Option<Vec<Rc<File>>>,
+    /// For each file, the words in the definition of each of its macros.
+    macros: FxHashMap<String, FxHashMap<String, Vec<String>>>,
 }
 
 impl<'a> Suppressions<'a> {
-    pub fn new(patterns: &'a [Pattern], files: &'a Files) -> Self {
-        Self { patterns: patterns.iter().map(|pattern| (pattern, false)).collect(), files, seen: FxHashMap::default() }
+    pub fn new(patterns: &'a [Pattern], files: &'a Files, headers: &'a [String]) -> Self {
+        let patterns = patterns.iter().map(|pattern| (pattern, false)).collect();
+        Self {
+            patterns,
+            files,
+            headers,
+            seen: FxHashMap::default(),
+            headers_with_macros: None,
+            macros: FxHashMap::default(),
+        }
     }
 
     fn load(&mut self, file: &File) {
@@ -165,23 +219,17 @@ impl<'a> Suppressions<'a> {
         }
     }
 
-    /// Says what hides the finding, if anything does.
+    /// Says what hides the finding, if anything does. A leak is hidden where it is acquired, or at its own exit.
     pub fn hide(&mut self, finding: &Finding) -> Option<String> {
-        let file = self.files.get(&finding.place.file);
-        self.load(&file);
-        let (comments, covering) = self.seen.get_mut(&file.path)?;
-        let named = |rules: &[String]| rules.iter().any(|name| name == "all" || names(name, &finding.rule));
         let mut cause = None;
-        for &index in [finding.place.line, 0].iter().filter_map(|line| comments.by_line.get(line)).flatten() {
-            let comment = &mut comments.all[index];
-            if named(&comment.rules) {
-                comment.used = true;
-                cause = Some(format!("the comment on line {}", comment.line));
-            }
+        for place in finding.exit.iter().chain([&finding.place]) {
+            cause = self.by_macro(place, &finding.rule).or(cause);
+            cause = self.by_comment(place, &finding.rule).or(cause);
         }
-        for &index in covering.iter() {
+        let (_, covering) = self.seen.get(&self.files.get(&finding.place.file).path)?;
+        for &index in covering {
             let (pattern, used) = &mut self.patterns[index];
-            if pattern.rules.is_empty() || named(&pattern.rules) {
+            if pattern.rules.is_empty() || named(&pattern.rules, &finding.rule) {
                 *used = true;
                 cause = Some(format!("the suppression `{}`", pattern.text));
             }
@@ -189,10 +237,74 @@ impl<'a> Suppressions<'a> {
         cause
     }
 
+    fn by_comment(&mut self, place: &Place, rule: &str) -> Option<String> {
+        let file = self.files.get(&place.file);
+        self.load(&file);
+        let (comments, _) = self.seen.get_mut(&file.path)?;
+        let mut cause = None;
+        for &index in [place.line, 0].iter().filter_map(|line| comments.by_line.get(line)).flatten() {
+            let comment = &mut comments.all[index];
+            if comment.applies(rule) {
+                comment.used = true;
+                cause = Some(format!("the comment on line {}", comment.line));
+            }
+        }
+        cause
+    }
+
+    fn has_comment_on_macro(&mut self, file: &File) -> bool {
+        self.load(file);
+        self.seen[&file.path].0.all.iter().any(|comment| comment.definition.is_some())
+    }
+
+    /// The compiler places all the code of a macro at the name with which it is used.
+    fn by_macro(&mut self, place: &Place, rule: &str) -> Option<String> {
+        let (files, file) = (self.files, self.files.get(&place.file));
+        if self.headers_with_macros.is_none() {
+            let headers = self.headers.iter().map(|name| files.get(name));
+            self.headers_with_macros = Some(headers.filter(|header| self.has_comment_on_macro(header)).collect());
+        }
+        let mut homes = self.headers_with_macros.clone().unwrap_or_default();
+        homes.extend(self.has_comment_on_macro(&file).then(|| file.clone()));
+        if homes.is_empty() || place.column == 0 {
+            return None;
+        }
+        let source = file.source()?;
+        let word = &source.line(place.line)?[source.token(place.line, place.column)?];
+        let expanded = self.expansion(&file, String::from_utf8_lossy(word).into_owned());
+        let mut cause = None;
+        for home in homes {
+            for comment in &mut self.seen.get_mut(&home.path)?.0.all {
+                if comment.applies(rule) && comment.definition.as_ref().is_some_and(|name| expanded.contains(name)) {
+                    comment.used = true;
+                    cause = Some(format!("the comment at {}:{}", home.shown, comment.line));
+                }
+            }
+        }
+        cause
+    }
+
+    /// `word`, and if it is a macro of `file` or of a header, every word that it expands to.
+    fn expansion(&mut self, file: &Rc<File>, word: String) -> FxHashSet<String> {
+        let visible: Vec<_> = self.headers.iter().map(|name| self.files.get(name)).chain([file.clone()]).collect();
+        for file in &visible {
+            self.macros.entry(file.path.clone()).or_insert_with(|| macros_of(file));
+        }
+        let (mut found, mut waiting) = (FxHashSet::default(), vec![word]);
+        while let Some(word) = waiting.pop() {
+            let definitions = visible.iter().filter_map(|file| self.macros[&file.path].get(&word));
+            if !found.contains(&word) {
+                waiting.extend(definitions.flatten().cloned());
+                found.insert(word);
+            }
+        }
+        found
+    }
+
     /// The suppressions that are malformed or hid nothing.
     pub fn faults(mut self, scope: &Scope) -> Vec<Note> {
         scope.analysed.iter().for_each(|file| self.load(file));
-        let analysed: rustc_hash::FxHashSet<_> = scope.analysed.iter().map(|file| &file.path).collect();
+        let analysed: FxHashSet<_> = scope.analysed.iter().map(|file| &file.path).collect();
         let mut faults = Vec::new();
         for (path, (comments, _)) in &self.seen {
             for comment in comments.all.iter().filter(|comment| !comment.used) {

@@ -53,7 +53,7 @@ pub struct ServerArgs {
     pub serve_cors_origin: Option<String>,
 }
 
-/// Answers the parameters of one `run_analysis`. It may block.
+/// Answers the parameters of one `run_analysis`. It may block, and is cancelled when its client leaves.
 pub type Handler = dyn Fn(Map<String, Value>) -> Result<Value, Refusal> + Send + Sync;
 
 struct Server {
@@ -62,7 +62,7 @@ struct Server {
     most_bytes: usize,
     /// One for each analysis that may run at once.
     workers: Arc<Semaphore>,
-    /// Each accepted request holds a receiver until its work has ended, even if its client has gone.
+    /// Each accepted request holds a receiver until its work has ended.
     busy: watch::Sender<()>,
     stopping: watch::Sender<bool>,
 }
@@ -145,7 +145,7 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, connections: &Grac
         let server = server.clone();
         let service = hyper::service::service_fn(move |request| routes::answer(server.clone(), request));
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 << 10).half_close(true);
+        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 << 10);
         tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service)));
     }
 }

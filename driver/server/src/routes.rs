@@ -1,6 +1,7 @@
 //! `/api` and `/shutdown`.
 
 use crate::{Code, PATIENCE, Refusal, Server, protocol};
+use coretrace_toolchain::Cancel;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::{self, HeaderValue};
@@ -72,11 +73,23 @@ async fn route(
     }
     let busy = server.busy.subscribe();
     let turn = server.workers.clone().acquire_owned().await;
+    let waiting = Waiting(Cancel::default());
+    let cancel = waiting.0.clone();
     let work = tokio::task::spawn_blocking(move || {
         let _held = (busy, turn);
+        Cancel::obey(Some(cancel));
         (server.handler)(params)
     });
     Ok((StatusCode::OK, work.await.map_err(|panic| Code::InternalError.because(panic))??))
+}
+
+/// When a client leaves, the future that answers it is dropped, and this with it.
+struct Waiting(Cancel);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
 }
 
 async fn read(head: &Parts, mut body: Incoming, most: usize) -> Result<Vec<u8>, Refusal> {

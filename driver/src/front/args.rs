@@ -27,12 +27,6 @@ pub struct FrontArgs {
     pub ipc_path: Option<PathBuf>,
     #[command(flatten)]
     pub server: ServerArgs,
-    /// Needless: tools always run side by side
-    #[arg(long = "async", hide = true)]
-    pub asynchronous: bool,
-    /// Needless: programs are built in a temporary folder
-    #[arg(long, value_name = "FILE", hide = true)]
-    pub output_file: Option<String>,
 
     /// What a JSON config file says of other tools.
     #[arg(skip)]

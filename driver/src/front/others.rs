@@ -1,5 +1,6 @@
 //! Hands the inputs to external tools, and their findings to the report.
 
+use super::platform::Platforms;
 use super::selection::Selection;
 use crate::inputs::{Inputs, gap};
 use crate::status::Status;
@@ -43,6 +44,7 @@ pub struct Ran {
     inputs: Vec<PathBuf>,
     skipped: Vec<Gap>,
     failed: Vec<Gap>,
+    caveats: Vec<String>,
 }
 
 pub fn run(args: &Args, own: Option<&Args>, python: &[PathBuf], selection: &Selection) -> Result<Ran> {
@@ -51,23 +53,31 @@ pub fn run(args: &Args, own: Option<&Args>, python: &[PathBuf], selection: &Sele
         return Ok(ran);
     }
     let here = std::env::current_dir()?;
-    let mut inputs = Vec::new();
+    let (mut inputs, mut platforms) = (Vec::new(), Platforms::new()?);
     if let Some(own) = own.filter(|_| !selection.others.is_empty()) {
         let found = list(&own.build)?;
         let mut seen = BTreeSet::new();
         let sources = found.units.iter().filter(|unit| found.is_reported(&unit.source) && seen.insert(&unit.source));
         let (sources, ir): (Vec<_>, Vec<_>) = sources.partition(|unit| matches!(unit.kind, Kind::Source(_)));
-        inputs.extend(sources.into_iter().map(|unit| input(unit, &own.build)));
+        let wants_platform = selection.others.iter().any(|(tool, _)| tool.name == "cppcheck");
+        for unit in sources {
+            let mut describe = || platforms.of(unit, &own.build.compile_arg, own.build.clang.as_deref());
+            let platform = if wants_platform { describe()? } else { None };
+            inputs.push(Input { platform, ..input(unit, &own.build) });
+        }
         if !selection.is_built_in() {
             let unread = ir.into_iter().map(|unit| &unit.source).chain(&found.binaries);
             ran.inputs.extend(inputs.iter().map(|input| &input.path).chain(unread).cloned());
             (ran.skipped, ran.failed) = (found.skipped, found.failed);
+            let named = found.headers.iter().filter(|header| header.by_name);
+            ran.skipped
+                .extend(named.map(|header| gap(&header.unit.source, "a header, which only the built-in rules take")));
         }
     }
     for path in python.iter().map(|path| resolve(&here, path)).collect::<BTreeSet<_>>() {
         if path.is_file() {
             ran.inputs.push(path.clone());
-            inputs.push(Input { path, flags: Vec::new() });
+            inputs.push(Input { path, flags: Vec::new(), language: "python", platform: None });
         } else {
             ran.failed.push(gap(&path, "the file does not exist"));
         }
@@ -78,7 +88,9 @@ pub fn run(args: &Args, own: Option<&Args>, python: &[PathBuf], selection: &Sele
         fitting.partition(|(tool, required)| *required || tool.path.is_some() || tool.program().is_ok());
     if !absent.is_empty() {
         let names: Vec<_> = absent.iter().map(|(tool, _)| tool.name.as_str()).collect();
-        output::status(&format!("note: not installed, so not run: {}\n", names.join(", ")));
+        let caveat = format!("not installed, so not run: {}", names.join(", "));
+        output::status(&format!("note: {caveat}\n"));
+        ran.caveats.push(caveat);
     }
     for (tool, _) in
         selection.others.iter().filter(|(tool, required)| *required && !inputs.iter().any(|i| tool.takes(i)))
@@ -96,7 +108,8 @@ fn input(unit: &Unit, build: &BuildArgs) -> Input {
         folders.map(|folder| format!("-I{}", folder.display())).chain(build.define.iter().map(|d| format!("-D{d}")));
     let flags = unit.fixed.iter().chain(&build.compile_arg).map(|flag| flag.replacen("-iquote", "-I", 1)).chain(typed);
     let wanted = |flag: &String| flag.len() > 2 && ["-I", "-D", "-U"].iter().any(|start| flag.starts_with(start));
-    Input { path: unit.source.clone(), flags: flags.filter(wanted).map(Into::into).collect() }
+    let flags = flags.filter(wanted).map(Into::into).collect();
+    Input { path: unit.source.clone(), flags, language: crate::scan::language(unit), platform: None }
 }
 
 impl Ran {
@@ -119,6 +132,7 @@ impl Ran {
         }
         coverage.skipped.append(&mut self.skipped);
         coverage.failed.append(&mut self.failed);
+        coverage.caveats.append(&mut self.caveats);
         for outcome in &mut self.outcomes {
             let tool = outcome.run.tool.clone();
             if !outcome.failures.is_empty() {

@@ -4,10 +4,11 @@ use super::{Remedies, triple, warnings};
 use crate::BuildArgs;
 use anyhow::Result;
 use coretrace_cache::{Digest, digest};
-use coretrace_compdb::{Kind, PathMap, Unit, resolve};
+use coretrace_compdb::{Kind, PathMap, Unit, anchored, include_folders, resolve};
 use coretrace_toolchain::{Install, Language};
 use serde_json::json;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 /// The IR as the front end leaves it.
 pub const BITCODE: &[&str] = &["-emit-llvm", "-Xclang=-disable-llvm-passes"];
@@ -27,8 +28,6 @@ const SCAN: &[&str] = &[
     "-fno-crash-diagnostics",
 ];
 
-const PATH_FLAGS: [&str; 7] = ["-I", "-isystem", "-iquote", "-idirafter", "-include", "--sysroot=", "@"];
-
 /// What the command line adds to every compile.
 pub struct Extra {
     words: Vec<String>,
@@ -43,21 +42,7 @@ impl Extra {
         let include = |folder| format!("-I{}", resolve(&here, folder).display());
         let mut words: Vec<_> = args.include_dir.iter().map(include).collect();
         words.extend(args.define.iter().map(|definition| format!("-D{definition}")));
-        let mut given = args.compile_arg.iter();
-        while let Some(word) = given.next() {
-            let Some(flag) = PATH_FLAGS.into_iter().find(|flag| word.starts_with(flag)) else {
-                words.push(word.clone());
-                continue;
-            };
-            let name = if word == flag { given.next().map_or("", String::as_str) } else { &word[flag.len()..] };
-            let path = resolve(&here, name);
-            match flag {
-                // A header that is not here is sought in the include folders.
-                "-include" if !path.is_file() => words.push(format!("{flag}{name}")),
-                _ if name.starts_with(['-', '=']) => words.push(format!("{flag}{name}")),
-                _ => words.push(format!("{flag}{}", path.display())),
-            }
-        }
+        words.extend(anchored(&args.compile_arg, &here));
         Ok(Self { words, our_headers: format!("-idirafter{}", install.include_dir().display()) })
     }
 }
@@ -115,14 +100,27 @@ pub fn for_launcher(words: Vec<String>) -> Vec<String> {
     words.into_iter().map(long).chain(["-frewrite-includes".to_owned()]).collect()
 }
 
-/// The plugin knows this machine's system folders, but not those of a cross compiler or of `-isystem`.
-pub fn for_plugin(unit: &Unit) -> Vec<String> {
-    let flags = ["-isystem", "-idirafter", "--sysroot=", "-isysroot"];
-    let folders = unit.fixed.iter().filter_map(|word| flags.iter().find_map(|flag| word.strip_prefix(flag)));
-    let others = |folder: &&str| folder.starts_with('/') && !folder.contains(':') && !unit.source.starts_with(folder);
-    let folders = folders.filter(others).collect::<Vec<_>>().join(":");
+/// The folders whose headers are not the user's. The plugin knows this machine's, but not those of a cross compiler, of
+/// `-isystem`, or of what CMake fetched.
+pub fn others_folders(unit: &Unit, with_deps: bool) -> impl Iterator<Item = &Path> {
+    let is_fetched = |path: &Path| path.iter().any(|part| part == "_deps");
+    let fetched = include_folders(&unit.fixed)
+        .filter(move |folder| !with_deps && is_fetched(folder) && !is_fetched(&unit.source));
+    unit.system_folders().filter(move |folder| !(with_deps && is_fetched(folder))).chain(fetched)
+}
+
+pub fn for_plugin(unit: &Unit, args: &BuildArgs) -> Vec<String> {
+    let folders = others_folders(unit, args.include_compdb_deps).filter_map(Path::to_str);
+    let folders = folders.filter(|folder| !folder.contains(':')).collect::<Vec<_>>().join(":");
     let system = (!folders.is_empty()).then(|| format!("-coretrace-system-dirs={folders}"));
-    ["-coretrace-scan".to_owned()].into_iter().chain(system).collect()
+    let uncalled = args.scan.uncalled.then(|| "-coretrace-uncalled".to_owned());
+    ["-coretrace-scan".to_owned()].into_iter().chain(uncalled).chain(system).collect()
+}
+
+/// An overlay of clang's file system in which each file keeps its name, and has the text of another.
+pub fn replacements(texts: &BTreeMap<PathBuf, PathBuf>) -> String {
+    let root = |(name, text): (&PathBuf, &PathBuf)| json!({"type": "file", "name": name.to_string_lossy(), "external-contents": text.to_string_lossy()});
+    json!({"version": 0, "use-external-names": false, "roots": texts.iter().map(root).collect::<Vec<_>>()}).to_string()
 }
 
 /// Generated files, such as CMake's precompiled headers and unity sources, include others by their old absolute paths.

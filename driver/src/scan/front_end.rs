@@ -42,8 +42,8 @@ impl Scanner<'_> {
     ) -> Result<(String, Remedies)> {
         let mut remedies = Remedies { refused: self.learn(unit, &[]), added: Vec::new() };
         loop {
-            let mut command = self.command(unit, launcher, &remedies);
-            let finished = process::capture(command.args(more).arg("-o").arg(output), Some(COMPILE_LIMIT))?;
+            let mut command = self.command(unit, launcher, &remedies, more);
+            let finished = process::capture(command.arg("-o").arg(output), Some(COMPILE_LIMIT))?;
             let messages = finished.stderr_text();
             if finished.success() {
                 self.learn(unit, &remedies.refused);
@@ -57,17 +57,18 @@ impl Scanner<'_> {
         }
     }
 
-    fn command(&self, unit: &Unit, launcher: &[String], remedies: &Remedies) -> Command {
+    fn command(&self, unit: &Unit, launcher: &[String], remedies: &Remedies, more: &[OsString]) -> Command {
         let mut words = launcher.iter().map(OsStr::new).chain([self.toolchain.clang.as_os_str()]);
         let mut command = Command::new(words.next().unwrap_or_default());
-        let flags = arguments::for_scan(unit, remedies, &self.extra);
+        let mut flags = arguments::for_scan(unit, remedies, &self.extra);
+        self.modules.redirect(unit, &mut flags);
         command.args(words).args(if launcher.is_empty() { flags } else { arguments::for_launcher(flags) });
-        if let Some(overlay) = self.overlay.as_ref().filter(|_| launcher.is_empty()) {
+        if let Some(overlay) = self.moves.as_ref().filter(|_| launcher.is_empty()) {
             command.arg("-ivfsoverlay").arg(overlay);
         }
         // The command's paths are absolute, so a build folder that has been deleted is no obstacle.
         let directory = unit.directory.ancestors().find(|folder| folder.is_dir()).unwrap_or(&unit.directory);
-        command.arg("-c").arg(&unit.source).current_dir(directory).env("PWD", directory);
+        command.args(more).arg("-c").arg(&unit.source).current_dir(directory).env("PWD", directory);
         command.env_remove("CCC_OVERRIDE_OPTIONS");
         command
     }
@@ -93,6 +94,7 @@ impl Remedies {
         let missing = messages.split_once("' file not found").and_then(|(before, _)| before.rsplit('\'').next());
         let flags = match missing {
             Some(name) if is_spare(name) => &unit.spare[..],
+            None if messages.contains("__GNUC") || messages.lines().any(is_error_directive) => &unit.as_gcc[..],
             // A pragma can make an error of a warning that the project's own compiler does not give.
             None if says("[-W") => &["-w".to_owned()],
             _ => &[],
@@ -101,6 +103,12 @@ impl Remedies {
         self.added.extend_from_slice(flags);
         is_new
     }
+}
+
+/// Whether clang quotes a line that is `#error`.
+fn is_error_directive(line: &str) -> bool {
+    let directive = line.split_once(" | ").and_then(|(_, source)| source.trim_start().strip_prefix('#'));
+    directive.is_some_and(|directive| directive.trim_start().starts_with("error"))
 }
 
 /// The beginning of clang's messages, from the first error on.

@@ -3,7 +3,7 @@
 use super::{Scanner, arguments, depfile, first_errors};
 use anyhow::{Context, Result, ensure};
 use coretrace_cache::{Snapshot, Stamp, digest};
-use coretrace_compdb::{Compiler, Unit, include_folders};
+use coretrace_compdb::{Compiler, Unit};
 use coretrace_stack::code::flags::{Use, classify};
 use coretrace_stack::code::{Code, Figures};
 use coretrace_toolchain::process;
@@ -59,10 +59,9 @@ impl Scanner<'_> {
                 let (folder, began) = (self.scratch.path().join(format!("code-{number}")), SystemTime::now());
                 std::fs::create_dir_all(&folder).context("cannot make a temporary folder")?;
                 let code = assemble(compiler, is_gcc, &command, &unit.source, triple, &folder)?;
-                let folders = include_folders(&command).map(|folder| unit.directory.join(folder)).collect();
                 let read =
                     depfile::files_read(&folder.join("unit.d"), unit, &command).filter(|_| self.store.is_enabled());
-                if let Some(snapshot) = read.and_then(|read| self.files.snapshot(read, folders, began)) {
+                if let Some(snapshot) = read.and_then(|read| self.snapshot(compiler, unit, &command, read, began)) {
                     self.store.put(&key, &(snapshot, &code));
                 }
                 _ = std::fs::remove_dir_all(folder);

@@ -2,7 +2,7 @@
 
 use crate::facts::file_path;
 use coretrace_compdb::resolve;
-use coretrace_finding::{Finding, Place, Rule, Severity};
+use coretrace_finding::{ANALYSIS_INCOMPLETE, Finding, Place, Rule, Severity};
 use coretrace_ir::{Module, Op, Operand};
 use std::path::Path;
 
@@ -39,7 +39,7 @@ const GETS: Rule = Rule {
     severity: Severity::Warning,
 };
 
-pub static RULES: &[&Rule] = &[&FORMAT_MISMATCH, &SIZEOF_PITFALL, &GETS];
+pub static RULES: &[&Rule] = &[&FORMAT_MISMATCH, &SIZEOF_PITFALL, &GETS, &ANALYSIS_INCOMPLETE];
 
 /// Clang's warnings, and the rule that each stands for.
 const WARNINGS: &[(&str, &Rule)] = &[

@@ -237,11 +237,7 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
     let earlier = args.since.as_deref().map(|file| read(file).with_context(|| format!("--since {}", file.display())));
     let earlier = earlier.transpose()?;
     if let Some(file) = args.save.as_deref() {
-        let is_run =
-            || std::fs::read(file).is_ok_and(|bytes| bytes.is_empty() || bytes.windows(7).any(|it| it == b"\"stack\""));
-        let is_source = coretrace_compdb::Kind::of(file) != coretrace_compdb::Kind::Unknown;
-        anyhow::ensure!(!file.is_file() || is_run() && !is_source, "refusing to save a run over {}", file.display());
-        output::check(file)?;
+        output::guard(file, output::Content::StackRun)?;
     }
 
     let (mut report, status) = (Report::default(), Status::new(&args.build));

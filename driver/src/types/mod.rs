@@ -98,7 +98,7 @@ pub(crate) fn command(args: &TypechkCommand) -> Result<ExitCode> {
     let reporter = Reporter::new(&args.report, &crate::rules(), FailOn::Error)?;
     let annotated = args.annot.as_deref().map(Annotated::read).transpose()?;
     let (models, status) = (models::load(&args.models)?.0, Status::new(&args.build));
-    let mut project = args.build.jobs.install(|| Project::load_saying(&args.build, true, &status))?;
+    let mut project = args.build.jobs.install(|| Project::load_saying(&args.build.with_uncalled(), true, &status))?;
     let Some(annotated) = annotated else { return args.build.jobs.install(|| infer(&project, &models)) };
     let Checked { mut casts, unfinished } =
         args.build.jobs.install(|| annotated.check(&project, &models, Options::default(), &status))?;

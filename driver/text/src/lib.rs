@@ -1,5 +1,9 @@
 //! Reads the text files that users give, however their editors saved them.
 
+mod overlay;
+
+pub use overlay::{Overlay, real_path};
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;

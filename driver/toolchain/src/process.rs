@@ -1,6 +1,6 @@
 //! The one way to run a child process: in its own group, with a deadline, and stopped by Ctrl+C.
 
-use crate::interrupt;
+use crate::{Cancel, interrupt};
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
@@ -15,6 +15,9 @@ use std::time::{Duration, Instant};
 
 /// The most that is kept of each stream. The rest is read and dropped, so that a runaway loop cannot fill memory.
 pub const CAPTURE_LIMIT: usize = 256 << 20;
+
+/// How soon a child is stopped once its work is cancelled.
+const CANCEL_TICK: Duration = Duration::from_millis(20);
 
 #[derive(Debug)]
 pub struct Finished {
@@ -40,7 +43,7 @@ impl Finished {
 }
 
 /// Runs `command` with no input and captures what it prints. Whatever it leaves running is killed. It is an error
-/// only that it cannot start.
+/// only that it cannot start, or that the work is cancelled.
 pub fn capture(command: &mut Command, timeout: Option<Duration>) -> Result<Finished> {
     run(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0), timeout)
 }
@@ -57,6 +60,7 @@ pub fn relay(command: &mut Command, timeout: Option<Duration>) -> Result<Finishe
 }
 
 fn run(command: &mut Command, timeout: Option<Duration>) -> Result<Finished> {
+    Cancel::check()?;
     let (ended, notify) = io::pipe().context("cannot create a pipe")?;
     let mut child = interrupt::spawn(command)
         .with_context(|| format!("cannot run {}", Path::new(command.get_program()).display()))?;
@@ -73,6 +77,7 @@ fn run(command: &mut Command, timeout: Option<Duration>) -> Result<Finished> {
     interrupt::send(pid, Signal::KILL);
     interrupt::forget(pid);
     let status = child.wait().context("cannot wait for a child process")?;
+    Cancel::check()?;
     let [stdout, stderr] = streams.map(Stream::finish);
     Ok(Finished { status, timed_out: !in_time?, stdout, stderr })
 }
@@ -83,12 +88,13 @@ fn read_until(ended: &PipeReader, deadline: Option<Instant>, streams: &mut [Stre
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let mut watched = vec![PollFd::new(ended, PollFlags::IN)];
         watched.extend(streams.iter().flat_map(|stream| &stream.pipe).map(|pipe| PollFd::new(pipe, PollFlags::IN)));
-        let wait = left.and_then(|left| Timespec::try_from(left).ok());
+        let tick = Cancel::current().map(|_| CANCEL_TICK);
+        let wait = left.into_iter().chain(tick).min().and_then(|left| Timespec::try_from(left).ok());
         retry_on_intr(|| poll(&mut watched, wait.as_ref()))?;
         if !watched[0].revents().is_empty() {
             return Ok(true);
         }
-        if left == Some(Duration::ZERO) {
+        if left == Some(Duration::ZERO) || Cancel::check().is_err() {
             return Ok(false);
         }
         streams.iter_mut().for_each(|stream| _ = stream.read());

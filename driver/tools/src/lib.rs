@@ -42,6 +42,10 @@ pub struct Input {
     pub path: PathBuf,
     /// Its `-I`, `-D` and `-U` flags, each one word, with absolute paths.
     pub flags: Vec<OsString>,
+    /// `c` or `c++`, as it is compiled, whatever its name ends in.
+    pub language: &'static str,
+    /// The sizes of its target's types, in cppcheck's format, if that is not this machine.
+    pub platform: Option<PathBuf>,
 }
 
 pub fn is_python(path: &Path) -> bool {

@@ -46,7 +46,15 @@ pub fn calls(tool: &Tool, inputs: &[&Input], entry_points: &[String]) -> Vec<Cal
     };
     match tool.name.as_str() {
         _ if inputs.is_empty() => Vec::new(),
-        "cppcheck" => each(Reader::Xml, &["--xml", "--quiet", "--inline-suppr", "--enable=warning,portability"]),
+        "cppcheck" => {
+            let mut calls: Vec<Call> =
+                each(Reader::Xml, &["--xml", "--quiet", "--inline-suppr", "--enable=warning,portability"]);
+            for (call, input) in calls.iter_mut().zip(inputs) {
+                let platform = input.platform.iter().map(|file| format!("--platform={}", file.display()));
+                call.options.splice(..0, platform.chain([format!("--language={}", input.language)]));
+            }
+            calls
+        }
         "tscancode" => each(Reader::Xml, &["--xml", "-q"]),
         "ikos" => {
             let entries = format!("--entry-points={}", entry_points.join(","));

@@ -70,6 +70,14 @@ pub struct Finding {
     pub exit: Option<Place>,
 }
 
+impl Finding {
+    /// Its own place, and every other that it names.
+    pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Place> {
+        let notes = self.related.iter_mut().chain(&mut self.trace);
+        notes.map(|note| &mut note.place).chain(&mut self.exit).chain([&mut self.place])
+    }
+}
+
 impl Rule {
     /// A finding with this rule's own severity and weakness.
     pub fn finding(&self, place: Place, message: String) -> Finding {

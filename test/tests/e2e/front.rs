@@ -207,3 +207,13 @@ fn the_man_page_and_the_completions_know_the_flags() {
     assert_eq!(bench.run("bash", ["-c", complete]).expect(0).stdout, "--write-baseline\n");
     assert!(driver().with_file_name("../share/man/man1/coretrace-driver.1").is_file());
 }
+
+#[test]
+fn cppcheck_is_told_the_target_and_the_language() {
+    let bench = Workbench::default();
+    bench.write("x.c", "namespace n { char f() { char bytes[sizeof(long)] = {}; return bytes[5]; } }\n");
+    let scan =
+        |flags: &str| bench.sh(&format!("coretrace-driver --invoke cppcheck --format=json x.c -- -xc++ {flags}"));
+    assert_eq!(scan("").expect(0).findings(), []);
+    scan("--target=thumbv7m-none-eabi").expect(2).says("arrayIndexOutOfBounds");
+}

@@ -58,7 +58,8 @@ fn a_function_whose_loops_lie_too_deep_is_named_and_the_others_are_analysed() {
     let unfinished = &run.json()["coverage"]["unfinishedFunctions"];
     assert_eq!(unfinished[0]["reason"], "its loops lie more than 256 deep", "{run}");
     assert_eq!(unfinished[0]["location"]["function"], "deep");
-    assert_eq!(run.findings().len(), 1, "{run}");
+    let rules: Vec<_> = run.findings().into_iter().map(|(rule, ..)| rule).collect();
+    assert_eq!(rules, ["AnalysisIncomplete", "DivisionByZero"], "{run}");
 }
 
 /// They are analysed in one pass.

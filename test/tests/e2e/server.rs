@@ -236,3 +236,34 @@ fn shutdown_lets_a_running_request_finish() {
         assert_eq!(server.child.wait().unwrap().signal(), signal);
     }
 }
+
+#[test]
+fn a_compile_error_quotes_nothing_from_outside() {
+    let (bench, outside) = (project(), Workbench::default());
+    outside.write("secret", "hunter2 = 1\n");
+    outside.write("macro", "#define SECRET \"hunter2\"\n");
+    let include = |name| format!("#include \"{}\"\n", outside.path(name).display());
+    bench.write("direct.c", &include("secret"));
+    bench.write("expanded.c", &(include("macro") + "#include SECRET\n"));
+    bench.write("own.c", "#include <stdio.h>\n#include \"absent.h\"\n");
+    let server = Server::start(&bench, "");
+    let (_, answer) = server.analyse(with(demo(), "input", json!(["direct.c", "expanded.c", "own.c"])));
+    assert_eq!(answer["result"]["coverage"]["failed"].as_array().unwrap().len(), 3, "{answer:#}");
+    assert!(!answer.to_string().contains("hunter2") && answer.to_string().contains("absent.h"), "{answer:#}");
+}
+
+#[test]
+fn a_client_that_leaves_gives_up_its_slot() {
+    let bench = project();
+    bench.write("blocked.c", "#include \"pipe\"\n");
+    bench.write("announce", "#!/bin/sh\ncase \"$*\" in *blocked.c*) echo >started;; esac\nexec \"$@\"\n");
+    bench.sh("chmod +x announce; mkfifo pipe started").expect(0);
+    let server = Server::start(&bench, "--jobs 1 --launcher ./announce");
+    let blocked = request(with(demo(), "input", "blocked.c".into()));
+    for _ in 0..5 {
+        let mut client = server.connect("/api", JSON, blocked.len());
+        client.write_all(blocked.as_bytes()).unwrap();
+        bench.sh("timeout 100 cat started").expect(0);
+    }
+    assert_eq!(server.analyse(demo()).0, 200);
+}

@@ -28,6 +28,9 @@ pub fn render(reviewed: &Reviewed) -> String {
         let level = if finding.severity == Severity::Info { "notice" } else { super::level(finding.severity) };
         text += &command(reviewed, level, &finding.place, &labels(entry), lines);
     }
+    if let caveats @ [_, ..] = &reviewed.report.coverage.caveats[..] {
+        text += &command(reviewed, "notice", &nowhere, "CoreTrace coverage", caveats);
+    }
     for notice in &reviewed.notices {
         text += &command(reviewed, "notice", &notice.place, "CoreTrace suppression", [&notice.message]);
     }

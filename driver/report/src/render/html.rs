@@ -84,7 +84,7 @@ fn filters(page: &mut String, reviewed: &Reviewed) -> Result {
         reviewed.entries.iter().for_each(|entry| *tally.entry(escape(&key(entry))).or_default() += 1);
         tally
     };
-    *page += "<nav hidden><input id=\"search\" type=\"search\" placeholder=\"Search\" aria-label=\"Search\">";
+    *page += "<nav hidden><input id=\"search\" type=\"search\" autocomplete=\"off\" placeholder=\"Search\" aria-label=\"Search\">";
     let menus = [
         ("level", tally(&|entry| level(entry.finding.severity).to_owned())),
         ("rule", tally(&|entry| entry.finding.rule.clone())),
@@ -92,7 +92,7 @@ fn filters(page: &mut String, reviewed: &Reviewed) -> Result {
         ("tool", tally(&|entry| entry.tool.clone())),
     ];
     for (name, tally) in menus.iter().filter(|(name, tally)| *name != "tool" || tally.len() > 1) {
-        write!(page, "<select id=\"{name}\" aria-label=\"{name}\"><option>Every {name}</option>")?;
+        write!(page, "<select id=\"{name}\" aria-label=\"{name}\" autocomplete=\"off\"><option>Every {name}</option>")?;
         for (value, number) in tally {
             write!(page, "<option value=\"{value}\">{value} ({number})</option>")?;
         }
@@ -113,7 +113,7 @@ fn finding(page: &mut String, reviewed: &Reviewed, entry: &Entry, open: bool) ->
         escape(&reviewed.file(&finding.place.file).shown),
         if open { " open" } else { "" },
         prose(&finding.message),
-        escape(&reviewed.locate(&finding.place)),
+        unbroken(&reviewed.locate(&finding.place)),
         escape(&bare_name(if finding.place.function.is_empty() { &entry.tool } else { &finding.place.function })),
         if entry.confirmed { " · <b>confirmed by a run</b>" } else { "" },
     )?;
@@ -140,7 +140,19 @@ fn finding(page: &mut String, reviewed: &Reviewed, entry: &Entry, open: bool) ->
         confidence(finding.confidence)
     )?;
     let others = corroboration(entry).map(|others| format!(" · {}", escape(&others)));
-    writeln!(page, "{}</footer></details>", others.unwrap_or_default())
+    let comment = if finding.place.file.ends_with(".py") { "#" } else { "//" };
+    writeln!(
+        page,
+        "{}<br>To suppress it, put <code>{comment} coretrace-ignore {rule}: your reason</code> on its line, or above its \
+         statement or function.</footer></details>",
+        others.unwrap_or_default()
+    )
+}
+
+/// A long path breaks before its last part rather than within its line and column.
+fn unbroken(place: &str) -> String {
+    let (folder, rest) = place.split_at(place.rfind('/').map_or(0, |slash| slash + 1));
+    format!("{}<span class=\"number\">{}</span>", escape(folder), escape(rest))
 }
 
 fn leg(page: &mut String, reviewed: &Reviewed, leg: &Leg) -> Result {

@@ -23,6 +23,8 @@ struct Diagnostic<'a> {
     details: Details<'a>,
     related: Vec<Step<'a>>,
     trace: Vec<Step<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit: Option<Location<'a>>,
     fingerprint: &'a str,
     confirmed: bool,
     also_reported_by: &'a [crate::Reporting],
@@ -72,7 +74,7 @@ impl Serialize for Writer<'_> {
         let unfinished =
             unfinished.map(|(place, reason)| json!({ "location": self.location(place), "reason": reason }));
         let coverage = json!({
-            "complete": coverage.is_complete(),
+            "complete": coverage.is_complete() && coverage.unfinished.is_empty(),
             "unit": coverage.counted,
             "analysed": coverage.analysed.len(),
             "skipped": coverage.skipped.len(),
@@ -83,6 +85,8 @@ impl Serialize for Writer<'_> {
             "failedTools": coverage.failed_tools,
             "functions": coverage.functions,
             "unfinishedFunctions": Stream(unfinished),
+            "caveats": coverage.caveats,
+            "unusedTemplates": Stream(coverage.templates.iter().map(|place| self.location(place))),
         });
 
         let mut map = serializer.serialize_map(None)?;
@@ -113,6 +117,7 @@ impl<'a> Writer<'a> {
             details: Details { message: &finding.message, variable_aliasing: subject.into_iter().collect() },
             related: self.steps(&finding.related),
             trace: self.steps(&finding.trace),
+            exit: finding.exit.as_ref().map(|exit| self.location(exit)),
             fingerprint: &entry.fingerprint,
             confirmed: entry.confirmed,
             also_reported_by: &entry.also_reported_by,

@@ -2,6 +2,7 @@
 
 mod excerpt;
 mod github;
+mod gitlab;
 mod html;
 mod human;
 mod json;
@@ -29,6 +30,7 @@ pub(crate) fn render(reviewed: &Reviewed, format: Format, args: &ReportArgs, pal
         Format::Html => html::render(reviewed)?,
         Format::Markdown => markdown::render(reviewed)?,
         Format::Github => github::render(reviewed),
+        Format::Gitlab => gitlab::render(reviewed)?,
     })
 }
 

@@ -4,20 +4,44 @@ const PAGE = 200;
 const findings = [...document.querySelectorAll(".finding")];
 const menus = [...document.querySelectorAll("nav select")];
 const [search, counter, more] = ["search", "count", "more"].map((id) => document.getElementById(id));
+const controls = [search, ...menus];
 let limit = PAGE;
 
-function filter() {
+// All that a finding shows, with its path, but for the footer, which reads alike in each.
+const texts = new Map();
+function textOf(finding) {
+  if (!texts.has(finding)) {
+    const parts = [...finding.children].filter((part) => !part.matches("footer"));
+    texts.set(finding, parts.map((part) => part.textContent).join(" ").toLowerCase());
+  }
+  return texts.get(finding);
+}
+
+function filter(most = limit) {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const chosen = menus.filter((menu) => menu.selectedIndex > 0).map((menu) => [menu.id, menu.value]);
   let matches = 0;
   for (const finding of findings) {
-    const text = words.length ? finding.firstElementChild.textContent.toLowerCase() : "";
+    const text = words.length ? textOf(finding) : "";
     const match = chosen.every(([key, value]) => finding.dataset[key] === value) && words.every((w) => text.includes(w));
-    finding.hidden = !match || ++matches > limit;
+    finding.hidden = !match || ++matches > most;
   }
   counter.textContent = `${matches} of ${findings.length}`;
   more.hidden = matches <= limit;
   more.textContent = `Show more (${matches - limit} left)`;
+}
+
+// The choices belong to the history's entry, so that Back and a reload bring the list back with them.
+function change(shown) {
+  limit = shown;
+  filter();
+  history.replaceState({ limit, values: controls.map((control) => control.value) }, "");
+}
+
+function restore() {
+  history.state?.values?.forEach((value, index) => { controls[index].value = value; });
+  limit = history.state?.limit ?? limit;
+  filter();
 }
 
 function shape(parent, name, attributes) {
@@ -60,11 +84,29 @@ if (findings.length) {
   };
   const nav = document.querySelector("nav");
   nav.hidden = false;
-  nav.addEventListener("input", () => { limit = PAGE; filter(); });
-  more.addEventListener("click", () => { limit += PAGE; filter(); });
+  const measure = () => document.documentElement.style.setProperty("--nav", `${nav.offsetHeight}px`);
+  new ResizeObserver(measure).observe(nav);
+  nav.addEventListener("input", () => {
+    change(PAGE);
+    const list = document.querySelector("main");
+    if (list.getBoundingClientRect().top < nav.offsetHeight) list.scrollIntoView();
+  });
+  more.addEventListener("click", () => change(limit + PAGE));
+  let folded = [];
+  addEventListener("beforeprint", () => {
+    filter(Infinity);
+    folded = findings.filter((finding) => !finding.hidden && !finding.open);
+    folded.forEach((finding) => { finding.open = true; });
+  });
+  addEventListener("afterprint", () => {
+    folded.forEach((finding) => { finding.open = false; });
+    filter();
+  });
+  addEventListener("popstate", restore);
   document.addEventListener("toggle", ({ target }) => target.matches(".finding[open]") && watch(target), true);
-  addEventListener("hashchange", follow);
-  filter();
+  addEventListener("hashchange", () => { change(limit); follow(); });
+  restore();
+  measure();
   follow();
   findings.filter((finding) => finding.open).forEach(watch);
 }

@@ -139,7 +139,11 @@ impl<'a> Writer<'a> {
                 .iter()
                 .map(|(place, reason)| say("warning", &format!("unfinished: {}: {reason}", demangle(&place.function)))),
         );
+        let template =
+            |place: &Place| say("note", &format!("not analysed: {}: {}", place.function, super::summary::NO_CODE));
+        notifications.extend(coverage.caveats.iter().map(|caveat| say("note", caveat)));
         notifications.extend(coverage.skipped.iter().map(|skipped| gap("note", "skipped", skipped)));
+        notifications.extend(coverage.templates.iter().map(template));
         notifications.truncate(1000);
         let analysed = if coverage.counted == Counted::Files { "filesAnalysed" } else { "programsRun" };
         json!({

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod formats;
+mod leaks;
 mod merge;
 mod page;
 mod sarif;

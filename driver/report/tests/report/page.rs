@@ -28,7 +28,7 @@ fn hostile_text_stays_text_and_the_filters_work() {
     chromium.args((project.0.path().metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
     chromium
         .arg(format!("--user-data-dir={}", project.path("profile")))
-        .arg("--dump-dom")
+        .args(["--virtual-time-budget=60000", "--dump-dom"])
         .arg(project.path("probe.html"));
     let output = chromium.output().unwrap();
     let dom = String::from_utf8_lossy(&output.stdout);
@@ -43,6 +43,10 @@ fn hostile_text_stays_text_and_the_filters_work() {
         "file": format!("{hostile},a:b#? .c"),
         "arrows": 1,
         "shown": {"first": 200, "more": 251, "level": 1, "file": 1, "search": 1, "nothing": 0},
+        "browsing": {
+            "printed": 251, "onPath": 1, "restored": 1, "resultsInSight": true, "saysHowToSuppress": true,
+            "titleInSight": true, "wholeNumbers": true,
+        },
     });
     assert_eq!(seen, expected);
 }

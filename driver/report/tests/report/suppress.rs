@@ -70,3 +70,28 @@ fn the_ignore_file_is_found_and_its_stale_lines_are_reported() {
     project.write(".coretrace-ignore", "\nsrc/[a");
     assert!(project.refusal(&[]).contains(".coretrace-ignore:2: bad suppression `src/[a`"));
 }
+
+#[test]
+fn a_comment_above_a_function_covers_it() {
+    let text = "// coretrace-ignore all: why\nstatic int\nf(int a)\n{\n  if (a) { bad(); }\n  bad();\n}\nint g() { bad(); }\n\
+        // coretrace-ignore all: why\nS::S() : a{1}, b{2} {\n  one();\n  bad();\n}\n\
+        // coretrace-ignore all: why\nnamespace n {\n  int h() { bad(); }\n}\n";
+    let project = Project::with("a.c", text);
+    assert_eq!(
+        lines(&project.review(&[], project.report(&["a.c"], project.findings(&OVERFLOW, "a.c", "bad")))),
+        [8, 16]
+    );
+}
+
+#[test]
+fn a_comment_in_a_macro_covers_its_uses() {
+    let header = "#define USE_INSIDE(p) do { \\\n  p[4] = 0; /* coretrace-ignore StackBufferOverflow: why */ \\\n} while (0)\n\
+        // coretrace-ignore StackBufferOverflow: why\n#define USE_ABOVE(p) p[4]\n\
+        #define USE_NESTED(p) USE_ABOVE(p)\n#define USE_PLAIN(p) p[4]\n";
+    let project = Project::with("a.c", "USE_INSIDE(a);\nUSE_ABOVE(a);\nUSE_NESTED(a);\nUSE_PLAIN(a);\n");
+    project.write("a.h", header);
+    let mut report = project.report(&["a.c"], project.findings(&OVERFLOW, "a.c", "USE_"));
+    report.coverage.headers.push(project.path("a.h"));
+    let reviewed = project.review(&[], report);
+    assert_eq!((lines(&reviewed), reviewed.notices), (vec![4], vec![]));
+}

@@ -56,6 +56,12 @@ pub fn inputs(args: &Args, own: Option<&Args>, python: &[PathBuf]) -> Result<()>
     let Some(own) = own else { return Ok(()) };
     let found = others::list(&own.build)?;
     let hidden = found.hidden.iter().filter(|unit| unit.source.exists());
-    let mut sources = found.units.iter().chain(hidden).map(|unit| &unit.source).chain(&found.binaries);
+    let mut sources = found
+        .units
+        .iter()
+        .chain(hidden)
+        .chain(found.headers.iter().map(|header| &header.unit))
+        .map(|unit| &unit.source)
+        .chain(&found.binaries);
     sources.try_for_each(|source| existing(source).map(drop))
 }

@@ -90,6 +90,7 @@ fn result(reviewed: &Reviewed, outcomes: Vec<Outcome>) -> Value {
             "skipped": coverage.skipped,
             "failed": coverage.failed,
             "failed_tools": coverage.failed_tools,
+            "caveats": coverage.caveats,
         },
     })
 }

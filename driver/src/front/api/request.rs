@@ -27,7 +27,7 @@ pub fn arguments(server: &Args, params: Map<String, Value>) -> Result<Args, Refu
         args.front.concurrency_rules.clone_from(&server.front.concurrency_rules);
     }
     args.follow_ctrace();
-    args.report.confined = true;
+    (args.report.confined, args.build.scan.confined) = (true, true);
     if Selection::is_empty(&args) {
         return Err(Code::NoAnalysisSelected.because("set `static_analysis`, `dynamic_analysis` or `invoke`"));
     }

@@ -67,3 +67,48 @@ fn a_tree_that_has_moved_takes_a_path_map() {
     scan(&bench, "--compdb new/build").expect(3).says("if the tree has moved, give --path-map");
     scan(&bench, "--compdb new/build --path-map \"$PWD/old=new\"").expect(2).finds(&[(USE_AFTER_RELEASE, "main.c", 6)]);
 }
+
+#[test]
+fn a_gcc_project_is_instrumented_whatever_its_own_flags() {
+    let bench = Workbench::default();
+    bench.write("part.c", "int put(char *p, int at) { at = at; return p[at] = 1; }\n");
+    bench.write(
+        "main.c",
+        "#include <stdlib.h>\nint put(char *, int);\nint main(int n, char **v) { return put(malloc(4), n + 3); }\n",
+    );
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nfind_package(CoreTrace REQUIRED)\n\
+        set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)\n\
+        add_compile_options(-Wall -Wlogical-op -Werror -fipa-pta --coverage)\nadd_link_options(--coverage)\n\
+        add_library(part OBJECT part.c)\ncoretrace_instrument(part)\nadd_executable(app main.c $<TARGET_OBJECTS:part>)\n";
+    bench.write("CMakeLists.txt", lists);
+    bench.sh("CC=gcc cmake -B build -G Ninja; ninja -C build").expect(0);
+    let run = bench.sh("coretrace-driver exec --format=json -- build/app").expect(2);
+    assert_eq!(run.findings().iter().map(|found| (found.1.as_str(), found.2)).collect::<Vec<_>>(), [("part.c", 1)]);
+}
+
+/// From 3.28 on, CMake asks a scanner which modules each C++20 file needs.
+#[test]
+fn the_toolchain_file_builds_modules_with_a_newer_cmake() {
+    let (bench, home) = (Workbench::default(), coretrace_test::checkout().join("target/cmake-3.28"));
+    let install = r#"[ -x "$0/bin/cmake" ] || { python3 -m venv "$0" && "$0/bin/pip" install -q cmake==3.28.4; }"#;
+    bench.run("sh", ["-ec".as_ref(), install.as_ref(), home.as_os_str()]).expect(0);
+    bench.write(
+        "pool.cppm",
+        "module;\n#include <stddef.h>\nexport module pool;\nexport void drop(int *p) { delete p; }\n",
+    );
+    bench.write("main.cpp", "import pool;\nint main() { int *p = new int(1); drop(p); return *p; }\n");
+    let lists = "cmake_minimum_required(VERSION 3.28)\nproject(p CXX)\nset(CMAKE_CXX_STANDARD 20)\n\
+        add_executable(app main.cpp)\ntarget_sources(app PRIVATE FILE_SET CXX_MODULES FILES pool.cppm)\n";
+    bench.write("CMakeLists.txt", lists);
+    let toolchain =
+        "-DCMAKE_TOOLCHAIN_FILE=\"$(coretrace-driver --print toolchain)\" -DCMAKE_CXX_FLAGS=--ct-modules=all";
+    let cmake = home.join("bin/cmake");
+    bench
+        .sh(&format!("'{}' -B build -G Ninja {toolchain} -DCORETRACE_CLANG={}", cmake.display(), clangs()[0]))
+        .expect(0);
+    let found = [(USE_AFTER_RELEASE, "main.cpp", 2)];
+    scan(&bench, "").expect(2).finds(&found);
+    bench.sh("ninja -C build").expect(0);
+    scan(&bench, "").expect(2).finds(&found);
+    bench.sh("coretrace-driver exec -- build/app").expect(2).says("main.cpp:2");
+}

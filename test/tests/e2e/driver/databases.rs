@@ -178,3 +178,34 @@ fn other_languages_are_counted_and_broken_entries_named() {
     database(&bench, &entries);
     scan(&bench, "--compdb .").expect(3).finds(&FOUND).says("build first").says("unclosed quote").counts(1, 5, 2);
 }
+
+#[test]
+fn a_file_may_insist_on_the_version_of_its_gcc() {
+    let check = "#if __GNUC__ < 9\n#error too old\n#endif\n#include <math.h>\n#include <stdio.h>\n#include <stdlib.h>";
+    compiles(&checked_by(check), "gcc -D_GNU_SOURCE -O2 -c x.c");
+    compiles(&checked_by(&format!("{check}\n#include <string>")), "g++ -c x.c");
+}
+
+#[test]
+fn a_response_file_is_quoted_as_gcc_quotes_it() {
+    let bench = checked_by("_Static_assert(sizeof TEXT == sizeof \"it's\" && LAST, \"\");");
+    bench.write("flags", "'-DTEXT=\"it\\'s\"' #input -DLAST=1\n");
+    compiles(&bench, "gcc @flags -c x.c");
+}
+
+#[test]
+fn modules_are_scanned_before_a_build_and_from_gccs_commands() {
+    let bench = Workbench::default();
+    bench.write("part.cppm", "export module pool:part;\nexport void drop(int *p) { delete p; }\n");
+    bench.write("pool.cpp", "export module pool;\nexport import :part;\n");
+    bench.write("main.cpp", "import pool;\nint main() { int *p = new int(1); drop(p); return *p; }\n");
+    let command = |file| format!("g++ -std=c++20 -fmodules-ts @{file}.modmap -x c++ -c {file}");
+    let commands = ["main.cpp", "pool.cpp", "part.cppm"].map(|file| (file, command(file)));
+    database(&bench, &commands.each_ref().map(|(file, command)| (*file, command.as_str())));
+    for major in coretrace_test::scan::clangs() {
+        scan(&bench, &format!("--clang={major}"))
+            .expect(2)
+            .finds(&[(USE_AFTER_RELEASE, "main.cpp", 2)])
+            .counts(3, 0, 0);
+    }
+}

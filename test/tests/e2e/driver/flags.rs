@@ -78,10 +78,11 @@ fn a_config_file_gives_way_to_the_command_line() {
          compile-ir-format=bc\r\nresource-summary-cache-memory-only=true\r\n",
     );
     let configured = scan(&bench, "--config=etc/scan.cfg --print-effective-config").expect(2);
-    configured.says("compdb=etc/..\n").says("no-cross-tu=true\n").says("the fast profile").says("hotspots:");
+    configured.says("compdb=etc/..\n").says("no-resource-cross-tu=true\n").says("the fast profile").says("hotspots:");
     assert!(bench.path("etc/facts").is_dir() && !bench.path(".cache").exists());
     let words = "--config=etc/scan.cfg --print-effective-config -DINDEX=3 --analysis-profile=full --resource-cross-tu";
-    scan(&bench, words).expect(0).says("analysis-profile=full\n").says("no-cross-tu=false\n");
+    let overridden = scan(&bench, words).expect(0).says("analysis-profile=full\n").says("\nresource-cross-tu=true\n");
+    assert!(!overridden.stderr.contains("no-resource-cross-tu=true"), "{overridden}");
 
     for (line, cause) in [
         ("colours=on", "unknown key `colours`"),
@@ -117,4 +118,53 @@ fn the_ir_goes_to_a_file_or_a_folder() {
     scan(&bench, "debug/one.ll").finds(&[(OVERFLOW, "x.c", 1)]);
     scan(&bench, "a/x.c b/x.c --dump-ir=all").expect(2);
     assert!(bench.read("all/x.ll").contains("@fill") && bench.read("all/x-2.ll").contains("@other"));
+}
+
+#[test]
+fn the_compilers_flags_follow_two_dashes() {
+    let bench = Workbench::default();
+    bench.write("inc/index.h", "#define INDEX 4\n");
+    bench.write("x.c", &format!("{WRITES_AT_INDEX}template <class T> concept Any = true;\n"));
+    let flags = "-x c++ -std=c++20 -Wall -Werror -I inc -include index.h -MD -c -o x.o";
+    scan(&bench, &format!("x.c -- {flags}")).expect(2).finds(&[(OVERFLOW, "x.c", 1)]);
+    assert!(!bench.path("x.o").exists() && !bench.path("x.d").exists());
+    scan(&bench, "x.c -std=c++20").expect(1).says("`-std=c++20` is a compiler's flag; give it after `--`");
+}
+
+#[test]
+fn a_rule_takes_the_severity_that_it_is_given() {
+    let bench = Workbench::default();
+    bench.write("x.c", &format!("{}int peek(int *p) {{ return *p; }}\n", faulty()));
+    scan(&bench, "x.c --severity StackBufferOverflow=warning").expect(0).says("1 warning");
+    scan(&bench, "x.c --severity StackBufferOverflow=advice").expect(0).finds(&[]);
+    let raised = scan(&bench, "x.c --severity StackBufferOverflow=advice --severity ConstParameterNotModified=error");
+    assert_eq!(raised.expect(2).findings().iter().map(|found| found.2).collect::<Vec<_>>(), [2]);
+    scan(&bench, "x.c --severity StackBufferOverflow=fatal").expect(1).says("`error`, `warning` or `advice`");
+    scan(&bench, "x.c --severity StackOverfow=error").expect(1).says("there is no rule");
+}
+
+#[test]
+fn gitlab_gets_findings_and_failures() {
+    let bench = Workbench::default();
+    bench.write("src/x.c", &faulty());
+    bench.write("src/bad.c", "int = ;\n");
+    let issues = scan(&bench, "./src/x.c src/bad.c --format=gitlab").expect(3).json();
+    let brief = |issue: &serde_json::Value| json!([issue["check_name"], issue["severity"], issue["location"]]);
+    let at = |path| json!({"path": path, "lines": {"begin": 1}});
+    assert_eq!(brief(&issues[0]), json!(["AnalysisIncomplete", "blocker", at("src/bad.c")]));
+    assert_eq!(brief(&issues[1]), json!([OVERFLOW, "critical", at("src/x.c")]));
+    assert_ne!(issues[0]["fingerprint"], issues[1]["fingerprint"]);
+}
+
+#[test]
+fn the_help_leaves_the_replaced_tools_flags_to_their_names() {
+    let bench = Workbench::default();
+    let help = |command: &str| bench.sh(&format!("{command} --help")).expect(0).stdout;
+    assert!(
+        !help("coretrace-driver").contains("--resource-model") && !help("coretrace-driver").contains("--serve-port")
+    );
+    assert!(
+        help("stack_usage_analyzer").contains("--resource-model")
+            && help("coretrace-driver serve").contains("--serve-port")
+    );
 }

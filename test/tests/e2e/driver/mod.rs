@@ -2,11 +2,15 @@
 
 mod build_systems;
 mod cache;
+mod changes;
+mod coverage;
 mod databases;
 mod flags;
 mod inputs;
 mod launchers;
+mod outputs;
 mod programs;
+mod uncalled;
 
 use coretrace_test::workbench::{Outcome, Workbench};
 use serde_json::json;

@@ -41,6 +41,7 @@ fn run(mut args: RunArgs) -> Result<u8> {
         true => args.output.get_or_insert_with(|| format!("{NAME}.out").into()),
         false => args.output_dir.get_or_insert_with(|| format!("{NAME}-artifacts").into()),
     };
+    args.output.iter().try_for_each(|program| output::guard(program, output::Content::Program))?;
     args.report.keep_spelling = true;
     let reporter = Reporter::new(&args.report, &[RULES], FailOn::Warning)?;
     let programs = build_and_run(&args)?;

@@ -1,0 +1,54 @@
+//! What the CMake files have the driver do during a build.
+
+use anyhow::{Context, Result};
+use coretrace_compdb::{Modules, for_clang};
+use coretrace_report::output;
+use coretrace_toolchain::process;
+use serde_json::json;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+/// As a launcher with no clang of the project's to use, the driver is handed a command that was written for GCC.
+pub(crate) fn translated(mut words: Vec<OsString>) -> Vec<OsString> {
+    let Some(at) = words.iter().position(|word| word == "--ct-in-place-of").filter(|at| at + 2 < words.len()) else {
+        return words;
+    };
+    if !words[..at].iter().any(|word| word.as_encoded_bytes().starts_with(b"--ct-clang=")) {
+        let flags = for_clang(words.split_off(at + 2));
+        words.extend(flags);
+    }
+    words
+}
+
+/// `coretrace-scan-deps -format=p1689 -- COMPILE` stands in for `clang-scan-deps`, which cannot read our compilers'
+/// commands, and which a clang need not come with. `None` under any other name.
+pub(crate) fn scan_deps(words: &[OsString]) -> Option<Result<ExitCode>> {
+    Path::new(words.first()?).ends_with("coretrace-scan-deps").then(|| {
+        let mut compile = words.iter().skip_while(|word| *word != "--").skip(1);
+        let mut command = Command::new(compile.next().context("expected `-format=p1689 -- COMPILER ARGS`")?);
+        let mut object = None;
+        while let Some(word) = compile.next() {
+            match word.to_str() {
+                Some("-o") => object = compile.next(),
+                Some("-c") => {}
+                _ => _ = command.arg(word),
+            }
+        }
+        let preprocessed = process::capture(command.args(["-E", "-w"]), None)?;
+        output::status(&preprocessed.stderr_text());
+        if !preprocessed.success() {
+            return Ok(ExitCode::FAILURE);
+        }
+        let modules = Modules::of(&String::from_utf8_lossy(&preprocessed.stdout));
+        let provides =
+            modules.provides.map(|name| json!({ "logical-name": name, "is-interface": modules.is_interface }));
+        let rule = json!({
+            "primary-output": object.context("the command has no -o")?.to_string_lossy(),
+            "provides": Vec::from_iter(provides),
+            "requires": modules.requires.iter().map(|name| json!({ "logical-name": name })).collect::<Vec<_>>(),
+        });
+        output::print(&json!({ "version": 1, "revision": 0, "rules": [rule] }).to_string())?;
+        Ok(ExitCode::SUCCESS)
+    })
+}

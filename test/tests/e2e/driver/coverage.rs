@@ -1,0 +1,163 @@
+//! No code is left out of a scan in silence.
+
+use super::*;
+use coretrace_test::plugin;
+use coretrace_test::scan::clangs;
+
+const FOUND: [(&str, &str, u64); 1] = [(OVERFLOW, "x.c", 1)];
+
+#[test]
+fn an_unfinished_function_is_a_warning_in_every_format() {
+    let bench = Workbench::default();
+    let labels: String = (0..2000).map(|index| format!("l{index}: n++;")).collect();
+    let jumps: String = (0..2000).rev().map(|index| format!("if (*p++) goto l{index};")).collect();
+    bench.write("x.c", &format!("unsigned deep(char *p, unsigned n) {{ {labels}{jumps} return n; }}\n"));
+    let outcome =
+        scan(&bench, "x.c").expect(0).finds(&[("AnalysisIncomplete", "x.c", 1)]).says("incomplete, with 1 warning");
+    assert_eq!(outcome.json()["coverage"]["complete"], false);
+    for format in ["human", "sarif", "html", "markdown", "github", "gitlab"] {
+        let outcome =
+            scan(&bench, &format!("x.c --format={format} --rules=DivisionByZero --fail-on=warning")).expect(2);
+        assert!(outcome.stdout.contains("AnalysisIncomplete"), "{outcome}");
+    }
+    scan(&bench, "x.c --rules=-AnalysisIncomplete").expect(0).finds(&[]).says("incomplete;");
+}
+
+#[test]
+fn a_new_header_that_takes_anothers_place_is_a_change() {
+    for (include, flags, old, new) in [
+        ("#include <n.h>", "CPATH=new:old", "old/n.h", "new/n.h"),
+        ("#include <n.h>", "-- --sysroot=root", "root/usr/include/n.h", "root/usr/local/include/n.h"),
+        ("#include \"../n.h\"", "-Iold/below", "old/n.h", "n.h"),
+        ("#include <a/b/c/d/n.h>", "-Inew -Iold", "old/a/b/c/d/n.h", "new/a/b/c/d/n.h"),
+        (
+            "#define HAS(n) __has_include(n)\n#if HAS(<m>)\n#include <m>\n#else\n#include <n.h>\n#endif",
+            "-Iold",
+            "old/n.h",
+            "old/m",
+        ),
+        ("#if __has_include(\"m.h\")\n#define INDEX 4\n#else\n#include <n.h>\n#endif", "-Iold", "old/n.h", "src/m.h"),
+    ] {
+        let bench = Workbench::default();
+        bench.write("src/x.c", &format!("{include}\n{WRITES_AT_INDEX}"));
+        bench.write(old, "#define INDEX 3\n");
+        bench.sh("mkdir -p old/below new/a/b/c/d").expect(0);
+        let (variable, flags) = if flags.starts_with("CPATH") { (flags, "") } else { ("", flags) };
+        let run = || bench.sh(&format!("{variable} coretrace-driver -v --cache-dir=.cache src/x.c {flags}"));
+        run().expect(0);
+        run().expect(0).says("compiled 0 of 1");
+        bench.write(new, "#define INDEX 4\n");
+        run().expect(2);
+    }
+}
+
+#[test]
+fn a_command_that_is_a_script_keeps_its_flags() {
+    let bench = Workbench::default();
+    bench.write("sub/inc/index.h", "#ifdef A\n#define INDEX 4\n#endif\n");
+    bench.write("sub/x.c", &format!("#include <index.h>\n{WRITES_AT_INDEX}"));
+    for (file, command) in [
+        ("sub/x.c", "cd sub && gcc -DA -Iinc -c x.c"),
+        ("x.c", "cd sub; gcc -DA -Iinc -c x.c"),
+        ("sub/x.c", "sh -c \"gcc -DA -Isub/inc -c sub/x.c\""),
+    ] {
+        database(&bench, &[(file, command)]);
+        scan(&bench, "").expect(2).finds(&[(OVERFLOW, "x.c", 2)]);
+    }
+    database(&bench, &[("sub/x.c", "gcc $CFLAGS -c sub/x.c")]);
+    scan(&bench, "").expect(3).says("only a shell");
+}
+
+#[test]
+fn code_under_openmp_is_seen_and_run() {
+    let bench = Workbench::default();
+    let text = "#ifdef _OPENMP\n#include <omp.h>\nint main(void) { int v[4] = {0};\n#pragma omp parallel\n\
+        v[omp_get_thread_num() + 4] = 1;\nreturn v[0]; }\nFILL#else\nint main(void) {}\n#endif\n";
+    bench.write("x.c", &text.replace("FILL", &faulty()));
+    database(&bench, &[("x.c", "gcc -fopenmp -c x.c")]);
+    scan(&bench, "").expect(2).finds(&[(OVERFLOW, "x.c", 7)]);
+    let run = scan(&bench, "--dyn").expect(2).says("run in one thread");
+    assert_eq!(
+        run.findings().iter().map(|found| found.2).collect::<std::collections::BTreeSet<_>>(),
+        [5, 7].into(),
+        "{run}"
+    );
+}
+
+#[test]
+fn targets_from_before_find_package_are_analysed() {
+    let bench = Workbench::default();
+    bench.write("early/x.c", &faulty());
+    bench.write("early/CMakeLists.txt", "add_library(early x.c)\n");
+    bench.write("main.c", "int main(void) {}\n");
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_subdirectory(early)\n\
+        find_package(CoreTrace REQUIRED)\nadd_executable(late main.c)\n";
+    bench.write("CMakeLists.txt", lists);
+    bench.sh("cmake -B build").expect(0);
+    scan(&bench, "").expect(2).finds(&FOUND).counts(2, 0, 0);
+}
+
+#[test]
+fn an_object_without_facts_in_a_binary_is_counted() {
+    let (bench, major) = (Workbench::default(), clangs()[0]);
+    bench.write("x.c", &faulty());
+    bench.write("main.c", "int fill(void);\nint main(void) { return fill(); }\n");
+    let with_plugin = format!("clang-{major} -g '-fpass-plugin={}'", plugin(major).display());
+    bench.sh(&format!("gcc -c x.c; {with_plugin} main.c x.o -o program")).expect(0);
+    scan(&bench, "program").says("program(x.c): built without the plugin").counts(1, 1, 0);
+}
+
+#[test]
+fn linked_folders_are_followed_and_hidden_ones_counted() {
+    let bench = Workbench::default();
+    bench.write("elsewhere/x.c", &faulty());
+    bench.write("src/main.c", "int main(void) {}\n");
+    bench.write("src/.old/y.c", &faulty());
+    bench
+        .sh("cd src; ln -s ../elsewhere lib; ln -s lib again; ln -s . loop; git init -q; git add lib main.c")
+        .expect(0);
+    scan(&bench, "src").expect(2).finds(&FOUND).says("a hidden folder").counts(2, 1, 0);
+    scan(&bench, "--inputs-from-git --repo-root src").expect(2).finds(&FOUND).counts(2, 0, 0);
+}
+
+#[test]
+fn the_projects_own_system_folder_is_its_code_and_anothers_is_not() {
+    let (bench, other) = (Workbench::default(), Workbench::default());
+    bench.write("vendor/own.h", &format!("static {}", faulty()));
+    bench.write("_deps/fetched.h", &format!("static {}", faulty().replace("fill", "fetched")));
+    other.write("sdk.h", &format!("static {}", faulty().replace("fill", "sdk")));
+    bench.write("x.c", "#include <own.h>\n#include <fetched.h>\n#include <sdk.h>\nint x;\n");
+    database(&bench, &[("x.c", &format!("cc -isystem vendor -I_deps -isystem '{}' -c x.c", other.path("").display()))]);
+    scan(&bench, "").expect(2).finds(&[(OVERFLOW, "own.h", 1)]);
+    scan(&bench, "--include-compdb-deps").finds(&[(OVERFLOW, "fetched.h", 1), (OVERFLOW, "own.h", 1)]);
+}
+
+#[test]
+fn keeping_one_family_within_files_leaves_the_others_whole() {
+    let bench = Workbench::default();
+    bench.write("lib.c", "void drop(char *p) { __builtin_free(p); }\nvoid idle(int *p) {}\n");
+    let uses = "int gone(char *p) { drop(p); return *p; }\nint unset(void) { int n; idle(&n); return n; }\n";
+    bench.write("use.c", &format!("void drop(char *), idle(int *);\n{uses}"));
+    bench.write("settings", "uninitialized-cross-tu=false\n");
+    let (released, unset) = ((USE_AFTER_RELEASE, "use.c", 2), ("UninitializedLocalRead", "use.c", 3));
+    scan(&bench, "lib.c use.c").finds(&[released, unset]);
+    scan(&bench, "lib.c use.c --config settings").finds(&[released]);
+    scan(&bench, "lib.c use.c --no-resource-cross-tu").finds(&[unset]);
+}
+
+#[test]
+fn what_narrows_an_analysis_is_in_the_report() {
+    let bench = Workbench::default();
+    bench.write("x.c", &sound());
+    bench.write("broken.c", "int = ;\n");
+    bench.write("unread.h", &faulty());
+    database(&bench, &[("x.c", "clang-99 -march=next -c x.c"), ("broken.c", "cc -c broken.c")]);
+    for format in ["json", "sarif", "html", "markdown", "github"] {
+        let report = scan(&bench, &format!("-p . x.c --format={format}")).expect(0).stdout;
+        assert!(
+            report.contains("clang refuses -march=next") && report.contains("broken.c are not followed"),
+            "{report}"
+        );
+    }
+    scan(&bench, "x.c --only-file unread.h").expect(3).says("matches nothing");
+}
