@@ -1,81 +1,16 @@
 //! What a compiler's command line asks for.
 
+use coretrace_toolchain::Language;
+use coretrace_toolchain::line::{self, Kind};
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-
-/// The options whose value may be the next word, which is then no input.
-const TAKE_A_VALUE: &[&str] = &[
-    "-o",
-    "-x",
-    "-A",
-    "-B",
-    "-D",
-    "-F",
-    "-G",
-    "-I",
-    "-L",
-    "-T",
-    "-U",
-    "-e",
-    "-l",
-    "-u",
-    "-z",
-    "-MF",
-    "-MJ",
-    "-MQ",
-    "-MT",
-    "-Xanalyzer",
-    "-Xassembler",
-    "-Xclang",
-    "-Xlinker",
-    "-Xpreprocessor",
-    "-arch",
-    "-cxx-isystem",
-    "-dependency-dot",
-    "-dependency-file",
-    "-dumpdir",
-    "-idirafter",
-    "-imacros",
-    "-imultilib",
-    "-include",
-    "-include-pch",
-    "-iprefix",
-    "-iquote",
-    "-isysroot",
-    "-isystem",
-    "-isystem-after",
-    "-ivfsoverlay",
-    "-iwithprefix",
-    "-iwithprefixbefore",
-    "-iwithsysroot",
-    "-mllvm",
-    "-resource-dir",
-    "-rpath",
-    "-serialize-diagnostics",
-    "-target",
-    "-working-directory",
-    "--config",
-    "--include",
-    "--language",
-    "--output",
-    "--param",
-    "--serialize-diagnostics",
-    "--sysroot",
-];
 
 /// The options that stop before any code is generated.
 const MAKE_NO_CODE: &[&str] =
     &["-E", "-M", "-MM", "-fsyntax-only", "--analyze", "--precompile", "--preprocess", "-emit-ast"];
 
 const STOP_BEFORE_LINKING: &[&str] = &["-c", "-S", "-r", "-Wl,-r", "--compile", "--assemble", "--emit-static-lib"];
-
-const C: &[&str] = &["c", "i"];
-const CXX: &[&str] = &["cc", "cp", "cpp", "cxx", "c++", "C", "CC", "CPP", "CXX", "ii", "cppm", "ccm", "cxxm"];
-const HEADERS: &[&str] = &["h", "hh", "hpp", "hxx", "H"];
-
-/// Deeper than any build goes, so only a file that names itself reaches it.
-const RESPONSE_FILE_DEPTH: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -121,7 +56,7 @@ impl<'a> Line<'a> {
                 words.push(Word::Input(arg, forced.unwrap_or_else(|| FileKind::of(arg.as_ref()))));
                 continue;
             }
-            let value = TAKE_A_VALUE.iter().any(|name| arg == name).then(|| args.next()).flatten();
+            let value = line::takes_value(arg).then(|| args.next()).flatten();
             let word = Word::Option(arg, value);
             if let Some(language) = value_of(&word, "-x") {
                 forced = FileKind::named(&language.to_string_lossy());
@@ -137,6 +72,12 @@ impl<'a> Line<'a> {
 
     pub fn has(&self, names: &[&str]) -> bool {
         self.options().any(|option| names.contains(&option))
+    }
+
+    /// Whether any option, or the value of one, has this text in it.
+    pub fn mentions(&self, text: &str) -> bool {
+        let has = |word: &OsString| word.to_string_lossy().contains(text);
+        self.words.iter().any(|word| matches!(word, Word::Option(name, value) if has(name) || value.is_some_and(has)))
     }
 
     /// The last value given to an option, joined to it or as the next word.
@@ -180,55 +121,29 @@ fn value_of<'a>(word: &Word<'a>, name: &str) -> Option<&'a OsStr> {
 
 impl FileKind {
     pub fn of(file: &Path) -> Self {
-        let extension = file.extension().and_then(OsStr::to_str).unwrap_or_default();
-        let kinds = [(C, Self::C), (CXX, Self::Cxx), (HEADERS, Self::Header)];
-        kinds.into_iter().find(|(extensions, _)| extensions.contains(&extension)).map_or(Self::Other, |(_, kind)| kind)
+        Kind::of(file).into()
     }
 
     /// The kind that `-x` gives to the files after it.
     fn named(language: &str) -> Option<Self> {
-        Some(match language {
-            "none" => return None,
-            "c" | "cpp-output" => Self::C,
-            "c++" | "c++-cpp-output" | "c++-module" => Self::Cxx,
-            _ if language.ends_with("-header") => Self::Header,
+        (language != "none").then(|| Kind::named(language).into())
+    }
+}
+
+impl From<Kind> for FileKind {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Source(Language::C) => Self::C,
+            Kind::Source(Language::Cxx) => Self::Cxx,
+            Kind::Header => Self::Header,
             _ => Self::Other,
-        })
+        }
     }
 }
 
 /// Replaces each `@file` with its words. One that cannot be read stays, for the compiler to complain of.
 pub fn expand(args: &[OsString], directory: &Path) -> Vec<OsString> {
-    fn add(arg: OsString, directory: &Path, depth: usize, expanded: &mut Vec<OsString>) {
-        let file = arg.as_bytes().strip_prefix(b"@").filter(|_| depth < RESPONSE_FILE_DEPTH);
-        let text = file.and_then(|file| std::fs::read(directory.join(OsStr::from_bytes(file))).ok());
-        match text {
-            Some(text) => words(&text).into_iter().for_each(|word| add(word, directory, depth + 1, expanded)),
-            None => expanded.push(arg),
-        }
-    }
-    let mut expanded = Vec::new();
-    args.iter().for_each(|arg| add(arg.clone(), directory, 0, &mut expanded));
-    expanded
-}
-
-/// GCC's quoting, which is not a shell's: `#` starts no comment, a backslash escapes inside either quote, and a
-/// carriage return is a space.
-fn words(text: &[u8]) -> Vec<OsString> {
-    let mut bytes = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).iter().copied();
-    let mut words = vec![Vec::new()];
-    let mut quote = None;
-    while let Some(byte) = bytes.next() {
-        let last = words.len() - 1;
-        match byte {
-            b'\\' => words[last].extend(bytes.next()),
-            _ if quote == Some(byte) => quote = None,
-            b'"' | b'\'' if quote.is_none() => quote = Some(byte),
-            _ if quote.is_none() && byte.is_ascii_whitespace() => words.push(Vec::new()),
-            _ => words[last].push(byte),
-        }
-    }
-    words.into_iter().filter(|word| !word.is_empty()).map(OsString::from_vec).collect()
+    line::expand(args.iter().cloned(), |name| directory.join(name)).0
 }
 
 #[cfg(test)]
@@ -247,11 +162,5 @@ mod tests {
             assert_eq!(product(line), Product::Unlinked, "{line}");
         }
         assert_eq!(product("-shared a.o"), Product::Library);
-    }
-
-    #[test]
-    fn response_files_are_quoted_as_gcc_quotes_them() {
-        let expected = ["-c", "a b.c", "#x", "it's", "-DA=\"1\""];
-        assert_eq!(words("\u{feff}-c\r\n\"a b.c\" #x 'it\\'s' -DA=\\\"1\\\"\r\n".as_bytes()), expected);
     }
 }
