@@ -84,6 +84,8 @@ bench:
 	@$(MAKE) --no-print-directory build
 	$(LAB) bench static
 	$(LAB) bench cache
+	$(LAB) bench editor
+	$(LAB) bench editor leveldb
 	$(LAB) bench interfaces
 	$(LAB) bench growth
 	$(LAB) bench million

@@ -40,7 +40,7 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
         let (models, models_digest) = status.phase("reading the models", || models::load(&args.models))?;
         let solvers = Solvers::new(&args.smt, &status)?;
         let mut project = Project::load_saying(&args.build.with_uncalled(), !args.no_cross_tu, &status)?;
-        let store = args.build.cache.for_summaries();
+        let store = args.build.summaries();
         let settings =
             digest(&(project.driver, models_digest, format!("{options:?}"), solvers.as_ref().map(Solvers::digest)));
         let analyse = |programs: &[Program]| {
@@ -283,7 +283,7 @@ impl<'a> Scope<'a> {
         let functions: HashSet<_> = units.clone().flat_map(|(_, facts)| &facts.interface.functions).collect();
         let included =
             units.clone().flat_map(|(source, facts)| facts.interface.files.iter().filter(move |file| *file != source));
-        let headers: HashSet<_> = included.chain(&project.headers).map(PathBuf::as_path).collect();
+        let headers: HashSet<_> = included.map(PathBuf::as_path).chain(project.headers.iter().map(Path::new)).collect();
         let files =
             |named: &'a BTreeSet<PathBuf>| named.iter().map(PathBuf::as_path).chain(headers.iter().copied()).collect();
         Self {

@@ -1,5 +1,6 @@
 //! The flags of an analysis.
 
+use crate::Memory;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use coretrace_cache::Store;
@@ -11,6 +12,7 @@ use coretrace_toolchain::Cancel;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 const INPUTS: &str = "Inputs";
 const COMPILING: &str = "Compiling";
@@ -154,10 +156,25 @@ pub struct ScanMode {
     pub silent: bool,
     /// Pass on no message of the compiler's that may quote a file outside the current folder.
     pub confined: bool,
+    /// Work out the stack figures only as far as a finding could depend on them.
+    pub without_figures: bool,
     pub overlay: Overlay,
+    /// Files to analyse with those of the database, whether or not it lists them.
+    pub also: Vec<PathBuf>,
+    /// What a server keeps from one analysis to the next.
+    pub memory: Option<Arc<Memory>>,
 }
 
 impl BuildArgs {
+    /// What comes of text that is not saved stays off the disk.
+    pub(crate) fn summaries(&self) -> Store {
+        let store = self.cache.for_summaries();
+        match &self.scan.memory {
+            Some(memory) => store.behind(memory.results.clone(), self.scan.overlay.texts().is_empty()),
+            None => store,
+        }
+    }
+
     /// For the commands that look for faults, as opposed to those that measure or run a program.
     pub(crate) fn with_uncalled(&self) -> Self {
         Self { scan: ScanMode { uncalled: true, ..self.scan.clone() }, ..self.clone() }
@@ -245,7 +262,7 @@ impl CacheArgs {
         self.open(self.compile_ir_cache_dir.clone())
     }
 
-    pub(crate) fn for_summaries(&self) -> Store {
+    fn for_summaries(&self) -> Store {
         match self.resource_summary_cache_memory_only {
             true => Store::default(),
             false => self.open(self.resource_summary_cache_dir.clone()),

@@ -34,6 +34,9 @@ pub struct Cli {
     /// Print the path of a part of CoreTrace
     #[arg(long, value_name = "PART", value_enum)]
     pub print: Option<Print>,
+    /// What the command `lsp` stands for. Editors add `--stdio` by themselves.
+    #[arg(long, alias = "stdio", hide = true)]
+    pub language_server: bool,
     #[command(flatten)]
     pub args: Args,
 }
@@ -57,6 +60,8 @@ pub enum Command {
     Cxx,
     /// Answer the HTTP API for the current folder; it takes the flags of an analysis
     Serve,
+    /// Be a language server on standard input and output; it takes the flags of an analysis
+    Lsp,
     /// Print the man page, the page of rules, or a shell's completions
     Manual { part: Manual },
     /// Describe a rule, or list them all
@@ -88,8 +93,10 @@ pub fn parse(words: Vec<OsString>) -> Result<Cli> {
     let mut words = compat::unwrap_script_flags(words);
     let is_driver = words.first().is_some_and(|name| Path::new(name).ends_with("coretrace-driver"));
     let is_brief = is_driver && words.get(1).is_none_or(|word| word != "serve");
-    if let Some(word) = words.get_mut(1).filter(|word| *word == "serve") {
-        *word = "--ipc=serve".into();
+    match words.get(1).and_then(|word| word.to_str()) {
+        Some("serve") => words[1] = "--ipc=serve".into(),
+        Some("lsp") => words[1] = "--language-server".into(),
+        _ => {}
     }
     let mut json = Config::default();
     let mut command = Cli::command();
@@ -142,7 +149,7 @@ fn run(words: Vec<OsString>) -> Result<ExitCode> {
     compat::answer(&words).unwrap_or_else(|| dispatch(parse(words)?))
 }
 
-pub(crate) fn dispatch(Cli { command, print, args }: Cli) -> Result<ExitCode> {
+pub(crate) fn dispatch(Cli { command, print, language_server, mut args }: Cli) -> Result<ExitCode> {
     match (command, print) {
         (Some(Command::Run(args)), _) => {
             args.output.iter().try_for_each(|program| output::guard(program, output::Content::Program))?;
@@ -152,7 +159,9 @@ pub(crate) fn dispatch(Cli { command, print, args }: Cli) -> Result<ExitCode> {
         (Some(Command::Stack(args)), _) => crate::stack::command(&args),
         (Some(Command::Typechk(args)), _) => crate::types::command(&args),
         (Some(Command::Interp(args)), _) => crate::types::interp::command(&args),
-        (Some(Command::Cc | Command::Cxx | Command::Serve), _) => unreachable!("answered before parsing"),
+        (Some(Command::Cc | Command::Cxx | Command::Serve | Command::Lsp), _) => {
+            unreachable!("answered before parsing")
+        }
         (Some(Command::Manual { part }), _) => front::manual::print(part).map(|()| ExitCode::SUCCESS),
         (Some(Command::Explain { rule }), _) => {
             coretrace_report::explain(rule.as_deref(), &rules())?;
@@ -165,7 +174,11 @@ pub(crate) fn dispatch(Cli { command, print, args }: Cli) -> Result<ExitCode> {
             println!("{}", part.path(args.build.clang.as_deref())?.display());
             Ok(ExitCode::SUCCESS)
         }
-        (None, None) => Ok(front::command(&args, FailOn::Error, |_| None)?.exit_code()),
+        (None, None) if language_server => crate::lsp::serve(args),
+        (None, None) => {
+            args.build.scan.without_figures = !args.report.uses_figures();
+            Ok(front::command(&args, FailOn::Error, |_| None)?.exit_code())
+        }
     }
 }
 

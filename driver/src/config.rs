@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 const VERSION: &str = "1";
 
 /// Flags that do something other than set how an analysis runs.
-const NOT_SETTINGS: [&str; 5] = ["config", "print", "print-effective-config", "help", "version"];
+const NOT_SETTINGS: [&str; 6] = ["language-server", "config", "print", "print-effective-config", "help", "version"];
 
 /// The flags that `file` sets and the command line, which gave `given`, does not.
 pub(crate) fn read(file: &Path, command: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {

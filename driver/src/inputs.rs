@@ -32,6 +32,7 @@ pub(crate) struct Inputs {
     /// Some of the user's code is not among the units.
     pub partial: bool,
     pub filter: Filter,
+    overlay: Overlay,
 }
 
 pub(crate) fn gap(path: &Path, reason: impl Into<String>) -> Gap {
@@ -50,27 +51,41 @@ impl Inputs {
         let root = resolve(&here, args.repo_root.as_deref().unwrap_or(Path::new(".")));
         let filter = Filter::new(args, &here, &root)?;
         let given = Given::read(args.flags.clone(), &here).map_err(|why| anyhow!("after `--`: {why}"))?;
-        let mut inputs = Self::default();
+        let mut inputs = Self { overlay: args.scan.overlay.clone(), ..Self::default() };
         let (database, wanted) = inputs.choose(args, &here, &root, status)?;
         let is_listed = wanted.as_ref().is_some_and(|wanted| wanted.iter().all(|it| it.by_name));
         match database {
             Some(database) => inputs.add_database(&database, wanted, args, (&here, &filter), store, status)?,
             None => wanted.into_iter().flatten().for_each(|it| inputs.add_file(it, &here, &[], &filter, status)),
         }
+        inputs.add_unlisted(&args.scan.also, &here, &filter, status);
         for header in &mut inputs.headers {
             header.is_language_sure |= given.language().is_some();
         }
         let headers = inputs.headers.iter_mut().map(|header| &mut header.unit);
         inputs.units.iter_mut().chain(&mut inputs.hidden).chain(headers).for_each(|unit| given.add_to(unit));
-        inputs.apply(&args.scan.overlay, is_listed, &filter);
+        inputs.apply_overlay(is_listed, &filter);
         Ok(Self { filter, ..inputs })
+    }
+
+    fn add_unlisted(&mut self, files: &[PathBuf], here: &Path, filter: &Filter, status: &Status) {
+        let is_listed = |file: &&PathBuf| {
+            let mut sources = self.units.iter().chain(&self.hidden).map(|unit| &unit.source);
+            sources.any(|source| source.file_name() == file.file_name() && real_path(source) == real_path(file))
+        };
+        let unlisted: Vec<_> = files.iter().filter(|file| !is_listed(file)).cloned().collect();
+        let neighbours = if unlisted.is_empty() { Vec::new() } else { self.units.clone() };
+        unlisted
+            .into_iter()
+            .for_each(|path| self.add_file(Wanted { path, by_name: true }, here, &neighbours, filter, status));
     }
 
     /// Leaves out the files that the overlay lacks, and adds the sources that only it has. Such a source is compiled as
     /// the nearest file that may be its successor, or else as one in its folder, unless the inputs are `listed` by name.
-    fn apply(&mut self, overlay: &Overlay, listed: bool, filter: &Filter) {
-        let mut restored = Vec::new();
-        for path in overlay.texts().keys().filter(|path| !path.exists() && filter.excludes(path).is_none()) {
+    fn apply_overlay(&mut self, listed: bool, filter: &Filter) {
+        let (overlay, mut restored) = (&self.overlay, Vec::new());
+        let is_missing = |path: &Path| !path.exists() && !self.units.iter().any(|unit| real_path(&unit.source) == path);
+        for path in overlay.texts().keys().filter(|path| is_missing(path) && filter.excludes(path).is_none()) {
             let is_sibling = |unit: &Unit| !listed && real_path(&unit.source).parent() == path.parent();
             let lenders = self.units.iter().filter(|unit| unit.kind == Kind::of(path));
             let lenders = lenders.filter(|unit| overlay.leaves_out(&unit.source) || is_sibling(unit));
@@ -178,7 +193,7 @@ impl Inputs {
             self.partial = true;
             return self.skipped.push(gap(&path, why));
         }
-        let problem = match std::fs::metadata(&path) {
+        let problem = match std::fs::metadata(self.overlay.text_of(&path).unwrap_or(&path)) {
             Ok(metadata) if metadata.is_file() => None,
             Ok(_) => Some("it is not a regular file".to_owned()),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Some("the file does not exist".to_owned()),

@@ -13,9 +13,12 @@ use coretrace_ir::link::Modules;
 use coretrace_report::Coverage;
 use coretrace_toolchain::{Cancel, Toolchain};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const NO_SOURCES: &str = "in IR and binaries, uncalled inline functions, formats and uses of `sizeof` are not checked";
 
@@ -25,7 +28,7 @@ pub(crate) const SERIAL_OPENMP: &str = "-fopenmp=libgomp";
 #[derive(Default)]
 pub struct Project {
     /// Each distinct translation unit, with its source in `sources`.
-    pub facts: Vec<Facts>,
+    pub facts: Vec<Arc<Facts>>,
     pub sources: Vec<PathBuf>,
     pub programs: Vec<Program>,
     /// The same, but with programs that share most of their code joined.
@@ -44,7 +47,7 @@ pub struct Project {
     /// Tells this build of the driver from another.
     pub(crate) driver: Digest,
     /// The user's headers that the reported sources include.
-    pub(crate) headers: BTreeSet<PathBuf>,
+    pub(crate) headers: FxHashSet<OsString>,
     pub(crate) filter: Filter,
     /// What the links of `builds` need besides their own flags.
     pub(crate) link_args: BTreeSet<&'static str>,
@@ -170,7 +173,11 @@ impl Project {
                     added = scanned.remedies.added;
                     self.findings.extend(scanned.findings);
                     if reported {
-                        self.headers.extend(scanned.headers);
+                        for header in scanned.headers.iter().map(|header| header.as_os_str()) {
+                            if !self.headers.contains(header) {
+                                self.headers.insert(header.to_owned());
+                            }
+                        }
                         self.coverage.analysed.push(unit.source.to_string_lossy().into_owned());
                         dumped.push(unit);
                     }
@@ -257,7 +264,7 @@ impl Project {
             for (source, mut facts) in contents.units {
                 facts.shed_record();
                 self.coverage.analysed.push(source.to_string_lossy().into_owned());
-                self.add(&source, facts, programs::target_of(path).into_iter());
+                self.add(&source, Arc::new(facts), programs::target_of(path).into_iter());
                 if let Some(named) = &mut inputs.named {
                     named.insert(source);
                 }
@@ -266,7 +273,7 @@ impl Project {
     }
 
     /// Commands that differ to no effect, as those of a static and a shared library often do, give one unit.
-    fn add(&mut self, source: &Path, facts: Facts, targets: impl Iterator<Item = PathBuf>) -> usize {
+    fn add(&mut self, source: &Path, facts: Arc<Facts>, targets: impl Iterator<Item = PathBuf>) -> usize {
         let index = *self.by_digest.entry(facts.digest).or_insert(self.facts.len());
         if index == self.facts.len() {
             self.facts.push(facts);

@@ -80,6 +80,7 @@ impl Revision {
         let mut earlier = Args { changed_since: None, ..args.clone() };
         let Args { build, report, .. } = &mut earlier;
         (build.dump_ir, build.timing, build.scan.silent) = (None, false, true);
+        build.scan.without_figures = true;
         (report.baseline, report.write_baseline) = (None, None);
         (build.scan.overlay, report.overlay) = (self.overlay.clone(), self.overlay.clone());
         earlier

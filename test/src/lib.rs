@@ -2,6 +2,7 @@
 
 pub mod accuracy;
 pub mod corpus;
+pub mod editor;
 pub mod fixture;
 pub mod generator;
 pub mod scan;

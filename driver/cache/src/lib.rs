@@ -3,10 +3,12 @@
 mod files;
 mod names;
 mod pack;
+mod recent;
 mod store;
 
 pub use files::{Files, Snapshot, Stamp};
 pub use pack::Pack;
+pub use recent::Recent;
 pub use store::Store;
 
 use serde::Serialize;

@@ -1,13 +1,13 @@
 //! One file an entry, written whole by a rename and checked when read.
 
-use crate::Digest;
+use crate::{Digest, Recent};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 /// The least time between two marks of one entry's use.
@@ -22,16 +22,23 @@ pub struct Store {
     folder: Option<PathBuf>,
     limit: u64,
     failure: OnceLock<io::Error>,
+    recent: Option<Arc<Recent>>,
+    is_read_only: bool,
 }
 
 impl Store {
     /// Keeps at most `limit` bytes in a subfolder of `root`, and touches nothing else there.
     pub fn new(root: &Path, limit: u64) -> Self {
-        Self { folder: Some(root.join("coretrace-v1")), limit, failure: OnceLock::new() }
+        Self { folder: Some(root.join("coretrace-v1")), limit, ..Self::default() }
+    }
+
+    /// Looks in `recent` first, and puts everything there too, or unless it `writes`, only there.
+    pub fn behind(self, recent: Arc<Recent>, writes: bool) -> Self {
+        Self { recent: Some(recent), is_read_only: !writes, ..self }
     }
 
     pub fn is_enabled(&self) -> bool {
-        self.folder.is_some()
+        self.folder.is_some() || self.recent.is_some()
     }
 
     /// Why an entry could not be written, if one could not.
@@ -40,24 +47,36 @@ impl Store {
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &Digest) -> Option<T> {
+        let body = self.recent.as_ref().and_then(|recent| recent.get(key)).or_else(|| {
+            let body = Arc::new(self.read(key)?);
+            self.recent.iter().for_each(|recent| recent.put(*key, body.clone()));
+            Some(body)
+        })?;
+        postcard::from_bytes(&body).ok()
+    }
+
+    fn read(&self, key: &Digest) -> Option<Vec<u8>> {
         let mut file = File::open(self.folder.as_ref()?.join(name(key))).ok()?;
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).ok()?;
-        let (sum, body) = bytes.split_first_chunk::<32>()?;
-        if blake3::keyed_hash(key, body) != *sum {
+        let (mut sum, mut body) = ([0; 32], Vec::new());
+        file.read_exact(&mut sum).and_then(|()| file.read_to_end(&mut body)).ok()?;
+        if blake3::keyed_hash(key, &body) != sum {
             return None;
         }
         if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > MARK_EVERY) {
             _ = file.set_modified(SystemTime::now());
         }
-        postcard::from_bytes(body).ok()
+        Some(body)
     }
 
     pub fn put(&self, key: &Digest, value: &impl Serialize) {
-        let Some(folder) = &self.folder else { return };
-        let Ok(body) = postcard::to_stdvec(value) else { return };
-        if let Err(error) = self.write(folder, key, &body) {
+        let Some(Ok(body)) = self.is_enabled().then(|| postcard::to_stdvec(value)) else { return };
+        if let Some(Err(error)) =
+            self.folder.as_ref().filter(|_| !self.is_read_only).map(|it| self.write(it, key, &body))
+        {
             _ = self.failure.set(error);
+        }
+        if let Some(recent) = &self.recent {
+            recent.put(*key, Arc::new(body));
         }
     }
 

@@ -137,3 +137,14 @@ pub struct ReportArgs {
     #[arg(skip)]
     pub protected: Vec<PathBuf>,
 }
+
+impl ReportArgs {
+    /// Whether an output or a filter looks at the stack figures of each function.
+    pub fn uses_figures(&self) -> bool {
+        matches!(self.format, Format::Json | Format::Html)
+            || self.json_out.is_some()
+            || self.html_out.is_some()
+            || self.dump_filter
+            || !self.only_function.is_empty()
+    }
+}

@@ -23,7 +23,7 @@ pub use explain::{explain, rules_page};
 pub use files::File;
 pub use filter::names_function;
 pub use model::{Counted, Coverage, FunctionStack, Gap, Meta, RUNTIME_TOOL, Report, RuleInfo, STATIC_TOOL, ToolRun};
-pub use render::{confidence, escape_html, level};
+pub use render::{confidence, cwe_url, escape_html, level};
 pub use review::{Entry, Hidden, Reporting, Reviewed, Totals, Verdict};
 pub use selection::{CONCURRENCY, lookup};
 

@@ -28,7 +28,7 @@ pub(crate) fn answer(words: &[OsString]) -> Option<Result<ExitCode>> {
 
 fn parsed(words: &[OsString], main: fn(crate::Args) -> Result<ExitCode>) -> Result<ExitCode> {
     match cli::parse(words.to_vec())? {
-        Cli { command: None, print: None, args } => main(args),
+        Cli { command: None, print: None, language_server: false, args } => main(args),
         other => cli::dispatch(other),
     }
 }

@@ -7,8 +7,7 @@ use coretrace_cache::{Digest, digest};
 use coretrace_compdb::{Kind, PathMap, Unit, anchored, include_folders, resolve};
 use coretrace_toolchain::{Install, Language};
 use serde_json::json;
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// The IR as the front end leaves it.
 pub const BITCODE: &[&str] = &["-emit-llvm", "-Xclang=-disable-llvm-passes"];
@@ -115,12 +114,6 @@ pub fn for_plugin(unit: &Unit, args: &BuildArgs) -> Vec<String> {
     let system = (!folders.is_empty()).then(|| format!("-coretrace-system-dirs={folders}"));
     let uncalled = args.scan.uncalled.then(|| "-coretrace-uncalled".to_owned());
     ["-coretrace-scan".to_owned()].into_iter().chain(uncalled).chain(system).collect()
-}
-
-/// An overlay of clang's file system in which each file keeps its name, and has the text of another.
-pub fn replacements(texts: &BTreeMap<PathBuf, PathBuf>) -> String {
-    let root = |(name, text): (&PathBuf, &PathBuf)| json!({"type": "file", "name": name.to_string_lossy(), "external-contents": text.to_string_lossy()});
-    json!({"version": 0, "use-external-names": false, "roots": texts.iter().map(root).collect::<Vec<_>>()}).to_string()
 }
 
 /// Generated files, such as CMake's precompiled headers and unity sources, include others by their old absolute paths.

@@ -1,7 +1,16 @@
 //! Which files a compile read.
 
 use coretrace_compdb::{Kind, Unit};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+/// The input of a compile whose source comes by `-include`.
+pub const NO_INPUT: &str = "/dev/null";
+
+/// Have a compile write the list.
+pub fn flags(depfile: &Path) -> Vec<OsString> {
+    vec!["-MD".into(), "-MF".into(), depfile.into(), "-MT".into(), "facts".into()]
+}
 
 /// `None` if clang did not say.
 pub fn files_read(depfile: &Path, unit: &Unit, command: &[String]) -> Option<Vec<PathBuf>> {
@@ -17,6 +26,7 @@ pub fn files_read(depfile: &Path, unit: &Unit, command: &[String]) -> Option<Vec
         let module = || word.strip_prefix("-fmodule-file=")?.rsplit('=').next();
         word.strip_prefix('@').or_else(module).map(str::to_owned)
     };
+    names.retain(|name| name != NO_INPUT);
     names.extend(command.iter().filter_map(unlisted));
     let mut files: Vec<_> = names.iter().map(|name| unit.directory.join(name)).chain([unit.source.clone()]).collect();
     files.sort_unstable_by(|left, right| left.as_os_str().cmp(right.as_os_str()));

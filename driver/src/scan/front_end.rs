@@ -1,6 +1,6 @@
 //! Runs clang on a unit, again and again until it takes a command that was written for another compiler.
 
-use super::{Scanner, arguments};
+use super::{Scanner, arguments, depfile};
 use anyhow::{Result, bail, ensure};
 use coretrace_compdb::{Unit, refused_flags};
 use coretrace_toolchain::process;
@@ -16,7 +16,7 @@ const COMPILE_LIMIT: Duration = Duration::from_secs(30 * 60);
 const MESSAGE_LINES: usize = 24;
 
 /// What it took to make a unit compile.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Remedies {
     /// The unit's options that clang does not take.
     pub refused: Vec<String>,
@@ -68,7 +68,13 @@ impl Scanner<'_> {
         }
         // The command's paths are absolute, so a build folder that has been deleted is no obstacle.
         let directory = unit.directory.ancestors().find(|folder| folder.is_dir()).unwrap_or(&unit.directory);
-        command.args(more).arg("-c").arg(&unit.source).current_dir(directory).env("PWD", directory);
+        command.args(more).arg("-c");
+        // Clang's driver looks for its input on disk, and not in an overlay.
+        match unit.source.exists() {
+            true => command.arg(&unit.source),
+            false => command.arg("-include").arg(&unit.source).arg(depfile::NO_INPUT),
+        };
+        command.current_dir(directory).env("PWD", directory);
         command.env_remove("CCC_OVERRIDE_OPTIONS");
         command
     }
@@ -113,7 +119,7 @@ fn is_error_directive(line: &str) -> bool {
 
 /// The beginning of clang's messages, from the first error on.
 pub fn first_errors(messages: &str) -> String {
-    let lines: Vec<_> = messages.lines().collect();
+    let lines: Vec<_> = messages.lines().filter(|line| !line.starts_with("fix-it:")).collect();
     let first = lines.iter().position(|line| line.contains("error: ")).unwrap_or(0);
     let context = lines[..first].iter().rev().take_while(|line| line.starts_with("In file included from")).count();
     let mut shown = lines[first - context..].to_vec();

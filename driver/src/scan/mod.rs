@@ -6,7 +6,10 @@ mod depfile;
 pub(crate) mod dump;
 mod front_end;
 mod generate;
+mod memory;
 mod modules;
+mod preamble;
+mod replace;
 mod search;
 mod triple;
 pub(crate) mod warnings;
@@ -22,27 +25,28 @@ use coretrace_ir::Module;
 use coretrace_toolchain::{Scratch, Toolchain};
 pub(crate) use front_end::Remedies;
 use front_end::first_errors;
+pub use memory::Memory;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
-use std::sync::Mutex;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 /// The variables through which the environment adds include folders.
 const SEARCH_VARIABLES: [&str; 3] = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
 
 /// Where this machine's own headers lie.
-const SYSTEM: [&str; 3] = ["/usr/include", "/usr/lib", "/usr/local/include"];
+pub(crate) const SYSTEM: [&str; 3] = ["/usr/include", "/usr/lib", "/usr/local/include"];
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Scanned {
-    pub facts: Facts,
+    pub facts: Arc<Facts>,
     /// What clang's own warnings showed.
     pub findings: Vec<Finding>,
     pub remedies: Remedies,
     /// The user's headers that it includes.
-    pub headers: Vec<PathBuf>,
+    pub headers: Arc<[PathBuf]>,
     #[serde(skip)]
     pub compiled: bool,
 }
@@ -60,6 +64,7 @@ pub(crate) struct Scanner<'a> {
     /// All that a result depends on, but for its command and the files that it reads.
     tools: Digest,
     files: Files,
+    versions: memory::Versions,
     modules: modules::Precompiled,
     /// By a unit's [`arguments::dialect`], so that what one file teaches holds for its like, and for no other.
     refused: Mutex<HashMap<Digest, Vec<String>>>,
@@ -102,6 +107,7 @@ impl<'a> Scanner<'a> {
             launcher,
             tools: digest(&tools),
             files: Files::default(),
+            versions: memory::Versions::default(),
             modules: modules::Precompiled::default(),
             refused: Mutex::default(),
             moves: moves.map(|_| overlay),
@@ -115,56 +121,73 @@ impl<'a> Scanner<'a> {
         let flags =
             (&command, arguments::for_plugin(unit, self.args), &unit.spare, &unit.as_gcc, self.launcher.is_empty());
         let key = digest(&("facts", self.tools, unit.source.as_os_str(), unit.directory.as_os_str(), flags));
-        // What a compile makes of replaced files is kept apart from what it makes of those on disk.
-        let (overlay, replaced_key) = (&self.args.scan.overlay, digest(&(key, self.replaced)));
-        let is_replaced = |file: &Path| overlay.text_of(file).is_some();
-        let cached =
-            |key| self.store.get::<(Snapshot, Scanned)>(key).filter(|(snapshot, _)| self.files.unchanged(snapshot));
-        let on_disk = cached(&key).filter(|(snapshot, _)| !snapshot.files().any(is_replaced));
-        if let Some((_, scanned)) = on_disk.or_else(|| cached(&replaced_key)) {
-            self.learn(unit, &scanned.remedies.refused);
-            return Ok(scanned);
-        }
+        let scan = || self.cached(&key).map_or_else(|| self.scan_afresh(unit, number, &key), Ok);
+        let scanned = match &self.args.scan.memory {
+            Some(memory) => memory.recall(self, unit, key, scan),
+            None => scan(),
+        }?;
+        self.learn(unit, &scanned.remedies.refused);
+        Ok(scanned)
+    }
 
+    fn is_replaced(&self, file: &Path) -> bool {
+        self.args.scan.overlay.text_of(file).is_some()
+    }
+
+    /// What a compile makes of replaced files is kept apart from what it makes of those on disk.
+    fn replaced_key(&self, key: &Digest) -> Digest {
+        digest(&(key, self.replaced))
+    }
+
+    fn cached(&self, key: &Digest) -> Option<Scanned> {
+        let get = |key: &Digest| self.store.get::<(Snapshot, Scanned)>(key);
+        let is_current = |(snapshot, _): &(Snapshot, Scanned)| self.files.unchanged(snapshot);
+        let on_disk =
+            get(key).filter(|(snapshot, _)| !snapshot.files().any(|file| self.is_replaced(file))).filter(is_current);
+        on_disk.or_else(|| get(&self.replaced_key(key)).filter(is_current)).map(|(_, scanned)| scanned)
+    }
+
+    fn scan_afresh(&self, unit: &Unit, number: usize, key: &Digest) -> Result<Scanned> {
         let began = SystemTime::now();
         let stem = self.scratch.path().join(number.to_string());
         let (object, depfile) = (stem.with_extension("o"), stem.with_extension("d"));
-        let (messages, remedies) = match self.compile_replaced(unit, &object, &depfile) {
-            Err(error) if self.args.scan.confined => return Err(self.without_secrets(error, unit, &depfile)),
-            compiled => compiled?,
-        };
-        let record = objects::section_of(&object).context("cannot read what clang wrote")?;
-        _ = std::fs::remove_file(&object);
-        let record = record.with_context(|| format!("the plugin left no facts\n{}", first_errors(&messages)))?;
-        let mut modules = coretrace_ir::facts::decode(&record)?;
-        let mut module = modules.pop().context("the plugin left no facts")?;
-        // Another machine compiles a copy under a name of its own.
-        let is_copy = unit.kind != Kind::Ir && unit.source != Path::new(&module.source);
-        if is_copy {
-            rename_source(&mut module, &unit.source.to_string_lossy());
-        }
-        let record = if modules.is_empty() && !is_copy { record } else { coretrace_ir::facts::encode(&module) };
-        let findings = warnings::findings(&messages, &unit.directory, &module);
-        let others: Vec<_> = arguments::others_folders(unit, self.args.include_compdb_deps).collect();
-        let is_users = |file: &PathBuf| {
-            *file != unit.source
-                && !SYSTEM.iter().map(Path::new).chain(others.iter().copied()).any(|it| file.starts_with(it))
-        };
-        let included = depfile::files_read(&depfile, unit, &[]).into_iter().flatten();
-        let headers = included.map(|file| resolve(Path::new("/"), file)).filter(is_users).collect();
-        let built = arguments::for_scan(unit, &remedies, &self.extra);
-        let mut scanned = Scanned { facts: Facts::new(module, record), findings, remedies, headers, compiled: true };
+        let preamble = self.preamble(unit, key, &stem);
+        let compile = |more: &[OsString]| self.compile(unit, &object, &depfile, more);
+        let (messages, remedies) =
+            match self.with_replacements(unit, &depfile, preamble.as_ref().map(|it| &it.changes), compile) {
+                Err(error) if self.args.scan.confined => return Err(self.without_secrets(error, unit, &depfile)),
+                compiled => compiled?,
+            };
+        let facts = read_facts(unit, &object, &messages)?;
+        let findings = warnings::findings(&messages, &unit.directory, facts.module());
+        let mut included = depfile::files_read(&depfile, unit, &[]).unwrap_or_default();
+        included.extend(preamble.iter().flat_map(|preamble| preamble.files()));
+        let headers = self.users_headers(unit, included);
 
-        // Clang does not list what the modules were made of.
+        // Clang does not list what modules were made of, and an editor's text is soon another.
+        let flags = arguments::for_scan(unit, &remedies, &self.extra);
+        let mut scanned = Scanned { facts: Arc::new(facts), findings, remedies, headers, compiled: true };
         let can_be_kept = self.store.is_enabled() && !self.modules.is_imported_by(unit);
-        if let Some(mut read) = depfile::files_read(&depfile, unit, &command).filter(|_| can_be_kept) {
-            let key = if read.extract_if(.., |file| is_replaced(file)).count() > 0 { replaced_key } else { key };
-            if let Some(snapshot) = self.snapshot(&self.toolchain.clang, unit, &built, read, began) {
-                self.store.put(&key, &(snapshot, &scanned));
+        if let Some(mut read) = depfile::files_read(&depfile, unit, &flags).filter(|_| can_be_kept) {
+            let is_plain = read.extract_if(.., |file| self.is_replaced(file)).count() == 0;
+            if is_plain || self.args.scan.memory.is_none() {
+                let key = if is_plain { *key } else { self.replaced_key(key) };
+                if let Some(snapshot) = self.snapshot(&self.toolchain.clang, unit, &flags, read, began) {
+                    self.store.put(&key, &(snapshot, &scanned));
+                }
             }
         }
-        scanned.facts.shed_record();
+        if let Some(facts) = Arc::get_mut(&mut scanned.facts) {
+            facts.shed_record();
+        }
         Ok(scanned)
+    }
+
+    fn users_headers(&self, unit: &Unit, included: Vec<PathBuf>) -> Arc<[PathBuf]> {
+        let others = arguments::others_folders(unit, self.args.include_compdb_deps).chain(SYSTEM.map(Path::new));
+        let others: Vec<_> = others.collect();
+        let is_users = |file: &PathBuf| *file != unit.source && !others.iter().any(|folder| file.starts_with(folder));
+        included.into_iter().filter(is_users).map(|file| resolve(Path::new("/"), file)).filter(is_users).collect()
     }
 
     /// The unit's flags for a real build with clang.
@@ -172,38 +195,12 @@ impl<'a> Scanner<'a> {
         arguments::for_build(unit, &Remedies { refused: self.learn(unit, &[]), added }, &self.extra)
     }
 
-    /// Clang knows a replaced file by one spelling. If the compile reached one through a link, it runs again with that too.
-    fn compile_replaced(&self, unit: &Unit, object: &Path, depfile: &Path) -> Result<(String, Remedies)> {
-        let overlay = &self.args.scan.overlay;
-        let (mut texts, file) = (overlay.texts().clone(), object.with_extension("json"));
-        if texts.is_empty() {
-            return self.compile(unit, object, depfile, None);
-        }
-        texts.extend(overlay.text_of(&unit.source).map(|text| (unit.source.clone(), text.to_owned())));
-        loop {
-            std::fs::write(&file, arguments::replacements(&texts)).context("cannot write a temporary file")?;
-            let (compiled, known) = (self.compile(unit, object, depfile, Some(&file)), texts.len());
-            for read in depfile::files_read(depfile, unit, &[]).into_iter().flatten() {
-                texts.extend(overlay.text_of(&read).map(|text| (without_dots(&read), text.to_owned())));
-            }
-            if texts.len() == known {
-                return compiled;
-            }
-        }
-    }
-
     /// Writes the object that holds the facts. Returns clang's messages.
-    fn compile(
-        &self,
-        unit: &Unit,
-        object: &Path,
-        depfile: &Path,
-        overlay: Option<&Path>,
-    ) -> Result<(String, Remedies)> {
+    fn compile(&self, unit: &Unit, object: &Path, depfile: &Path, more: &[OsString]) -> Result<(String, Remedies)> {
         let lower = self.toolchain.plugin_args(&arguments::for_plugin(unit, self.args));
-        let mut output: Vec<OsString> = vec!["-MD".into(), "-MF".into(), depfile.into(), "-MT".into(), "facts".into()];
-        output.extend(overlay.into_iter().flat_map(|file| ["-ivfsoverlay".into(), file.into()]));
-        if self.launcher.is_empty() || unit.kind == Kind::Ir || overlay.is_some() || self.modules.is_imported_by(unit) {
+        let mut output = depfile::flags(depfile);
+        output.extend_from_slice(more);
+        if self.launcher.is_empty() || unit.kind == Kind::Ir || !more.is_empty() || self.modules.is_imported_by(unit) {
             output.extend(lower);
             return self.front_end(unit, &[], &output, object);
         }
@@ -222,13 +219,19 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// As clang's overlay reads a path: `..` undoes the name before it, even that of a link.
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
+fn read_facts(unit: &Unit, object: &Path, messages: &str) -> Result<Facts> {
+    let record = objects::section_of(object).context("cannot read what clang wrote")?;
+    _ = std::fs::remove_file(object);
+    let record = record.with_context(|| format!("the plugin left no facts\n{}", first_errors(messages)))?;
+    let mut modules = coretrace_ir::facts::decode(&record)?;
+    let mut module = modules.pop().context("the plugin left no facts")?;
+    // Another machine compiles a copy under a name of its own.
+    let is_copy = unit.kind != Kind::Ir && unit.source != Path::new(&module.source);
+    if is_copy {
+        rename_source(&mut module, &unit.source.to_string_lossy());
     }
-    plain
+    let record = if modules.is_empty() && !is_copy { record } else { coretrace_ir::facts::encode(&module) };
+    Ok(Facts::new(module, record))
 }
 
 fn rename_source(module: &mut Module, name: &str) {

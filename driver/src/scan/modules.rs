@@ -1,6 +1,6 @@
 //! Precompiles the C++20 modules that units import. The build's own may not exist yet, or be another compiler's.
 
-use super::Scanner;
+use super::{Scanner, depfile};
 use coretrace_compdb::{Kind, Modules, Unit};
 use coretrace_toolchain::Language;
 use rayon::prelude::*;
@@ -74,12 +74,10 @@ impl Scanner<'_> {
     }
 
     fn in_overlay(&self, unit: &Unit, more: &[OsString], output: &Path) -> anyhow::Result<()> {
-        let (texts, mut more) = (self.args.scan.overlay.texts(), more.to_vec());
-        if !texts.is_empty() {
-            let overlay = output.with_added_extension("json");
-            std::fs::write(&overlay, super::arguments::replacements(texts))?;
-            more.extend(["-ivfsoverlay".into(), overlay.into()]);
-        }
-        self.front_end(unit, &[], &more, output).map(drop)
+        let depfile = output.with_added_extension("d");
+        let compile = |replacing: &[OsString]| {
+            self.front_end(unit, &[], &[more, &depfile::flags(&depfile), replacing].concat(), output)
+        };
+        self.with_replacements(unit, &depfile, None, compile).map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::facts::file_path;
 use coretrace_compdb::resolve;
-use coretrace_finding::{ANALYSIS_INCOMPLETE, Finding, Place, Rule, Severity};
+use coretrace_finding::{ANALYSIS_INCOMPLETE, Finding, Fix, Place, Rule, Severity};
 use coretrace_ir::{Module, Op, Operand};
 use std::path::Path;
 
@@ -53,14 +53,29 @@ const WARNINGS: &[(&str, &Rule)] = &[
 ];
 
 pub fn flags() -> impl Iterator<Item = String> {
-    WARNINGS.iter().map(|(name, _)| format!("-W{name}"))
+    WARNINGS.iter().map(|(name, _)| format!("-W{name}")).chain(["-fdiagnostics-parseable-fixits".to_owned()])
 }
 
 /// `messages` are what clang said while it compiled `module` in `directory`.
 pub fn findings(messages: &str, directory: &Path, module: &Module) -> Vec<Finding> {
-    let mut findings: Vec<_> = messages.lines().filter_map(|line| warning(line, directory, module)).collect();
+    let (lines, mut findings) = (messages.lines().collect::<Vec<_>>(), Vec::new());
+    for (index, line) in lines.iter().enumerate() {
+        let Some(finding) = warning(line, directory, module) else { continue };
+        let details = lines[index + 1..].iter().take_while(|line| line.starts_with(' ') || line.starts_with("fix-it:"));
+        let mut fixes: Vec<_> = details.filter_map(|line| fix(line)).collect();
+        findings.push(Finding { fix: fixes.pop().filter(|_| fixes.is_empty()), ..finding });
+    }
     findings.extend(calls_to_gets(module));
     findings
+}
+
+/// Reads `fix-it:"FILE":{LINE:COLUMN-LINE:COLUMN}:"TEXT"`.
+fn fix(line: &str) -> Option<Fix> {
+    let (range, text) = line.strip_prefix("fix-it:")?.rsplit_once("\":{")?.1.split_once("}:\"")?;
+    let numbers: Vec<u32> = range.split([':', '-']).map(|number| number.parse().ok()).collect::<Option<_>>()?;
+    let [line, start, last_line, end] = numbers[..] else { return None };
+    let text = text.strip_suffix('"').filter(|text| line == last_line && !text.contains('\\'))?;
+    Some(Fix { line, start, end, text: text.to_owned() })
 }
 
 /// Reads `FILE:LINE:COLUMN: warning: MESSAGE [-WNAME]`.

@@ -35,6 +35,8 @@ pub(crate) struct Request {
     settings: Settings,
     model: Model,
     model_texts: Vec<String>,
+    /// No output shows the figures, and no flag bears on them.
+    findings_only: bool,
 }
 
 impl Request {
@@ -58,12 +60,15 @@ impl Request {
             is_detailed: reporter.format() == Format::Html || report.html_out.is_some(),
             ..Settings::default()
         };
-        Ok(Self { settings, model, model_texts })
+        Ok(Self { settings, model, model_texts, findings_only: false })
     }
 
     pub fn of(args: &Args, reporter: &Reporter) -> Result<Self> {
         let mut request = Self::new(&args.stack, Mode::Ir, &args.report, reporter)?;
         request.settings.system = args.stl;
+        let Settings { mode, is_limit_given, external_frame, advice, .. } = request.settings;
+        let is_usual = mode == coretrace_stack::Mode::Ir && !is_limit_given && external_frame.is_none() && !advice;
+        request.findings_only = args.build.scan.without_figures && is_usual && request.model_texts.is_empty();
         Ok(request)
     }
 
@@ -95,10 +100,18 @@ impl Request {
     ) -> Result<Usage> {
         let is_abi = self.settings.mode == coretrace_stack::Mode::Abi;
         let code = is_abi.then(|| status.phase("generating code", || generate(build, project, status))).transpose()?;
-        let store = build.cache.for_summaries();
+        let store = build.summaries();
         let one = |program: &Program| {
             let key = cached.filter(|_| !is_abi).map(|models| {
-                digest(&("stack", project.driver, models, &self.settings, &self.model_texts, project.digest(program)))
+                digest(&(
+                    "stack",
+                    project.driver,
+                    models,
+                    &self.settings,
+                    &self.model_texts,
+                    self.findings_only,
+                    project.digest(program),
+                ))
             });
             key.and_then(|key| store.get(&key)).or_else(|| {
                 // A fault of ours here must not cost the user the other findings.
@@ -156,6 +169,11 @@ impl Request {
     ) -> Usage {
         let modules: Vec<_> = program.members.iter().map(|&member| project.facts[member].module()).collect();
         let modules = Modules { all: &modules, owners: &program.owners };
+        let screened =
+            self.findings_only.then(|| coretrace_stack::screen(modules, self.settings.limit, self.settings.system));
+        if let Some(findings) = screened.flatten() {
+            return Usage { findings, ..Usage::default() };
+        }
         // A library's functions have callers that are not among its modules.
         let has_main =
             modules.all.iter().any(|module| module.functions().any(|(id, _)| module.symbols[id].name == "main"));

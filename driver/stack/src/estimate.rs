@@ -70,16 +70,21 @@ pub fn graph(context: &Context) -> Graph {
     graph
 }
 
+/// Without the blocks of variable size.
+pub fn fixed_frame(module: &Module, body: &Function) -> u64 {
+    let fixed = locals(module, body).fold(0, |sum, (_, size, align)| rounded(sum, align).saturating_add(size));
+    rounded(fixed, Isa::of(&module.target.triple).stack_alignment())
+}
+
 fn frame(context: &Context, id: Id, body: &Function) -> Node {
     let (module, name) = (context.linked.module(id), context.linked.name(id));
     let alignment = Isa::of(&module.target.triple).stack_alignment();
-    let fixed = locals(module, body).fold(0, |sum, (_, size, align)| rounded(sum, align).saturating_add(size));
     let mut blocks = Blocks::default();
     context.add_blocks(&mut blocks, id, alignment);
     Node {
         name: name.to_owned(),
         source: Some(id),
-        frame: rounded(fixed, alignment).saturating_add(blocks.bytes),
+        frame: fixed_frame(module, body).saturating_add(blocks.bytes),
         variable: blocks.bytes,
         has_blocks: blocks.count > 0,
         gaps: Vec::from_iter(blocks.unbounded.map(|at| Gap::Block(Some(at)))),

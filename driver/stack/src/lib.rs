@@ -107,6 +107,22 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     size.ok_or_else(|| format!("`{text}` is not a size, such as 4096 or 64KiB"))
 }
 
+/// The findings of [`analyse`] with the usual settings and no model, if it is plain that no stack can be too small: all
+/// frames together fit the limit, and no thread has a stack of its own size. That spares the search for pointers' targets.
+pub fn screen(modules: Modules, limit: u64, system: bool) -> Option<Vec<Finding>> {
+    let (linked, model) = (&Linked::new(modules), &Model::default());
+    let frames = linked.functions().map(|(id, body)| estimate::fixed_frame(linked.module(id), body));
+    let creator = |id| linked.is_function(id).then(|| starts::creator(linked.name(id), model))?;
+    let creators: Vec<_> = linked.ids().map(creator).collect();
+    let starts = starts::starts(linked, &creators, |caller, _| vec![caller]);
+    if frames.fold(0, u64::saturating_add) > limit || starts.iter().any(|start| start.size.is_some()) {
+        return None;
+    }
+    let recursion = recursion::find(linked);
+    let listed = linked.functions().map(|(id, _)| id).filter(|&id| system || !linked.is_system(id));
+    Some(listed.filter_map(|id| rules::endless_recursion(linked, &recursion, id)).collect())
+}
+
 pub fn analyse(input: &Input) -> Usage {
     let (linked, settings) = (&Linked::new(input.modules), input.settings);
     let vectors = starts::vectors(linked);

@@ -1,7 +1,7 @@
 //! The rules about the depth of the stack.
 
 use crate::entry::{Entry, Step, Via};
-use crate::link::Id;
+use crate::link::{Id, Linked};
 use crate::recursion::Recursion;
 use crate::worst::{Bound, Cycle};
 use crate::{Analysis, Mode};
@@ -122,16 +122,21 @@ impl Analysis<'_, '_, '_> {
 
     pub(crate) fn recursion(&self, recursion: &Recursion, id: Id, cycle: Cycle) -> Option<Finding> {
         let linked = self.context.linked;
-        let name = || bare_name(linked.name(id)).into_owned();
-        let at = |rule: &Rule, &(inst, callee): &(InstId, Id), every: &str| {
-            let through =
-                if callee == id { String::new() } else { format!(", through `{}`", bare_name(linked.name(callee))) };
-            let message = format!("`{}` calls itself{every}{through}", name());
-            Finding { subject: name(), ..rule.finding(linked.place_of(id, Some(inst)), message) }
-        };
-        let endless = recursion.unconditional.get(&id).map(|call| at(&UNCONDITIONAL, call, " on every path"));
         let is_wanted = self.context.settings.advice && !matches!(cycle, Cycle::Limited(_));
-        let advice = || recursion.direct.get(&id).filter(|_| is_wanted).map(|call| at(&DETECTED, call, ""));
-        endless.or_else(|| Some(Finding { confidence: Confidence::Low, ..advice()? }))
+        let advice = || {
+            recursion.direct.get(&id).filter(|_| is_wanted).map(|&call| calls_itself(linked, id, &DETECTED, call, ""))
+        };
+        endless_recursion(linked, recursion, id).or_else(|| Some(Finding { confidence: Confidence::Low, ..advice()? }))
     }
+}
+
+pub(crate) fn endless_recursion(linked: &Linked, recursion: &Recursion, id: Id) -> Option<Finding> {
+    recursion.unconditional.get(&id).map(|&call| calls_itself(linked, id, &UNCONDITIONAL, call, " on every path"))
+}
+
+fn calls_itself(linked: &Linked, id: Id, rule: &Rule, (inst, callee): (InstId, Id), every: &str) -> Finding {
+    let name = bare_name(linked.name(id)).into_owned();
+    let through = if callee == id { String::new() } else { format!(", through `{}`", bare_name(linked.name(callee))) };
+    let message = format!("`{name}` calls itself{every}{through}");
+    Finding { subject: name, ..rule.finding(linked.place_of(id, Some(inst)), message) }
 }

@@ -100,6 +100,7 @@ impl<'a> Run<'a> {
             related: items(&result["relatedLocations"]).map(|related| self.note(related)).collect::<Result<_>>()?,
             trace,
             exit: None,
+            fix: None,
         })
     }
 

@@ -40,6 +40,7 @@ fn finding(error: Node) -> Result<Finding> {
         related: Vec::new(),
         trace: locations.rev().map(step).collect::<Result<_>>()?,
         exit: None,
+        fix: None,
     })
 }
 

@@ -68,6 +68,17 @@ pub struct Finding {
     pub trace: Vec<Note>,
     /// For a leak, whose place is the acquisition: the exit that loses the resource. Each exit is a finding of its own.
     pub exit: Option<Place>,
+    /// An edit that surely mends it.
+    pub fix: Option<Fix>,
+}
+
+/// Replaces a part of one line of the finding's file. Columns count bytes from 1, and the end is exclusive.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Fix {
+    pub line: u32,
+    pub start: u32,
+    pub end: u32,
+    pub text: String,
 }
 
 impl Finding {
@@ -92,6 +103,7 @@ impl Rule {
             related: Vec::new(),
             trace: Vec::new(),
             exit: None,
+            fix: None,
         }
     }
 }

@@ -50,7 +50,7 @@ pub fn confidence(confidence: Confidence) -> &'static str {
     }
 }
 
-pub(crate) fn cwe_url(cwe: u32) -> String {
+pub fn cwe_url(cwe: u32) -> String {
     format!("https://cwe.mitre.org/data/definitions/{cwe}.html")
 }
 

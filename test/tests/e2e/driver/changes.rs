@@ -35,6 +35,7 @@ fn only_what_the_revision_lacks_is_reported_wherever_it_lies() {
     assert_eq!(bench.sh("git status --short").stdout, status);
     assert_eq!(scan(&bench, "src").findings().len(), 4, "the revision's results were kept as the tree's");
     bench.sh("mv src/old.c src/moved.c").expect(0);
+    bench.sh("rm -r .cache").expect(0);
     since().finds(&new);
     scan(&bench, "src --changed-since nowhere").expect(1).says("no such revision");
 }

@@ -168,3 +168,20 @@ fn the_help_leaves_the_replaced_tools_flags_to_their_names() {
             && help("coretrace-driver serve").contains("--serve-port")
     );
 }
+
+#[test]
+fn the_stacks_findings_do_not_depend_on_whether_its_figures_are_shown() {
+    let bench = Workbench::default();
+    let thread = "#include <pthread.h>\nvoid use(char *);\nvoid *work(void *p) { char b[40000]; use(b); return p; }\n\
+        void start(pthread_t *t, pthread_attr_t *a) { pthread_attr_setstacksize(a, 20000); pthread_create(t, a, work, 0); }\n";
+    let chain = "void use(char *);\nvoid a(void) { char b[5 << 20]; use(b); }\nvoid c(void) { char b[5 << 20]; use(b); a(); }\n";
+    for (text, rule) in [
+        (thread, "StackFrameTooLarge"),
+        (chain, "StackFrameTooLarge"),
+        ("void f(void) { f(); }\n", "Recursion.Unconditional"),
+    ] {
+        bench.write("x.c", text);
+        let report = |more: &str| scan(&bench, &format!("x.c --format=human {more}")).says(rule).stdout;
+        assert_eq!(report(""), report("--json-out=figures.json"));
+    }
+}

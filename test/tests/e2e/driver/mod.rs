@@ -8,6 +8,7 @@ mod databases;
 mod flags;
 mod inputs;
 mod launchers;
+mod lsp;
 mod outputs;
 mod programs;
 mod uncalled;

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod cache;
+mod editor;
 mod growth;
 mod interfaces;
 mod million;
@@ -19,6 +20,8 @@ pub enum Bench {
     Static(analysis::Args),
     /// A re-run and a one-file edit beside a cold scan, and a small file beside its compile
     Cache(cache::Args),
+    /// Edits in the language server, beside syntax checks
+    Editor(editor::Args),
     /// Scans of generated projects, each beside one of a tenth of its size
     Growth(growth::Args),
     /// Every command and format, on a small input and on large ones
@@ -37,6 +40,7 @@ pub fn run(bench: &Bench) -> anyhow::Result<()> {
     match bench {
         Bench::Static(args) => analysis::run(args),
         Bench::Cache(args) => cache::run(args),
+        Bench::Editor(args) => editor::run(args),
         Bench::Growth(args) => growth::run(args),
         Bench::Interfaces(args) => interfaces::run(args),
         Bench::Million => million::run(),

@@ -1,0 +1,41 @@
+//! The entries that a server has used lately, kept in memory.
+
+use crate::Digest;
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex};
+
+/// How many entries outlive a round that did not use them, as for an edit that is undone.
+const SPARE: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct Recent(Mutex<Entries>);
+
+#[derive(Debug, Default)]
+struct Entries {
+    /// Each with the last round that used it.
+    values: FxHashMap<Digest, (Arc<Vec<u8>>, u64)>,
+    round: u64,
+}
+
+impl Recent {
+    pub(crate) fn get(&self, key: &Digest) -> Option<Arc<Vec<u8>>> {
+        let Entries { values, round } = &mut *self.0.lock().unwrap();
+        let (value, used) = values.get_mut(key)?;
+        *used = *round;
+        Some(value.clone())
+    }
+
+    pub(crate) fn put(&self, key: Digest, value: Arc<Vec<u8>>) {
+        let Entries { values, round } = &mut *self.0.lock().unwrap();
+        values.insert(key, (value, *round));
+    }
+
+    pub fn end_round(&self) {
+        let Entries { values, round } = &mut *self.0.lock().unwrap();
+        let mut unused: Vec<_> =
+            values.iter().filter(|(_, (_, used))| used < round).map(|(key, (_, used))| (*used, *key)).collect();
+        unused.sort_unstable();
+        unused.iter().rev().skip(SPARE).for_each(|(_, key)| _ = values.remove(key));
+        *round += 1;
+    }
+}

@@ -1,0 +1,128 @@
+//! What a language server keeps of one project between analyses.
+
+use super::preamble::Preamble;
+use super::{Scanned, Scanner};
+use anyhow::Result;
+use coretrace_cache::{Digest, Recent, Stamp, digest_bytes};
+use coretrace_compdb::Unit;
+use coretrace_toolchain::Cancel;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+#[derive(Default)]
+pub struct Memory {
+    /// By the key of the unit's command.
+    units: Mutex<FxHashMap<Digest, Remembered>>,
+    pub(super) preambles: Mutex<FxHashMap<Digest, Arc<Preamble>>>,
+    /// The sources that no longer compile, with the errors. Their last facts stand in for them.
+    broken: Mutex<Vec<(PathBuf, String)>>,
+    pub(crate) results: Arc<Recent>,
+}
+
+impl std::fmt::Debug for Memory {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("Memory")
+    }
+}
+
+#[derive(Default)]
+struct Remembered {
+    /// The last that compiled.
+    scanned: Option<Scanned>,
+    /// Of the last compile.
+    error: Option<String>,
+    /// Of the source and the user's headers at the last compile. `None` if the disk's cache is to be asked.
+    version: Option<u64>,
+    is_used: bool,
+}
+
+/// For one analysis, a hash that changes with each file.
+#[derive(Default)]
+pub(super) struct Versions(Mutex<FxHashMap<OsString, u64>>);
+
+impl Scanner<'_> {
+    pub(super) fn version_of<'f>(&self, files: impl IntoIterator<Item = &'f PathBuf>) -> u64 {
+        let mut known = self.versions.0.lock().unwrap();
+        let mut version = |file: &Path| {
+            known.get(file.as_os_str()).copied().unwrap_or_else(|| {
+                let text = self.args.scan.overlay.text_of(file).and_then(|text| std::fs::read(text).ok());
+                let version = text
+                    .map_or_else(|| crate::facts::hash(Stamp::of(file)), |it| crate::facts::hash(digest_bytes(&it)));
+                *known.entry(file.into()).or_insert(version)
+            })
+        };
+        crate::facts::hash(files.into_iter().map(|file| version(file)).collect::<Vec<_>>())
+    }
+}
+
+impl Memory {
+    /// Calls `scan` only if one of the unit's own files has changed.
+    pub(super) fn recall(
+        &self,
+        scanner: &Scanner,
+        unit: &Unit,
+        key: Digest,
+        scan: impl FnOnce() -> Result<Scanned>,
+    ) -> Result<Scanned> {
+        let version = |known: &Remembered| {
+            // What a failed compile or an imported module read is not known, so any edit may bear on it.
+            let is_opaque = known.error.is_some() || scanner.modules.is_imported_by(unit);
+            let files = known.scanned.iter().flat_map(|it| &it.headers[..]).chain([&unit.source]);
+            crate::facts::hash((scanner.version_of(files), is_opaque.then_some(scanner.replaced)))
+        };
+        let mut known = self.units.lock().unwrap().remove(&key).unwrap_or_default();
+        if known.version != Some(version(&known)) {
+            match scan() {
+                Ok(mut scanned) => {
+                    // The old copy has been decoded.
+                    if let Some(old) = known.scanned.take().filter(|old| old.facts.digest == scanned.facts.digest) {
+                        scanned.facts = old.facts;
+                    }
+                    (known.scanned, known.error) = (Some(scanned), None);
+                }
+                Err(error) => known.error = Some(format!("{error:#}")),
+            }
+            known.version = Cancel::check().is_ok().then(|| version(&known));
+        }
+        let recalled = match (&known.scanned, &known.error) {
+            (Some(scanned), error) => {
+                self.broken.lock().unwrap().extend(error.iter().map(|error| (unit.source.clone(), error.clone())));
+                Ok(scanned.clone())
+            }
+            (None, error) => Err(anyhow::anyhow!(error.clone().unwrap_or_default())),
+        };
+        self.units.lock().unwrap().insert(key, Remembered { is_used: true, ..known });
+        recalled
+    }
+
+    /// The next analysis checks all that the disk's cache does, such as the system's headers and new files.
+    pub(crate) fn distrust(&self) {
+        self.units.lock().unwrap().values_mut().for_each(|unit| unit.version = None);
+    }
+
+    pub(crate) fn begin_round(&self) {
+        self.broken.lock().unwrap().clear();
+        self.units.lock().unwrap().values_mut().for_each(|unit| unit.is_used = false);
+    }
+
+    /// After an analysis that ran to its end: forgets what that did not need, and the preambles of closed files. Returns
+    /// the sources that no longer compile.
+    pub(crate) fn end_round(&self, is_open: impl Fn(&Path) -> bool) -> Vec<(PathBuf, String)> {
+        let mut units = self.units.lock().unwrap();
+        units.retain(|_, unit| unit.is_used);
+        self.preambles.lock().unwrap().retain(|key, preamble| units.contains_key(key) && is_open(&preamble.source));
+        self.results.end_round();
+        std::mem::take(&mut self.broken.lock().unwrap())
+    }
+
+    /// Those of `names` that some unit defines.
+    pub(crate) fn defined<'n>(&self, names: &FxHashSet<&'n str>) -> FxHashSet<&'n str> {
+        let units = self.units.lock().unwrap();
+        let modules =
+            units.values().filter(|_| !names.is_empty()).filter_map(|unit| Some(unit.scanned.as_ref()?.facts.module()));
+        let symbols = modules.flat_map(|module| module.symbols.values()).filter(|symbol| symbol.is_defined());
+        symbols.filter_map(|symbol| names.get(symbol.name.as_str()).copied()).collect()
+    }
+}
