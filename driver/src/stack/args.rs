@@ -42,9 +42,15 @@ pub struct StackCommand {
     /// List every entry with its path, and every reason
     #[arg(long, help_heading = STACK)]
     pub all: bool,
-    /// Report an error for each entry whose figure is not bounded
+    /// Report an error for each entry that is not shown to fit its stack
     #[arg(long, help_heading = STACK)]
     pub require_bounds: bool,
+    /// The size of the stack that `main` and the interrupts run on
+    #[arg(long, value_name = "SIZE", value_parser = parse_limit, help_heading = STACK)]
+    pub main_stack: Option<u64>,
+    /// What each stack must have spare
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = STACK)]
+    pub stack_margin: Option<u64>,
     /// Write the entries to FILE, for a later --since
     #[arg(long, value_name = "FILE", help_heading = STACK)]
     pub save: Option<PathBuf>,

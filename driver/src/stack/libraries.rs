@@ -13,13 +13,15 @@ use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Only the link says which of the two C libraries is taken, so the worse of the two counts.
+/// Unless the compile says so, only the link says which of the two C libraries is taken, so the worse of the two counts.
 const ARCHIVES: [&str; 4] = ["libgcc.a", "libc.a", "libc_nano.a", "libm.a"];
 
 pub struct Libraries<'a> {
     store: &'a Store,
     compiler: &'a Path,
     machine: Vec<String>,
+    /// The code is compiled for newlib-nano, whose structures differ from those of the full library.
+    is_nano: bool,
     archives: OnceLock<Vec<Archive>>,
 }
 
@@ -36,7 +38,8 @@ impl<'a> Libraries<'a> {
         machine.retain(|flag| flag.starts_with("-m"));
         // Another C library, or none, may be linked with code that is built without the usual headers.
         let is_usual = !unit.native_flags().iter().any(|flag| flag == "-nostdinc" || flag.contains("picolibc"));
-        let libraries = Self { store, compiler, machine, archives: OnceLock::new() };
+        let is_nano = unit.native_flags().iter().any(|flag| flag.ends_with("nano.specs"));
+        let libraries = Self { store, compiler, machine, is_nano, archives: OnceLock::new() };
         if !is_usual {
             libraries.archives.get_or_init(|| Vec::from_iter(libraries.archive(ARCHIVES[0])));
         }
@@ -72,7 +75,8 @@ impl<'a> Libraries<'a> {
 
     /// The members that define a name. None if one of them cannot be read.
     pub fn defining(&self, name: &str) -> Vec<&Code> {
-        let archives = self.archives.get_or_init(|| ARCHIVES.iter().filter_map(|name| self.archive(name)).collect());
+        let names = ARCHIVES.into_iter().filter(|&name| !(self.is_nano && name == "libc.a"));
+        let archives = self.archives.get_or_init(|| names.filter_map(|name| self.archive(name)).collect());
         let mut found = Vec::new();
         for archive in archives.iter().filter(|archive| archive.symbols.contains(name.as_bytes())) {
             let members = archive.members.get_or_init(|| self.disassemble(&archive.path).unwrap_or_default());

@@ -1,6 +1,7 @@
 //! The stack figures of the main command, and the `stack` command.
 
 mod args;
+mod image;
 mod libraries;
 
 pub use args::{Mode, StackArgs, StackCommand};
@@ -13,15 +14,17 @@ use crate::{Args, BuildArgs, Program, Project};
 use anyhow::{Context, Result};
 use coretrace_analysis::{Models, Options, USUAL_STACK};
 use coretrace_cache::{Digest, digest};
-use coretrace_compdb::resolve;
+use coretrace_compdb::{Kind, resolve};
 use coretrace_ir::link::Modules;
 use coretrace_report::{FailOn, Format, FunctionStack, Gap, Report, ReportArgs, Reporter, STATIC_TOOL, output};
 use coretrace_stack::code::Code;
 use coretrace_stack::view::{self, Saved};
 use coretrace_stack::{Generated, Input, Model, RULES, Settings, Usage};
 use coretrace_toolchain::Toolchain;
+use image::Linked;
 use libraries::Libraries;
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use serde_json::json;
 use std::cmp::Reverse;
 use std::collections::hash_map::{Entry, HashMap};
@@ -35,6 +38,7 @@ pub(crate) struct Request {
     settings: Settings,
     model: Model,
     model_texts: Vec<String>,
+    linked: Option<Linked>,
     /// No output shows the figures, and no flag bears on them.
     findings_only: bool,
 }
@@ -60,7 +64,7 @@ impl Request {
             is_detailed: reporter.format() == Format::Html || report.html_out.is_some(),
             ..Settings::default()
         };
-        Ok(Self { settings, model, model_texts, findings_only: false })
+        Ok(Self { settings, model, model_texts, linked: None, findings_only: false })
     }
 
     pub fn of(args: &Args, reporter: &Reporter) -> Result<Self> {
@@ -99,7 +103,9 @@ impl Request {
         status: &Status,
     ) -> Result<Usage> {
         let is_abi = self.settings.mode == coretrace_stack::Mode::Abi;
-        let code = is_abi.then(|| status.phase("generating code", || generate(build, project, status))).transpose()?;
+        let generate = || generate(build, project, self.linked.is_some(), status);
+        let code = is_abi.then(|| status.phase("generating code", generate)).transpose()?;
+        let assembly = image::assembly_names(project);
         let store = build.summaries();
         let one = |program: &Program| {
             let key = cached.filter(|_| !is_abi).map(|models| {
@@ -109,13 +115,16 @@ impl Request {
                     models,
                     &self.settings,
                     &self.model_texts,
+                    assembly.is_some(),
                     self.findings_only,
                     project.digest(program),
                 ))
             });
             key.and_then(|key| store.get(&key)).or_else(|| {
                 // A fault of ours here must not cost the user the other findings.
-                let measure = AssertUnwindSafe(|| self.program(project, program, code.as_deref(), models, &store));
+                let measure = AssertUnwindSafe(|| {
+                    self.program(project, program, (code.as_deref(), assembly.as_ref()), models, &store)
+                });
                 let usage = catch_unwind(measure).ok()?;
                 key.iter().for_each(|key| store.put(key, &usage));
                 Some(usage)
@@ -163,7 +172,7 @@ impl Request {
         &self,
         project: &Project,
         program: &Program,
-        code: Option<&[Vec<Code>]>,
+        (code, assembly): (Option<&[Vec<Code>]>, Option<&FxHashSet<String>>),
         models: &Models,
         store: &coretrace_cache::Store,
     ) -> Usage {
@@ -189,12 +198,24 @@ impl Request {
             library: &library,
         });
         let (settings, model) = (&self.settings, &self.model);
-        coretrace_stack::analyse(&Input { modules, is_whole: program.whole, extents, generated, settings, model })
+        let (image, home) = (self.linked.as_ref().map(|linked| &linked.image), &program.name.to_string_lossy());
+        let is_whole = program.whole;
+        coretrace_stack::analyse(&Input {
+            modules,
+            is_whole,
+            extents,
+            generated,
+            image,
+            assembly,
+            home,
+            settings,
+            model,
+        })
     }
 }
 
-/// The code of each of the project's facts. What cannot be generated counts as failed.
-fn generate(build: &BuildArgs, project: &mut Project, status: &Status) -> Result<Vec<Vec<Code>>> {
+/// The code of each of the project's facts. What cannot be generated counts as failed. With an image, it has no routines.
+fn generate(build: &BuildArgs, project: &mut Project, has_image: bool, status: &Status) -> Result<Vec<Vec<Code>>> {
     let (toolchain, store) = (Toolchain::find(build.clang.as_deref())?, build.cache.for_facts());
     let scanner = Scanner::new(build, &toolchain, &store, project.driver)?;
     let builds: HashMap<_, _> = project.builds.iter().map(|unit| ((&unit.source, &unit.outputs), &unit.args)).collect();
@@ -208,7 +229,8 @@ fn generate(build: &BuildArgs, project: &mut Project, status: &Status) -> Result
             None => scanner.build_flags(unit, Vec::new()),
         };
         let triple = &project.facts[*member].module().target.triple;
-        let code = status.step("generating", &unit.source, || scanner.generate(unit, &flags, triple, number));
+        let code =
+            status.step("generating", &unit.source, || scanner.generate(unit, &flags, triple, has_image, number));
         bar.inc(1);
         (number, *member, code)
     };
@@ -222,8 +244,8 @@ fn generate(build: &BuildArgs, project: &mut Project, status: &Status) -> Result
             Err(error) => _ = failures.insert(member, format!("{error:#}")),
         }
     }
-    for (member, code) in code.iter_mut().enumerate().filter(|(at, code)| code.is_empty() || failures.contains_key(at))
-    {
+    let is_missing = |(at, code): &(usize, &mut Vec<Code>)| code.is_empty() && !has_image || failures.contains_key(at);
+    for (member, code) in code.iter_mut().enumerate().filter(is_missing) {
         let built = "true frames need its source and its flags; give those, or --mode=ir";
         let failed = gap(&project.sources[member], failures.get(&member).map_or(built, String::as_str));
         code.clear();
@@ -250,7 +272,8 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
     let reporter = Reporter::new(&args.report, &crate::rules(), FailOn::Error)?;
     let mut request = Request::new(&args.stack, Mode::Abi, &args.report, &reporter)?;
     let (entries, require_bounds, mode) = (args.entry_points.clone(), args.require_bounds, request.settings.mode);
-    request.settings = Settings { is_detailed: true, entries, require_bounds, ..request.settings };
+    let (main_stack, margin) = (args.main_stack, args.stack_margin.unwrap_or(0));
+    request.settings = Settings { is_detailed: true, entries, require_bounds, main_stack, margin, ..request.settings };
     let read = |file: &Path| Saved::read(&coretrace_text::read_text(file)?, mode);
     let earlier = args.since.as_deref().map(|file| read(file).with_context(|| format!("--since {}", file.display())));
     let earlier = earlier.transpose()?;
@@ -259,9 +282,30 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
     }
 
     let (mut report, status) = (Report::default(), Status::new(&args.build));
+    let mut build = args.build.clone();
+    if mode == coretrace_stack::Mode::Abi {
+        request.linked = status.phase("reading the image", || Linked::take(&mut build))?;
+    }
     let (project, usage) = args.build.jobs.install(|| {
-        let mut project = Project::load_saying(&args.build, true, &status)?;
-        let usage = request.measure(&args.build, &mut project, (&Models::shipped(), None), &mut report, &status)?;
+        let has_sources =
+            !build.files.is_empty() || !build.input.is_empty() || build.compdb.is_some() || build.inputs_from_git;
+        let mut project = match request.linked {
+            Some(_) if !has_sources => Project::default(),
+            _ => Project::load_saying(&build, true, &status)?,
+        };
+        if let Some(linked) = &request.linked {
+            let program = linked.program(&project)?;
+            if let Some(source) = linked.newer_source(&project, &program) {
+                let [source, image] = [source, &linked.path].map(|path| status.name(path));
+                status.note(format_args!(
+                    "{source} is newer than {image}; link again, or its sizes may not be the image's"
+                ));
+            }
+            project.programs = vec![program];
+            project.coverage.skipped.retain(|gap| Kind::of(gap.name.as_ref()) != Kind::Foreign("assembly"));
+            project.coverage.analysed.push(linked.path.to_string_lossy().into_owned());
+        }
+        let usage = request.measure(&build, &mut project, (&Models::shipped(), None), &mut report, &status)?;
         Ok((project, usage))
     })?;
     status.notes(&request.model.unused());

@@ -1,6 +1,6 @@
 //! What is reported of one entry point. This is also the form in which a run is saved.
 
-use crate::starts::is_standard_thread;
+use crate::tasks::is_standard_thread;
 use crate::worst::Bound;
 use coretrace_finding::Place;
 use coretrace_finding::words::bare_name;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Role {
-    /// A Cortex-M's main stack, with every interrupt nested on it.
+    /// The stack of the code that runs at reset, with every interrupt nested on it.
     MainStack,
     /// `main`, or a reset handler.
     Main,
@@ -37,6 +37,9 @@ pub struct Entry {
     /// What the processor and the kernel push.
     pub overhead: u64,
     pub stack_size: Option<u64>,
+    /// What must stay spare: for the kernel's check, thread-local storage and the user's margin.
+    #[serde(default)]
+    pub reserved: u64,
     pub path: Vec<Step>,
     pub largest_locals: Vec<Local>,
     /// Why it is not bounded, and what it assumes.
@@ -84,6 +87,10 @@ pub enum Cause {
     Code,
     External,
     Assumed,
+    /// Something else that the figure takes for granted.
+    Premise,
+    /// The size of the stack is not known.
+    Size,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -125,6 +132,54 @@ impl Role {
 }
 
 impl Entry {
+    pub(crate) fn empty(function: &str) -> Self {
+        let (program, name, bytes, bound, overhead, stack_size, reserved) = Default::default();
+        let (kind, function, (path, largest_locals, reasons)) =
+            (Role::Function, function.to_owned(), Default::default());
+        Self {
+            program,
+            kind,
+            function,
+            name,
+            bytes,
+            bound,
+            overhead,
+            stack_size,
+            reserved,
+            path,
+            largest_locals,
+            reasons,
+        }
+    }
+
+    pub(crate) fn add(&mut self, bytes: u64) {
+        self.overhead = self.overhead.saturating_add(bytes);
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+
+    pub(crate) fn note(&mut self, cause: Cause, function: &str, text: &str) {
+        self.reasons.push(Reason { cause, function: function.to_owned(), text: text.to_owned() });
+        self.reasons.sort();
+    }
+
+    pub(crate) fn lacks(&mut self, function: &str, text: &str) {
+        self.bound = self.bound.max(Bound::AtLeast);
+        self.note(Cause::Code, function, text);
+    }
+
+    /// Takes on what another figure leaves out, where that one is a part of this.
+    pub(crate) fn inherit(&mut self, part: &Self) {
+        self.bound = self.bound.max(part.bound);
+        self.reasons.extend(part.reasons.iter().cloned());
+        self.reasons.sort();
+        self.reasons.dedup();
+    }
+
+    /// The least size that its stack may have.
+    pub fn needed(&self) -> u64 {
+        self.bytes.saturating_add(self.reserved)
+    }
+
     pub fn has_own_stack(&self) -> bool {
         matches!(self.kind, Role::Task | Role::Thread)
     }

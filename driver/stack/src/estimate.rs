@@ -3,6 +3,7 @@
 use crate::code::Isa;
 use crate::graph::{Blocks, Context, Edge, Gap, Graph, Kind, Node};
 use crate::link::Id;
+use crate::sites::Targets;
 use coretrace_ir::{Function, Module, Scalar};
 
 /// The facts show these as calls, but they are instructions.
@@ -29,10 +30,8 @@ fn rounded(bytes: u64, alignment: u64) -> u64 {
 /// Each entity is the node of its own number.
 pub fn graph(context: &Context) -> Graph {
     let linked = context.linked;
-    let mut graph = Graph::default();
-    graph.nodes.resize_with(linked.entities.len(), Node::default);
+    let mut graph = Graph::new(context, linked.entities.len());
     graph.of = linked.ids().map(|id| linked.is_function(id).then_some(id)).collect();
-    let unknown = graph.add(context.opaque(crate::UNKNOWN_TARGET));
     // Sites share their lists of targets, which can be long.
     let mut choices = rustc_hash::FxHashMap::default();
     for id in linked.ids().filter(|&id| linked.is_function(id)) {
@@ -43,21 +42,18 @@ pub fn graph(context: &Context) -> Graph {
         };
         let depth = node.frame;
         let call = |to| Edge { to, depth, is_tail: false };
-        let sites = context.pointers.calls.get(&id).filter(|_| node.kind == Kind::Function);
-        let stated = (sites.is_some() || node.kind == Kind::External).then(|| context.model.calls(name)).flatten();
-        let mut targets = Vec::new();
-        if let Some(names) = &stated {
-            let (found, missing) = context.named(names);
-            targets.extend(found.into_iter().chain(missing.into_iter().map(|name| graph.add(context.opaque(name)))));
-        } else if node.kind == Kind::External {
-            targets = context.callbacks(name);
-        }
-        node.edges.extend((!targets.is_empty()).then(|| call(graph.choice(targets))));
-        for (inst, site) in sites.into_iter().flatten().filter(|_| stated.is_none()) {
-            let choice = choices.entry(site.targets.as_ptr()).or_insert_with(|| graph.choice(site.targets.to_vec()));
-            node.edges.push(call(*choice));
-            if site.is_open {
-                context.open_call(&mut node, depth, Some((id, *inst)), || unknown);
+        let calls = match node.kind {
+            Kind::Function => context.pointer_calls(id),
+            _ => vec![context.stated_targets(name).unwrap_or_else(|| context.handed(name))],
+        };
+        for Targets { functions, others, gaps } in calls {
+            context.add_gaps(&mut node, depth, gaps, graph.unknown);
+            node.edges.extend(others.into_iter().map(|name| call(graph.add(context.opaque(name)))));
+            if !functions.is_empty() {
+                // The list is kept beside its node, so that no other comes to have its address.
+                let choice =
+                    choices.entry(functions.as_ptr()).or_insert_with(|| (graph.choice(functions.to_vec()), functions));
+                node.edges.push(call(choice.0));
             }
         }
         let is_real = |&to: &Id| linked.body(to).is_some() || !BUILT_IN.contains(&linked.name(to));

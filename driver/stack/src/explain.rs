@@ -39,17 +39,13 @@ impl Analysis<'_, '_, '_> {
     pub(crate) fn entry(&self, kind: Role, node: usize) -> Entry {
         let worst = &self.solution.worst[node];
         Entry {
-            program: String::new(),
             kind,
-            function: self.graph.nodes[node].name.clone(),
-            name: None,
             bytes: worst.bytes,
             bound: worst.bound,
-            overhead: 0,
-            stack_size: None,
             path: self.steps(node, MOST_STEPS),
             largest_locals: self.locals(node),
             reasons: self.reasons(node),
+            ..Entry::empty(&self.graph.nodes[node].name)
         }
     }
 
@@ -113,6 +109,10 @@ impl Analysis<'_, '_, '_> {
                             name(at),
                             format!("calls a pointer whose targets are not all known{}", self.spot(at)),
                         );
+                    }
+                    &Gap::Unset(at) => {
+                        let text = format!("calls a pointer that nothing is seen to set{}", self.spot(Some(at)));
+                        say(Cause::Premise, name(Some(at)), text);
                     }
                     &Gap::Block(at) => {
                         say(Cause::Block, name(at), format!("makes a block of unknown size{}", self.spot(at)))

@@ -1,10 +1,11 @@
 //! The graph of `--mode=abi`: the frames and calls of generated code, with the facts' targets for its pointers.
 
+use crate::Generated;
 use crate::code::{Binding, Call, Code, Routine, Target};
 use crate::graph::{Blocks, Context, Edge, Gap, Graph, Kind, Node};
 use crate::link::Id;
 use crate::origins::Origins;
-use crate::{Generated, UNKNOWN_TARGET};
+use crate::sites::Targets;
 use coretrace_ir::Linkage;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -54,10 +55,10 @@ impl<'g> Scope<'g> {
     }
 }
 
-/// `implied_depth` gives the most activations of a function that follow from what the user states.
-pub fn graph<'g>(context: &Context, generated: &Generated<'g>, implied_depth: impl Fn(Id) -> Option<u64>) -> Graph {
+pub fn graph<'g>(context: &Context, generated: &Generated<'g>) -> Graph {
     let origins = Origins::new(context, &generated.code);
-    let (defined, routines, loaded, nodes, work, graph) = Default::default();
+    let (defined, routines, loaded, nodes, work) = Default::default();
+    let graph = Graph::new(context, 0);
     let mut builder = Builder { context, generated, origins, defined, routines, loaded, nodes, work, graph };
     let modules = generated.code.iter().enumerate();
     let scopes: Vec<_> =
@@ -79,7 +80,6 @@ pub fn graph<'g>(context: &Context, generated: &Generated<'g>, implied_depth: im
     while let Some((node, meanings)) = builder.work.pop() {
         builder.fill(node, &meanings);
     }
-    builder.graph.nodes.iter_mut().for_each(|node| node.implied_depth = node.source.and_then(&implied_depth));
     builder.graph
 }
 
@@ -117,6 +117,7 @@ impl<'g> Builder<'_, '_, '_, 'g> {
         self.nodes.insert(key.clone(), node);
         if let [(scope, Meaning::Alias(target))] = meanings[..]
             && self.context.model.cost(name).is_none()
+            && !self.may_be_replaced(name)
         {
             self.graph.nodes[node].kind = Kind::External;
             let target = self.node(Some(scope), target);
@@ -125,6 +126,25 @@ impl<'g> Builder<'_, '_, '_, 'g> {
         }
         self.work.push((node, meanings));
         node
+    }
+
+    /// A weak definition gives way to one in an assembly file, which is not read.
+    fn may_be_replaced(&self, name: &str) -> bool {
+        self.context.assembly.is_some_and(|names| names.contains(name))
+            && self.defined.get(&(0, name)).is_some_and(|found| found.0 == Binding::Weak)
+    }
+
+    /// What a call by name may run. The link is not seen, so where there is a wrapper for `--wrap`, it counts too.
+    fn callee(&mut self, from: Scope<'g>, name: &str) -> usize {
+        if let Some(real) = name.strip_prefix("__real_").filter(|_| !self.defined.contains_key(&(0, name))) {
+            return self.node(None, real);
+        }
+        let (plain, wrapper) = (self.node(Some(from), name), format!("__wrap_{name}"));
+        if self.context.linked.find(&wrapper).is_none() {
+            return plain;
+        }
+        let wrapper = self.node(None, &wrapper);
+        self.graph.choice(vec![plain, wrapper])
     }
 
     /// The nodes that run when a function of the source is called through its address. None if it has no code.
@@ -149,21 +169,13 @@ impl<'g> Builder<'_, '_, '_, 'g> {
     /// One node that is as deep as any that the function may be.
     fn single(&mut self, id: Id) -> Option<usize> {
         let own = self.own(id);
-        if own.len() < 2 {
-            return own.first().copied();
-        }
-        let edges = own.into_iter().map(|to| Edge { to, depth: 0, is_tail: true }).collect();
-        Some(self.graph.add(Node {
-            name: self.context.linked.name(id).to_owned(),
-            kind: Kind::Group,
-            edges,
-            ..Node::default()
-        }))
+        self.graph.group(self.context.linked.name(id), own)
     }
 
     /// A function with no code of its own may have been replaced by one that it only calls, as a destructor is.
-    fn targets(&mut self, functions: impl IntoIterator<Item = Id>) -> Vec<usize> {
-        let (mut nodes, mut work) = (Vec::new(), Vec::from_iter(functions));
+    fn targets(&mut self, targets: &Targets) -> Vec<usize> {
+        let mut work = targets.functions.to_vec();
+        let mut nodes: Vec<_> = targets.others.iter().map(|name| self.anywhere(name)).collect();
         let mut seen = FxHashSet::default();
         while let Some(id) = work.pop() {
             let own = if seen.insert(id) { self.own(id) } else { continue };
@@ -175,11 +187,10 @@ impl<'g> Builder<'_, '_, '_, 'g> {
         nodes
     }
 
-    fn stated_targets(&mut self, caller: &str) -> Option<Vec<usize>> {
-        let (found, missing) = self.context.named(&self.context.model.calls(caller)?);
-        let mut nodes = self.targets(found);
-        nodes.extend(missing.into_iter().map(|name| self.node(None, name)));
-        Some(nodes)
+    /// A routine of this name, also if it is local to its file.
+    fn anywhere(&mut self, name: &str) -> usize {
+        let local = self.nodes.iter().filter(|(key, _)| key.0 != 0 && key.1 == name).map(|(_, &node)| node).min();
+        local.unwrap_or_else(|| self.node(None, name))
     }
 
     fn fill(&mut self, index: usize, meanings: &[(Scope<'g>, Meaning<'g>)]) {
@@ -190,6 +201,11 @@ impl<'g> Builder<'_, '_, '_, 'g> {
             let kind = if meanings[0].0.module.is_some() { Kind::Function } else { Kind::Library };
             let stated_depth = context.model.depth(&name);
             node = Node { name: name.clone(), kind, never_returns: true, stated_depth, ..Node::default() };
+            node.has_rivals = kind == Kind::Library && meanings.len() > 1;
+            if self.may_be_replaced(&name) {
+                node.never_returns = false;
+                node.gaps.push(Gap::Doubt("it is weak, and an assembly file names it: give the linked image".into()));
+            }
         }
         for &(scope, meaning) in meanings {
             match (meaning, scope.module) {
@@ -205,8 +221,8 @@ impl<'g> Builder<'_, '_, '_, 'g> {
             }
         }
         if node.kind != Kind::Function {
-            let stated = (!is_read).then(|| self.stated_targets(&name)).flatten();
-            let callbacks = stated.unwrap_or_else(|| self.targets(context.callbacks(&name)));
+            let stated = (!is_read).then(|| context.stated_targets(&name)).flatten();
+            let callbacks = self.targets(&stated.unwrap_or_else(|| context.handed(&name)));
             let call = |to| Edge { to, depth: node.frame, is_tail: false };
             node.edges.extend((!callbacks.is_empty()).then(|| call(self.graph.choice(callbacks))));
         }
@@ -223,20 +239,18 @@ impl<'g> Builder<'_, '_, '_, 'g> {
             }
             _ => Vec::new(),
         };
-        let mut variable = 0;
+        let mut own = Node { name: routine.name.clone(), frame: routine.frame, ..Node::default() };
         if let Some(padding) = routine.block_padding {
             let mut blocks = Blocks::default();
             let alignment = scope.code.machine.isa.stack_alignment();
             inlined.iter().for_each(|&function| context.add_blocks(&mut blocks, function, alignment));
-            let stated = (blocks.count == 0).then(|| context.model.dynamic(&routine.name)).flatten();
-            variable = stated.unwrap_or(blocks.bytes).saturating_add(blocks.count.max(1) * padding);
-            if blocks.unbounded.is_some() || blocks.count == 0 && stated.is_none() {
-                node.gaps.push(Gap::Block(blocks.unbounded));
-                variable = blocks.bytes;
-            }
+            context.add_variable(&mut own, blocks, padding);
         }
+        let variable = own.variable;
+        node.gaps.extend(own.gaps);
+        node.ends_trap |= routine.ends_trap;
         node.source = node.source.or(sources.first().copied());
-        node.frame = node.frame.max(routine.frame.saturating_add(variable));
+        node.frame = node.frame.max(own.frame);
         node.variable = node.variable.max(variable);
         node.has_blocks |= routine.block_padding.is_some();
         node.never_returns &= !routine.returns;
@@ -244,12 +258,10 @@ impl<'g> Builder<'_, '_, '_, 'g> {
         for call in &routine.calls {
             let depth = call.depth.saturating_add(if call.is_tail { 0 } else { variable });
             let to = match &call.target {
-                Target::Named(name) => self.node(Some(scope), name),
+                Target::Named(name) => self.callee(scope, name),
                 _ => {
-                    let (targets, open) = self.pointer_targets(scope, routine, call, &sources, &inlined);
-                    for at in open {
-                        context.open_call(node, depth, at, || self.node(None, UNKNOWN_TARGET));
-                    }
+                    let (targets, gaps) = self.pointer_targets(scope, routine, call, &sources, &inlined);
+                    context.add_gaps(node, depth, gaps, self.graph.unknown);
                     self.graph.choice(targets)
                 }
             };
@@ -258,7 +270,7 @@ impl<'g> Builder<'_, '_, '_, 'g> {
     }
 
     /// Compilers merge and copy calls, so each call through a pointer stands for all those of the routine's sources.
-    /// Also gives the calls that may go elsewhere.
+    /// Also gives what those leave out.
     fn pointer_targets(
         &mut self,
         scope: Scope<'g>,
@@ -266,19 +278,14 @@ impl<'g> Builder<'_, '_, '_, 'g> {
         call: &Call,
         sources: &[Id],
         inlined: &[Id],
-    ) -> (Vec<usize>, Vec<Option<(Id, coretrace_ir::InstId)>>) {
-        let (linked, pointers) = (self.context.linked, self.context.pointers);
-        let (mut nodes, mut open, mut is_explained) = (Vec::new(), Vec::new(), false);
+    ) -> (Vec<usize>, Vec<Gap>) {
+        let (context, linked) = (self.context, self.context.linked);
+        let (mut nodes, mut gaps, mut is_explained) = (Vec::new(), Vec::new(), false);
         let has_source = call.target != Target::Unseen && !sources.is_empty();
-        for &function in inlined.iter().filter(|_| has_source) {
-            let Some(sites) = pointers.calls.get(&function) else { continue };
+        for targets in inlined.iter().filter(|_| has_source).flat_map(|&function| context.pointer_calls(function)) {
             is_explained = true;
-            if let Some(stated) = self.stated_targets(linked.name(function)) {
-                nodes.extend(stated);
-                continue;
-            }
-            nodes.extend(self.targets(sites.iter().flat_map(|(_, site)| site.targets.iter().copied())));
-            open.extend(sites.iter().filter(|(_, site)| site.is_open).map(|(inst, _)| Some((function, *inst))));
+            nodes.extend(self.targets(&targets));
+            gaps.extend(targets.gaps);
         }
         // A direct call can go through a register too, if it is far or repeated.
         let callees = inlined.iter().flat_map(|&function| &linked.calls[function]).map(|call| call.1);
@@ -292,11 +299,11 @@ impl<'g> Builder<'_, '_, '_, 'g> {
             }
         }
         if !is_explained && (!has_source || call.target == Target::Pointer) {
-            match self.stated_targets(&routine.name) {
-                Some(stated) => nodes.extend(stated),
-                None => open.push(None),
+            match context.stated_targets(&routine.name) {
+                Some(stated) => nodes.extend(self.targets(&stated)),
+                None => gaps.push(Gap::OpenCall(None)),
             }
         }
-        (nodes, open)
+        (nodes, gaps)
     }
 }

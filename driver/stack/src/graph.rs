@@ -1,11 +1,12 @@
 //! Frames and calls, whether they come from the facts or from generated code.
 
 use crate::link::{Id, Linked};
-use crate::model::{Model, Name};
+use crate::model::{Model, stem};
 use crate::pointers::Pointers;
-use crate::{Input, Settings};
+use crate::sites::{Targets, Unexplained};
+use crate::{Image, Input, Settings};
 use coretrace_ir::{BlockId, Function, InstId, Op};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Library functions that keep a function for later, and the one that then calls it.
 const DEFERRED: [(&str, &str); 5] = [
@@ -38,6 +39,8 @@ pub enum Gap {
     External,
     /// A call through a pointer, with its place if it has a source.
     OpenCall(Option<(Id, InstId)>),
+    /// A call through a pointer that is never set. It is taken not to be made.
+    Unset((Id, InstId)),
     /// A block whose size has no known bound.
     Block(Option<(Id, InstId)>),
     Doubt(String),
@@ -65,6 +68,12 @@ pub struct Node {
     /// Its figure rests on `--assume-external-frame`.
     pub is_assumed: bool,
     pub never_returns: bool,
+    /// It returns from an interrupt.
+    pub ends_trap: bool,
+    /// All that it takes of the stack that it is entered on, where it leaves that for another.
+    pub before_switch: Option<u64>,
+    /// Several libraries define it, and the worst counts.
+    pub has_rivals: bool,
     pub edges: Vec<Edge>,
     /// The most activations at once that the user states, and that follow from what they state of other functions.
     pub stated_depth: Option<u64>,
@@ -76,6 +85,11 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// The node of each entity that has one.
     pub of: Vec<Option<usize>>,
+    /// Stands for the code that a pointer from elsewhere leads to.
+    pub unknown: usize,
+    pub reset: Option<usize>,
+    /// The handler of each vector that is set, where a Cortex-M's table is in sight.
+    pub vectors: Option<Vec<usize>>,
     choices: FxHashMap<Vec<usize>, usize>,
 }
 
@@ -85,6 +99,15 @@ pub struct Context<'l, 'a> {
     pub pointers: &'l Pointers,
     pub settings: &'l Settings,
     pub model: &'l Model,
+    pub image: Option<&'l Image>,
+    pub home: &'l str,
+    /// The names that the build's assembly files may define, if it has any and they are not read from an image.
+    pub assembly: Option<&'l FxHashSet<String>>,
+    pub unexplained: &'l [Unexplained],
+    /// No other code of the user's calls into the program.
+    pub is_closed: bool,
+    /// It runs on no operating system.
+    pub is_bare: bool,
     extents: FxHashMap<(Id, InstId), u64>,
 }
 
@@ -97,6 +120,27 @@ pub struct Blocks {
 }
 
 impl Graph {
+    /// The first `count` nodes are left for the caller to fill.
+    pub fn new(context: &Context, count: usize) -> Self {
+        let mut graph = Self::default();
+        graph.nodes.resize_with(count, Node::default);
+        graph.unknown = graph.add(context.opaque("(the target of a pointer)"));
+        graph
+    }
+
+    pub fn named(&self, name: &str) -> Option<usize> {
+        self.nodes.iter().position(|node| node.name == name && node.kind != Kind::External)
+    }
+
+    /// One node that is as deep as any of these, which one function of the source may be.
+    pub fn group(&mut self, name: &str, members: Vec<usize>) -> Option<usize> {
+        if members.len() < 2 {
+            return members.first().copied();
+        }
+        let edges = members.into_iter().map(|to| Edge { to, depth: 0, is_tail: true }).collect();
+        Some(self.add(Node { name: name.to_owned(), kind: Kind::Group, edges, ..Node::default() }))
+    }
+
     pub fn add(&mut self, node: Node) -> usize {
         self.nodes.push(node);
         self.nodes.len() - 1
@@ -115,13 +159,49 @@ impl Graph {
 }
 
 impl<'l, 'a> Context<'l, 'a> {
-    pub fn new(linked: &'l Linked<'a>, pointers: &'l Pointers, input: &'l Input) -> Self {
+    pub fn new(
+        linked: &'l Linked<'a>,
+        pointers: &'l Pointers,
+        input: &'l Input,
+        is_closed: bool,
+        unexplained: &'l [Unexplained],
+    ) -> Self {
         let is_chosen = |&&(module, symbol, ..): &&(usize, _, _, _)| {
             linked.entities[linked.resolve_in(module, symbol)].module == module
         };
         let extents = input.extents.iter().filter(is_chosen);
         let extents = extents.map(|&(module, symbol, inst, most)| ((linked.resolve_in(module, symbol), inst), most));
-        Self { linked, pointers, settings: input.settings, model: input.model, extents: extents.collect() }
+        let is_hosted =
+            |triple: &str| ["linux", "darwin", "apple", "bsd", "windows", "wasi"].iter().any(|it| triple.contains(it));
+        let is_hosted = input.image.is_some_and(|image| image.is_hosted)
+            || linked.modules.iter().any(|module| is_hosted(&module.target.triple));
+        let (&Input { settings, model, image, home, .. }, is_bare) = (input, !is_hosted);
+        let assembly = input.assembly.filter(|_| image.is_none());
+        Self {
+            linked,
+            pointers,
+            settings,
+            model,
+            image,
+            home,
+            assembly,
+            unexplained,
+            is_closed,
+            is_bare,
+            extents: extents.collect(),
+        }
+    }
+
+    /// Whether the sources or the image have a function of this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.linked.find(name).is_some() || self.image.is_some_and(|image| image.names().any(|it| it == name))
+    }
+
+    /// The size of the array that FreeRTOS runs handlers on, where its port has one.
+    pub fn interrupt_stack(&self) -> Option<u64> {
+        let linked = self.linked;
+        let id = linked.ids().find(|&id| linked.name(id) == "xISRStack")?;
+        Some(linked.module(id).types[linked.entities[id].symbol.global()?.ty].size)
     }
 
     /// A function whose code is not in sight, or whose cost the user states.
@@ -138,31 +218,41 @@ impl<'l, 'a> Context<'l, 'a> {
         }
     }
 
-    /// Accounts for a call, made at `depth`, that may go to code that is out of sight.
-    pub fn open_call(&self, node: &mut Node, depth: u64, at: Option<(Id, InstId)>, unknown: impl FnOnce() -> usize) {
-        match self.settings.external_frame {
-            Some(_) => node.edges.push(Edge { to: unknown(), depth, is_tail: false }),
-            None => node.gaps.push(Gap::OpenCall(at)),
+    /// Accounts for what a call through a pointer, made at `depth`, leaves out.
+    pub fn add_gaps(&self, node: &mut Node, depth: u64, gaps: Vec<Gap>, unknown: usize) {
+        for gap in gaps {
+            match gap {
+                Gap::OpenCall(_) if self.settings.external_frame.is_some() => {
+                    node.edges.push(Edge { to: unknown, depth, is_tail: false });
+                }
+                _ if node.gaps.contains(&gap) => {}
+                _ => node.gaps.push(gap),
+            }
         }
     }
 
     /// The functions that a library's function may call back.
-    pub fn callbacks(&self, name: &str) -> Vec<Id> {
+    pub fn handed(&self, name: &str) -> Targets<'l> {
+        let name = stem(name);
         let keeps = REGISTERING.contains(&name) || DEFERRED.iter().any(|pair| pair.0 == name);
         let earlier = DEFERRED.iter().filter(|pair| pair.1 == name).map(|pair| pair.0);
-        let givers = earlier.chain((!keeps).then_some(name)).filter_map(|name| self.linked.find(name));
-        givers.filter_map(|giver| self.pointers.handed.get(&giver)).flatten().copied().collect()
+        self.handed_to(&earlier.chain((!keeps).then_some(name)).collect::<Vec<_>>())
     }
 
-    /// The functions that the user names, and the names that stand for none in the facts.
-    pub fn named(&self, names: &[&'l Name]) -> (Vec<Id>, Vec<&'l str>) {
-        let (mut found, mut missing) = (Vec::new(), Vec::new());
-        for name in names {
-            let (linked, before) = (self.linked, found.len());
-            found.extend(linked.ids().filter(|&id| linked.is_function(id) && name.matches(linked.name(id))));
-            missing.extend((found.len() == before).then_some(name.text.as_str()));
+    pub fn handed_to(&self, names: &[&str]) -> Targets<'l> {
+        let handed = names.iter().filter_map(|name| self.pointers.handed.get(&self.linked.find(name)?));
+        Targets { functions: handed.flatten().copied().collect(), ..Targets::default() }
+    }
+
+    /// Adds to a node the blocks of variable size that its code makes, each of which may take `padding` more.
+    pub fn add_variable(&self, node: &mut Node, blocks: Blocks, padding: u64) {
+        let stated = (blocks.count == 0).then(|| self.model.dynamic(&node.name)).flatten();
+        let mut variable = stated.unwrap_or(blocks.bytes).saturating_add(blocks.count.max(1) * padding);
+        if blocks.unbounded.is_some() || blocks.count == 0 && stated.is_none() {
+            node.gaps.push(Gap::Block(blocks.unbounded));
+            variable = blocks.bytes;
         }
-        (found, missing)
+        (node.frame, node.variable, node.has_blocks) = (node.frame.saturating_add(variable), variable, true);
     }
 
     pub fn extent(&self, function: Id, inst: InstId) -> Option<u64> {

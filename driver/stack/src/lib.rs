@@ -8,15 +8,19 @@ mod estimate;
 mod explain;
 mod generated;
 mod graph;
+mod image;
+mod interrupts;
 mod model;
 mod origins;
 mod recursion;
 mod rules;
-mod starts;
+mod sites;
+mod tasks;
 pub mod view;
 mod worst;
 
 pub use entry::{Entry, Flame, Role};
+pub use image::{Image, is_linked};
 pub use model::Model;
 pub use rules::RULES;
 pub use worst::Bound;
@@ -29,12 +33,12 @@ use coretrace_ir::{InstId, SymbolId};
 use coretrace_report::{FunctionStack, names_function};
 use graph::{Context, Gap, Graph, Kind};
 use link::Linked;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
+use tasks::Creator;
 use worst::{Cycle, Solution};
 
-/// Stands for the code that a pointer from elsewhere leads to.
-const UNKNOWN_TARGET: &str = "(the target of a pointer)";
 /// How many entries of a program get a flame graph.
 const FLAMES: usize = 12;
 
@@ -52,6 +56,9 @@ pub struct Settings {
     pub mode: Mode,
     pub limit: u64,
     pub is_limit_given: bool,
+    pub main_stack: Option<u64>,
+    /// What each stack must have spare.
+    pub margin: u64,
     /// What any function that is out of sight is taken to need.
     pub external_frame: Option<u64>,
     pub advice: bool,
@@ -79,6 +86,12 @@ pub struct Input<'a> {
     pub extents: Vec<(usize, SymbolId, InstId, u64)>,
     /// Needed in [`Mode::Abi`].
     pub generated: Option<Generated<'a>>,
+    /// If there is one, the frames and the direct calls are its own, and `generated` holds no routines.
+    pub image: Option<&'a Image>,
+    /// The names that the build's assembly files may define, if it has any.
+    pub assembly: Option<&'a FxHashSet<String>>,
+    /// The file that a finding is put in when its code has no source.
+    pub home: &'a str,
     pub settings: &'a Settings,
     pub model: &'a Model,
 }
@@ -110,12 +123,9 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 /// The findings of [`analyse`] with the usual settings and no model, if it is plain that no stack can be too small: all
 /// frames together fit the limit, and no thread has a stack of its own size. That spares the search for pointers' targets.
 pub fn screen(modules: Modules, limit: u64, system: bool) -> Option<Vec<Finding>> {
-    let (linked, model) = (&Linked::new(modules), &Model::default());
+    let linked = &Linked::new(modules);
     let frames = linked.functions().map(|(id, body)| estimate::fixed_frame(linked.module(id), body));
-    let creator = |id| linked.is_function(id).then(|| starts::creator(linked.name(id), model))?;
-    let creators: Vec<_> = linked.ids().map(creator).collect();
-    let starts = starts::starts(linked, &creators, |caller, _| vec![caller]);
-    if frames.fold(0, u64::saturating_add) > limit || starts.iter().any(|start| start.size.is_some()) {
+    if frames.fold(0, u64::saturating_add) > limit || tasks::has_sized_stacks(linked) {
         return None;
     }
     let recursion = recursion::find(linked);
@@ -125,28 +135,39 @@ pub fn screen(modules: Modules, limit: u64, system: bool) -> Option<Vec<Finding>
 
 pub fn analyse(input: &Input) -> Usage {
     let (linked, settings) = (&Linked::new(input.modules), input.settings);
-    let vectors = starts::vectors(linked);
-    let has_main = linked.functions().any(|(id, _)| ["main", "app_main"].contains(&linked.name(id)));
-    let is_closed = input.is_whole && (has_main || vectors.is_some());
-    let creator = |id| linked.is_function(id).then(|| starts::creator(linked.name(id), input.model))?;
-    let creators: Vec<_> = linked.ids().map(creator).collect();
-    let entries: Vec<_> = creators.iter().map(|creator| creator.map(|creator| creator.entry)).collect();
+    let vectors = interrupts::vectors(linked);
+    let is_defined = |name| linked.find(name).is_some_and(|id| linked.body(id).is_some());
+    let has_main = is_defined("main") || is_defined("app_main") && tasks::is_esp_idf(linked);
+    let is_closed =
+        input.is_whole && (has_main || vectors.is_some() || input.image.is_some_and(|image| !image.is_hosted));
+    let creators = Creator::all(linked, input.model);
+    let entries: Vec<_> = creators.iter().map(|creator| creator.and_then(Creator::entry_argument)).collect();
     let pointers = pointers::resolve(linked, &entries, is_closed, vectors.as_ref().map(|vectors| vectors.table));
-    let context = &Context::new(linked, &pointers, input);
+    let image = input.image.map(|image| (image, image::Names::new(image, linked)));
+    let unexplained = sites::unexplained(linked, input, image.as_ref().map(|image| &image.1));
+    let context = &Context::new(linked, &pointers, input, is_closed, &unexplained);
 
-    let estimate = estimate::graph(context);
+    let with_vectors = |mut graph: Graph| {
+        if let Some(vectors) = &vectors {
+            graph.reset = graph.of[vectors.reset];
+            graph.vectors = Some(vectors.handlers.iter().filter_map(|&id| graph.of[id]).collect());
+        }
+        graph
+    };
+    let estimate = with_vectors(estimate::graph(context));
     let source = worst::solve(&estimate);
-    let generated = input.generated.as_ref().map(|generated| {
+    let generated = match &image {
+        Some((image, names)) => Some(image::graph::graph(context, image, names)),
+        None => input.generated.as_ref().map(|generated| with_vectors(generated::graph(context, generated))),
+    };
+    let generated = generated.map(|mut graph| {
         // Between two calls of any function on a cycle lies a call of one whose depth is stated.
         let implied = |id| if let Cycle::Limited(total) = source.cycle_of(id) { Some(total + 1) } else { None };
-        let graph = generated::graph(context, generated, implied);
+        graph.nodes.iter_mut().for_each(|node| node.implied_depth = node.source.and_then(implied));
         (worst::solve(&graph), graph)
     });
     let (solution, graph) = generated.as_ref().map_or((&source, &estimate), |(solution, graph)| (solution, graph));
-    let machines = input.generated.iter().flat_map(|generated| generated.code.iter().flatten()).map(|it| it.machine);
-    let guessed = || Machine { cortex_m: vectors.is_some(), ..Machine::default() };
-    let machine = machines.max_by_key(|machine| (machine.cortex_m, machine.fpu)).unwrap_or_else(guessed);
-    let analysis = Analysis { context, graph, solution, machine };
+    let analysis = Analysis { context, graph, solution, machine: machine(input, vectors.is_some()) };
 
     let mut usage = Usage::default();
     let recursion = recursion::find(linked);
@@ -179,17 +200,32 @@ pub fn analyse(input: &Input) -> Usage {
         usage.findings.extend(analysis.over_limit(index, id));
     }
 
-    let reaching = |caller, inst| pointers.starts.get(&(caller, inst)).cloned().unwrap_or_default();
-    let mut found = analysis.tasks(&starts::starts(linked, &creators, reaching));
+    let handlers = if settings.is_detailed || context.is_bare { analysis.handlers() } else { Vec::new() };
+    let mut found = analysis.tasks(&creators, &handlers);
     if settings.is_detailed {
-        found.extend(analysis.others(vectors.as_ref(), &found, is_closed));
+        found.extend(analysis.others(&handlers, &found));
     }
     found.retain(|it| settings.entries.is_empty() || names_function(&settings.entries, &it.entry.function));
     found.sort_by_key(|it| (it.entry.kind, Reverse(it.entry.bytes), it.node));
-    for (index, entries::Found { entry, node, created_at }) in found.into_iter().enumerate() {
-        usage.findings.extend(analysis.judge(&entry, created_at));
-        let has_flame = index < FLAMES && entry.kind != Role::MainStack;
-        usage.entries.extend(settings.is_detailed.then(|| (entry, has_flame.then(|| analysis.flame(node)))));
+    let has_main_stack = found.iter().any(|it| it.entry.kind == Role::MainStack);
+    for (index, found) in found.into_iter().enumerate() {
+        usage.findings.extend(analysis.judge(&found, has_main_stack));
+        let has_flame = index < FLAMES && found.entry.kind != Role::MainStack;
+        usage
+            .entries
+            .extend(settings.is_detailed.then(|| (found.entry, has_flame.then(|| analysis.flame(found.node)))));
     }
     usage
+}
+
+/// The processor that pushes the most of those that the code is for.
+fn machine(input: &Input, has_vectors: bool) -> Machine {
+    let machines = || input.generated.iter().flat_map(|generated| generated.code.iter().flatten()).map(|it| it.machine);
+    let isa = input.modules.all.first().map(|module| code::Isa::of(&module.target.triple)).unwrap_or_default();
+    let guessed = || Machine { isa, cortex_m: has_vectors, ..Machine::default() };
+    let compiled = || machines().max_by_key(|machine| (machine.cortex_m, machine.fpu)).unwrap_or_else(guessed);
+    Machine {
+        secure: machines().any(|machine| machine.secure),
+        ..input.image.map_or_else(compiled, |image| image.machine)
+    }
 }

@@ -1,15 +1,17 @@
 //! What users state about the stack, where the code does not show it.
 
 use anyhow::{Context, Result, bail, ensure};
+use coretrace_finding::Place;
 use coretrace_finding::words::{bare_name, demangle};
 use glob::Pattern;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 const VERSION: &str = "1";
 
 const FORMS: [&str; 8] = [
     "cost FUNCTION BYTES",
-    "calls FUNCTION TARGET...",
+    "calls FUNCTION|FILE:LINE TARGET...",
     "depth FUNCTION COUNT",
     "dynamic FUNCTION BYTES",
     "task FUNCTION [BYTES]",
@@ -38,11 +40,17 @@ struct Statement {
 pub(crate) enum Fact {
     Cost(u64),
     Calls(Vec<Name>),
+    /// The subject is the end of a file's path, and this is the line.
+    CallsAt(u32, Vec<Name>),
     Depth(u64),
     Dynamic(u64),
     Task(Option<u64>),
     Interrupt(Option<i64>),
-    Creates { entry: usize, size: usize, unit: u64 },
+    Creates {
+        entry: usize,
+        size: usize,
+        unit: u64,
+    },
 }
 
 /// A linker's name, a C++ name with or without its parameters, or a glob of either.
@@ -62,6 +70,11 @@ impl Name {
         let is_glob = text.contains(['*', '?']) && !text.contains('(');
         let glob = is_glob.then(|| Pattern::new(text)).transpose().with_context(|| format!("`{text}`"))?;
         Ok(Self { text: text.to_owned(), glob })
+    }
+
+    /// For a name that has been checked, or that a program gives.
+    pub fn lenient(text: &str) -> Self {
+        Self::new(text).unwrap_or_else(|_| Self { text: text.to_owned(), glob: None })
     }
 
     pub fn matches(&self, symbol: &str) -> bool {
@@ -100,8 +113,12 @@ impl Model {
                 return Ok(());
             }
             ["cost", _, size] => Fact::Cost(bytes(size)?),
-            ["calls", _, targets @ ..] => {
-                Fact::Calls(targets.iter().map(|name| Name::new(name)).collect::<Result<_>>()?)
+            ["calls", subject, targets @ ..] => {
+                let targets = targets.iter().map(|name| Name::new(name)).collect::<Result<_>>()?;
+                match subject.rsplit_once(':').and_then(|(_, line)| line.parse().ok()) {
+                    Some(line) => Fact::CallsAt(line, targets),
+                    None => Fact::Calls(targets),
+                }
             }
             ["depth", _, most] => {
                 ensure!(count(most)? > 0, "a depth counts the first call too, so it is at least 1");
@@ -155,15 +172,52 @@ impl Model {
         (!stated.is_empty()).then(|| stated.into_iter().flatten().collect())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.statements.is_empty()
+    /// The same for the calls on one line.
+    pub(crate) fn calls_at(&self, place: impl Fn() -> Place) -> Option<Vec<&Name>> {
+        let mut stated: Option<Vec<_>> = None;
+        for statement in &self.statements {
+            if let (Fact::CallsAt(line, targets), Some((file, _))) =
+                (&statement.fact, statement.subject.text.rsplit_once(':'))
+                && let place = place()
+                && place.line == *line
+                && Path::new(&place.file).ends_with(file)
+            {
+                statement.is_used.store(true, Ordering::Relaxed);
+                stated.get_or_insert_default().extend(targets);
+            }
+        }
+        stated
+    }
+
+    /// Whether it says how a function's address is used.
+    pub(crate) fn explains(&self, symbol: &str) -> bool {
+        self.statements.iter().any(|statement| match &statement.fact {
+            Fact::Calls(targets) | Fact::CallsAt(_, targets) => targets.iter().any(|name| name.matches(symbol)),
+            Fact::Task(_) | Fact::Interrupt(_) => statement.subject.matches(symbol),
+            _ => false,
+        })
+    }
+
+    pub(crate) fn states_tasks(&self) -> bool {
+        self.statements.iter().any(|statement| matches!(statement.fact, Fact::Task(_)))
+    }
+
+    pub(crate) fn states_interrupts(&self) -> bool {
+        self.statements.iter().any(|statement| matches!(statement.fact, Fact::Interrupt(_)))
     }
 
     /// A sentence for each statement that no analysis so far has had a use for.
     pub fn unused(&self) -> Vec<String> {
         let unused = self.statements.iter().filter(|statement| !statement.is_used.load(Ordering::Relaxed));
         unused
-            .map(|it| format!("{}: `{}` names no function that this applies to", it.origin, it.subject.text))
+            .map(|it| {
+                let what = if let Fact::CallsAt(..) = it.fact {
+                    "call through a pointer"
+                } else {
+                    "function that this applies to"
+                };
+                format!("{}: `{}` names no {what}", it.origin, it.subject.text)
+            })
             .collect()
     }
 }

@@ -1,6 +1,7 @@
 //! The rules about the depth of the stack.
 
-use crate::entry::{Entry, Step, Via};
+use crate::entries::Found;
+use crate::entry::{Cause, Role, Step, Via};
 use crate::link::{Id, Linked};
 use crate::recursion::Recursion;
 use crate::worst::{Bound, Cycle};
@@ -18,8 +19,9 @@ const TOO_LARGE: Rule = Rule {
     severity: Severity::Error,
     title: "Stack use passes the limit",
     explanation: "A function and the deepest chain of calls under it need more stack than `--stack-limit`, or a thread or task \
-        needs more than it is created with. It is a warning where the path rests on a choice among the targets of a \
-        pointer, on the bound of a block of variable size, or on an estimate of a task's frames.\n\n\
+        needs more than it is created with, or is created with more than its buffer holds. Without `--require-bounds` it is \
+        a warning where the path rests on a choice among the targets of a pointer or among C libraries, on the bound of a \
+        block of variable size, or on an estimate of a task's frames.\n\n\
         Move the largest locals to the heap or to static storage, or enlarge the stack. `coretrace-driver stack` shows \
         the path.",
 };
@@ -48,10 +50,10 @@ const NOT_BOUNDED: Rule = Rule {
     cwe: 770,
     severity: Severity::Error,
     title: "Stack use has no bound",
-    explanation: "The figure of an entry point, thread, task or interrupt is only \"at least\", or is unbounded. The rule speaks \
-        only under `coretrace-driver stack --require-bounds`.\n\n\
+    explanation: "The figure of an entry point, thread, task or interrupt is only \"at least\", or is unbounded, or the size of \
+        a task's stack is not known. The rule speaks only under `coretrace-driver stack --require-bounds`.\n\n\
         State what is missing in a `--stack-model`: the cost of a function, the targets of a pointer, a depth of \
-        recursion or the size of a block.",
+        recursion, or the size of a block or a stack.",
 };
 
 pub static RULES: &[&Rule] = &[&TOO_LARGE, &UNCONDITIONAL, &DETECTED, &NOT_BOUNDED];
@@ -97,26 +99,47 @@ impl Analysis<'_, '_, '_> {
         // The part of the path that runs whenever its calls are made.
         let sure = path.iter().take_while(|step| step.via != Via::Choice);
         let sure = sure.map(|step| step.bytes.saturating_sub(step.variable).saturating_mul(step.times));
-        let is_sure = sure.fold(0, u64::saturating_add) > limit;
+        let is_sure = self.context.settings.require_bounds || sure.fold(0, u64::saturating_add) > limit;
         let place = self.context.linked.place_of(source, None);
         let (what, limit) =
             (format!("`{}`", bare_name(&place.function)), format!("which exceeds the limit of {limit}"));
         Some(too_large(place, &what, &limit, (worst.bytes, worst.bound), &path, is_sure))
     }
 
-    pub(crate) fn judge(&self, entry: &Entry, created_at: Option<Place>) -> Option<Finding> {
-        let (settings, what) = (self.context.settings, entry.title());
-        let place = created_at.or_else(|| entry.path.iter().find(|step| step.line > 0).map(Step::place))?;
-        let is_own_limit = |&size: &u64| entry.has_own_stack() || entry.overhead > 0 && size == settings.limit;
-        if let Some(size) = entry.stack_size.filter(|&size| entry.bytes > size).filter(is_own_limit) {
-            let is_sure = settings.mode == Mode::Abi
-                && entry.path.iter().all(|step| step.variable == 0 && step.via != Via::Choice);
-            let limit = format!("but its stack has {size}");
+    /// `has_main_stack` says that another entry stands for `main` with the interrupts.
+    pub(crate) fn judge(&self, found: &Found, has_main_stack: bool) -> Option<Finding> {
+        let (settings, entry, what) = (self.context.settings, &found.entry, found.entry.title());
+        let placed = || entry.path.iter().find(|step| step.line > 0).map(Step::place);
+        let whole =
+            || Place { file: self.context.home.to_owned(), function: entry.function.clone(), ..Place::default() };
+        let place = found.created_at.clone().or_else(placed).unwrap_or_else(whole);
+        if let (Some(declared), Some(buffer)) = (found.declared_size, entry.stack_size) {
+            let message = format!("{what} is created with {declared} bytes of stack, but its buffer has {buffer}");
+            return Some(Finding { subject: what, ..TOO_LARGE.finding(place, message) });
+        }
+        // A function that passes the limit by itself has its own finding.
+        let is_told =
+            |size| entry.kind == Role::Main && (has_main_stack || size == settings.limit && entry.bytes > size);
+        if let Some(size) = entry.stack_size.filter(|&size| entry.needed() > size && !is_told(size)) {
+            let is_sure = settings.require_bounds || settings.mode == Mode::Abi && found.is_sure;
+            let spare = if entry.bytes > size {
+                String::new()
+            } else {
+                format!(", of which {} must stay spare", entry.reserved)
+            };
+            let limit = format!("but its stack has {size}{spare}");
             let finding = too_large(place, &what, &limit, (entry.bytes, entry.bound), &entry.path, is_sure);
             return Some(Finding { subject: what, ..finding });
         }
-        let reason = entry.reasons.first().filter(|_| settings.require_bounds && entry.bound != Bound::Bounded)?;
-        let message = format!("the stack of {what} has no known bound: {}", reason.text);
+        let message = match entry.reasons.iter().find(|reason| reason.cause == Cause::Size) {
+            _ if !settings.require_bounds => return None,
+            _ if entry.bound != Bound::Bounded => {
+                let reason = entry.reasons.first().map_or("", |reason| &reason.text);
+                format!("the stack of {what} has no known bound: {reason}")
+            }
+            Some(reason) if entry.has_own_stack() => format!("{what} needs {} bytes, but {}", entry.bytes, reason.text),
+            _ => return None,
+        };
         Some(Finding { subject: what, ..NOT_BOUNDED.finding(place, message) })
     }
 

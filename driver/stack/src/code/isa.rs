@@ -70,6 +70,15 @@ impl Isa {
         if self == Self::Arm { 8 } else { 16 }
     }
 
+    /// Whether an instruction returns from an interrupt. A Cortex-M has no such instruction.
+    pub(super) fn ends_trap(self, mnemonic: &str, operands: &str) -> bool {
+        let restores_state = ["subs", "movs"].contains(&mnemonic) && operands.starts_with("pc, lr")
+            || operands.ends_with("pc}^")
+            || operands.ends_with("pc} ^");
+        ["mret", "sret", "eret", "iret", "iretl", "iretq", "reti", "rte", "rfi", "rfeia"].contains(&mnemonic)
+            || self == Self::Arm && restores_state
+    }
+
     pub(super) fn comment(self) -> &'static str {
         match self {
             Self::Arm => "@",
@@ -135,6 +144,9 @@ fn x86<'a>(mnemonic: &str, operands: &'a str, word: i64) -> Step<'a> {
         () if is("leave") => Step::Restore { from_frame: true },
         () if mnemonic.starts_with("push") || is("enter") => Step::Opaque,
         () if mnemonic == "ud2" => Step::Stop,
+        // GCC aligns by clearing the low bits.
+        () if last(operands) == "%spl" && !mnemonic.starts_with("test") => Step::Align(1 << 8),
+        () if last(operands) == "%sp" && !mnemonic.starts_with("test") => Step::Align(1 << 16),
         () if !["%rsp", "%esp"].contains(&last(operands)) || is("cmp") || is("test") => Step::Plain,
         () if is("sub") => amount.map_or(Step::Resize, Step::Grow),
         () if is("add") => amount.map_or(Step::Resize, |bytes| Step::Grow(-bytes)),

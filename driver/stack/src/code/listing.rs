@@ -24,11 +24,15 @@ pub(super) struct Function<'a> {
     pub literals: Vec<&'a str>,
     /// The largest frame that its unwind information states.
     pub unwound: u64,
+    /// In an image: where its unlikely blocks lie, which GCC moves away from it.
+    pub cold: Vec<usize>,
 }
 
 #[derive(Default)]
 pub(super) struct Listing<'a> {
     pub machine: Machine,
+    /// It is the disassembly of an image, for which there are no figures of a compiler.
+    pub is_linked: bool,
     pub instructions: Vec<Instruction<'a>>,
     /// By ascending start.
     pub functions: Vec<Function<'a>>,
@@ -80,8 +84,29 @@ impl<'a> Listing<'a> {
                 reader.statement(statement.trim(), comment, figures);
             }
         }
-        reader.push("", "", Step::Stop, "");
+        reader.listing.finish();
         reader.listing
+    }
+
+    pub fn linked(machine: Machine) -> Self {
+        Self { machine, is_linked: true, ..Self::default() }
+    }
+
+    /// Names the place of the next instruction.
+    pub fn add_label(&mut self, name: &'a str) {
+        self.labels.entry(name).or_default().push(self.instructions.len());
+    }
+
+    pub fn finish(&mut self) {
+        let step = Step::Stop;
+        self.instructions.push(Instruction {
+            mnemonic: "",
+            operands: "",
+            step,
+            is_inline: false,
+            is_labelled: true,
+            is_tail_call: false,
+        });
     }
 
     pub fn binding(&self, name: &str) -> Binding {
@@ -152,7 +177,7 @@ impl<'a> Reader<'a> {
             listing.functions.push(Function { name, start, ..Function::default() });
             self.is_in_function = figures.functions.contains_key(name);
         } else if symbol(name) == name {
-            listing.labels.entry(name).or_default().push(start);
+            listing.add_label(name);
             self.is_labelled = true;
         }
     }
@@ -191,9 +216,12 @@ impl<'a> Reader<'a> {
             }
             ".arch" | ".cpu" | ".eabi_attribute" | ".fpu" => {
                 let machine = &mut listing.machine;
-                let is_m = word == ".arch" && rest.contains("-m") || first == "7" && second == "77";
-                machine.cortex_m |= is_m && machine.isa == Isa::Arm;
-                machine.version_8 |= rest.starts_with("armv8") || first == "6" && ["16", "17", "21"].contains(&second);
+                if let (Some(tag), Some(value)) = (number(first), number(second)) {
+                    machine.note_attribute(tag as u64, value as u64);
+                }
+                machine.cortex_m |= word == ".arch" && rest.contains("-m") && machine.isa == Isa::Arm;
+                machine.version_8 |= rest.starts_with("armv8");
+                machine.version_8_1 |= rest.starts_with("armv8.1-m");
                 machine.fpu |= word == ".fpu" && rest != "softvfp" && rest != "none" || rest.contains("+mve");
             }
             ".pushsection" if self.is_inline => self.sections_pushed += 1,

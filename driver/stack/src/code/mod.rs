@@ -1,15 +1,20 @@
 //! What generated code does with the stack, read from a compiler's assembly and its own figures.
 
 mod arm;
+mod disassembly;
 mod figures;
 pub mod flags;
 mod isa;
 mod listing;
 mod objdump;
+mod values;
+mod views;
 mod walk;
 
+pub(crate) use disassembly::Disassembly;
 pub use figures::Figures;
 pub use isa::Isa;
+pub use views::unseen_uses;
 
 use listing::Listing;
 use rustc_hash::FxBuildHasher;
@@ -25,6 +30,8 @@ pub struct Code {
     pub aliases: Vec<(String, Binding, String)>,
     /// Functions that the compiler found equal, so that the code of either may run for both.
     pub twins: Vec<(String, String)>,
+    /// Names that the build's compiler sees used as values where clang, which makes the facts, does not.
+    pub unseen_uses: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +40,28 @@ pub struct Machine {
     pub cortex_m: bool,
     /// Armv8-M, whose kernels also save a stack limit.
     pub version_8: bool,
+    /// Armv8.1-M, whose kernels may also save a key.
+    pub version_8_1: bool,
     pub fpu: bool,
+    /// It runs in TrustZone's secure state.
+    pub secure: bool,
+}
+
+impl Machine {
+    /// Takes in one of Arm's build attributes.
+    pub(crate) fn note_attribute(&mut self, tag: u64, value: u64) {
+        const ARCHITECTURE: u64 = 6;
+        const PROFILE: u64 = 7;
+        const FLOATING_POINT: u64 = 10;
+        const VECTORS: u64 = 48;
+        match (tag, value) {
+            (PROFILE, 77) => self.cortex_m = self.isa == Isa::Arm,
+            (ARCHITECTURE, 16 | 17) => self.version_8 = true,
+            (ARCHITECTURE, 21) => (self.version_8, self.version_8_1) = (true, true),
+            (FLOATING_POINT | VECTORS, 1..) => self.fpu = true,
+            _ => {}
+        }
+    }
 }
 
 /// In the order of a linker's preference.
@@ -57,12 +85,24 @@ pub struct Routine {
     pub block_padding: Option<u64>,
     pub calls: Vec<Call>,
     pub returns: bool,
+    /// It returns from an interrupt, as a function with `__attribute__((interrupt))` does.
+    pub ends_trap: bool,
+    /// In an image: it sets the stack pointer to that of another stack.
+    pub switch: Option<Switch>,
     /// Why `frame` or `calls` may leave something out.
     pub doubt: Option<String>,
     /// For one that calls through pointers or makes blocks: the source lines of its code, sorted.
     pub lines: Vec<Line>,
     /// For one that calls through pointers: the symbols that its code names.
     pub mentions: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Switch {
+    /// What it takes of the stack that it is entered on, if it calls nothing there.
+    pub frame_before: Option<u64>,
+    /// It makes calls on the other stack.
+    pub goes_on: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -115,6 +155,7 @@ impl Code {
             routines: routines.collect(),
             aliases: listing.aliases.iter().map(alias).collect(),
             twins: figures.twins.clone(),
+            unseen_uses: Vec::new(),
         }
     }
 

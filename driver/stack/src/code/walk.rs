@@ -7,7 +7,7 @@
 use super::figures::Figure;
 use super::isa::{Step, last, number};
 use super::listing::{Function, Instruction, Listing};
-use super::{Call, Figures, Isa, Routine, Target};
+use super::{Call, Figures, Isa, Routine, Switch, Target};
 use rustc_hash::FxHashMap;
 
 const RED_ZONE: u64 = 128;
@@ -33,6 +33,10 @@ struct Walk<'w, 'a> {
     at_table: Option<u64>,
     /// The depths are not to be relied on.
     is_lost: bool,
+    /// The frame pointer has been copied to the stack pointer, so the depths after that are too high.
+    has_restored: bool,
+    /// The walk ends where the code takes up another stack.
+    stops_at_switch: bool,
     routine: Routine,
     /// With the place of each.
     calls: Vec<(usize, Call)>,
@@ -52,11 +56,37 @@ pub(super) fn routine(listing: &Listing, function: &Function, figures: &Figures)
         defined_at: figure.and_then(|figure| figure.defined_at.clone()),
         ..Routine::default()
     };
-    let (depths, work, after_calls, calls) = Default::default();
-    let (own, deepest, at_table, is_lost) = (function.start..end, 0, None, false);
-    let mut walk =
-        Walk { listing, isa, own, floor, depths, work, after_calls, deepest, at_table, is_lost, routine, calls };
-    walk.run(function.start, isa.return_address());
+    let begin = |stops_at_switch| {
+        let (depths, work, after_calls, calls, deepest, at_table, is_lost, has_restored) = Default::default();
+        let (own, routine) = (function.start..end, routine.clone());
+        let mut walk = Walk {
+            listing,
+            isa,
+            own,
+            floor,
+            depths,
+            work,
+            after_calls,
+            deepest,
+            at_table,
+            is_lost,
+            has_restored,
+            stops_at_switch,
+            routine,
+            calls,
+        };
+        walk.run(function.start, isa.return_address());
+        walk
+    };
+    let mut walk = begin(false);
+    if walk.routine.switch.is_some() {
+        let before = begin(true);
+        let goes_on = walk.calls.iter().any(|(place, _)| before.calls.iter().all(|call| call.0 != *place));
+        walk.routine.switch = Some(Switch { frame_before: before.calls.is_empty().then_some(before.deepest), goes_on });
+    }
+    if listing.is_linked {
+        walk.finish_linked(&function.cold);
+    }
 
     // What no branch names is a case of a jump table, or a handler of exceptions.
     let at_calls = walk.calls.iter().filter(|(_, call)| !call.is_tail).map(|(_, call)| call.depth).min();
@@ -74,6 +104,11 @@ pub(super) fn routine(listing: &Listing, function: &Function, figures: &Figures)
         }
     }
     walk.routine.frame = walk.deepest;
+    if listing.is_linked && isa == Isa::X86_64 && walk.calls.iter().all(|(_, call)| call.is_tail) {
+        walk.routine.frame = walk.deepest.max(walk.red_zone_extent(walk.deepest));
+    }
+    walk.routine.ends_trap =
+        walk.depths.keys().map(|&place| &listing.instructions[place]).any(|it| isa.ends_trap(it.mnemonic, it.operands));
     match figure {
         Some(figure) => walk.reconcile(function, figure, figures.is_gcc, at_calls.unwrap_or(0)),
         None if walk.is_lost => walk.doubt("its assembly moves the stack pointer by an amount that is not fixed"),
@@ -93,6 +128,21 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn instructions(&self) -> &'w [Instruction<'a>] {
         &self.listing.instructions[self.own.clone()]
+    }
+
+    /// What no branch names is a case of a jump table, or a handler of exceptions.
+    fn finish_linked(&mut self, cold: &[usize]) {
+        let (depth, reached) = (self.at_table.unwrap_or(self.deepest), self.depths.len());
+        let instructions = &self.listing.instructions;
+        for place in self.own.clone().filter(|&place| instructions[place].is_labelled).chain(cold.iter().copied()) {
+            if !matches!(instructions[place].step, Step::Opaque | Step::Stop) && !self.depths.contains_key(&place) {
+                self.run(place, depth);
+            }
+        }
+        // A tail call leaves no frame, so with one the jump goes to those cases.
+        if self.depths.len() > reached && !self.has_restored {
+            self.calls.retain(|(_, call)| call.target != Target::PointerOrTable || call.depth == 0);
+        }
     }
 
     fn run(&mut self, start: usize, depth: u64) {
@@ -123,7 +173,9 @@ impl<'w, 'a> Walk<'w, 'a> {
         let next = self.listing.function_after(place).filter(|next| next.start == place + 1);
         self.deepest = self.deepest.max(depth);
         match next {
-            Some(next) if self.floor.is_none() && !is_call => self.leave(place, Some(next.name), depth),
+            Some(next) if self.floor.is_none() && (!is_call || self.listing.is_linked) => {
+                self.leave(place, Some(next.name), depth)
+            }
             Some(_) => {}
             None if is_call && self.listing.instructions[place + 1].is_labelled => {
                 self.after_calls.push((place + 1, depth));
@@ -135,23 +187,38 @@ impl<'w, 'a> Walk<'w, 'a> {
     /// Returns the depth after the instruction, if the next one can follow it.
     fn execute(&mut self, place: usize, instruction: &Instruction, depth: u64) -> Option<u64> {
         let is_users = instruction.is_inline || self.floor.is_none();
-        let pointer = if is_users { Target::Unseen } else { Target::Pointer };
+        let is_linked = self.listing.is_linked;
+        let pointer = if is_users && !is_linked { Target::Unseen } else { Target::Pointer };
         let word = self.isa.return_address();
         match instruction.step {
-            Step::Plain | Step::Restore { from_frame: true } => {}
+            Step::Plain => {}
+            Step::Restore { from_frame: true } => self.has_restored = true,
             Step::Grow(bytes) => return Some(depth.saturating_add_signed(bytes)),
             Step::Align(to) => {
                 let usual = self.isa.stack_alignment().min(to);
                 return Some(depth.next_multiple_of(usual) + to - usual);
+            }
+            Step::Resize if is_linked => self.routine.block_padding = Some(self.block_padding()),
+            Step::Restore { .. } if is_linked => {
+                self.routine.switch = Some(Switch { frame_before: None, goes_on: true });
+                self.has_restored = true;
+                return (!self.stops_at_switch).then_some(depth);
             }
             Step::Resize | Step::Restore { .. } if is_users => {
                 self.doubt("its assembly sets the stack pointer from a register");
             }
             Step::Resize => return Some(depth.max(self.floor.unwrap_or(0))),
             Step::Restore { .. } => {}
+            Step::Opaque if is_linked => self.doubt("it runs into bytes that are no known instruction"),
             Step::Opaque => self.doubt("its assembly holds macros or raw bytes, which are not read"),
             Step::Call(Some(to)) | Step::Jump { to: Some(to), .. } if THUNKS.iter().any(|it| to.starts_with(it)) => {
                 self.calls.push((place, Call { target: pointer, depth: depth + word, is_tail: false }));
+            }
+            // Thumb-1 calls one of these for a `switch`, and it returns to a case.
+            Step::Call(Some(to)) if to.starts_with("__gnu_thumb1_case") && self.floor.is_none() => {
+                self.calls.push((place, Call { target: Target::Named(to.to_owned()), depth, is_tail: false }));
+                self.at_table = self.at_table.max(Some(depth));
+                return None;
             }
             Step::Call(to) => match to.and_then(|to| self.listing.label(to, place)) {
                 Some(label) => self.work.push((label, depth + word)),
@@ -162,7 +229,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             },
             // This is how a library's C compiles a `switch` for Thumb-1, which has no tail calls.
             Step::Jump { to: None, .. }
-                if is_users && !instruction.is_inline && instruction.mnemonic == "mov" && depth > 0 =>
+                if is_users && !is_linked && !instruction.is_inline && instruction.mnemonic == "mov" && depth > 0 =>
             {
                 self.at_table = self.at_table.max(Some(depth));
                 return None;
@@ -193,7 +260,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         let is_users = instruction.is_inline || self.floor.is_none();
         let target = match to {
             Some(name) => Target::Named(name.to_owned()),
-            None if is_users => Target::Unseen,
+            None if is_users && !self.listing.is_linked => Target::Unseen,
             None if instruction.is_tail_call => Target::Pointer,
             None => Target::PointerOrTable,
         };

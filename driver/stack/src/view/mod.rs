@@ -8,6 +8,7 @@ pub use page::page;
 pub use saved::{Change, Saved};
 pub use text::text;
 
+use crate::entry::Cause;
 use crate::{Bound, Entry, Mode};
 
 impl Mode {
@@ -41,18 +42,19 @@ const COLUMNS: [&str; 6] = ["Entry", "Kind", "Worst", "Figure", "Stack", "Spare"
 
 /// One cell for each of [`COLUMNS`].
 fn row(entry: &Entry, mode: Mode) -> [String; 6] {
-    let is_assumed = entry.reasons.iter().any(|reason| reason.cause == crate::entry::Cause::Assumed);
+    let is_assumed = entry.reasons.iter().any(|reason| matches!(reason.cause, Cause::Assumed | Cause::Premise));
     let figure = match entry.bound {
         Bound::Bounded if mode == Mode::Ir => "estimate",
         Bound::Bounded if is_assumed => "bounded, as assumed",
         bound => bound.word(),
     };
-    let spare = entry.stack_size.map(|size| match size.checked_sub(entry.bytes) {
-        Some(spare) if entry.bound == Bound::Bounded => spare.to_string(),
+    let spare = entry.stack_size.map(|size| match size.checked_sub(entry.needed()) {
+        Some(_) if entry.bound == Bound::Bounded => (size - entry.bytes).to_string(),
         Some(_) => "unknown".to_owned(),
-        None => format!("{} short", entry.bytes - size),
+        None => format!("{} short", entry.needed() - size),
     });
-    let size = entry.stack_size.map(|size| size.to_string()).unwrap_or_default();
+    let unknown = if entry.reasons.iter().any(|reason| reason.cause == Cause::Size) { "unknown" } else { "" };
+    let size = entry.stack_size.map_or(unknown.to_owned(), |size| size.to_string());
     let (kind, worst) = (entry.kind.word().to_owned(), entry.bound.figure(entry.bytes));
     [entry.label(), kind, worst, figure.to_owned(), size, spare.unwrap_or_default()]
 }

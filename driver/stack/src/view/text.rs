@@ -66,6 +66,7 @@ fn details(entry: &Entry, mode: Mode, all: bool) -> Vec<String> {
     let pushed = if entry.has_own_stack() { "(exception frame and saved registers)" } else { "(exception frames)" };
     let overhead = (entry.overhead > 0).then(|| [entry.overhead.to_string(), pushed.to_owned(), String::new()]);
     lines.extend(table(&steps.chain(overhead).collect::<Vec<_>>(), &[0]));
+    lines.extend((entry.reserved > 0).then(|| format!("  {} more must stay spare", entry.reserved)));
     let locals =
         entry.largest_locals.iter().map(|it| format!("{} in {} ({})", it.name, bare_name(&it.function), it.bytes));
     let locals = locals.collect::<Vec<_>>().join(", ");
@@ -77,8 +78,13 @@ fn details(entry: &Entry, mode: Mode, all: bool) -> Vec<String> {
         match group[0].cause {
             Cause::External => lines.push(format!("  left out, with no code to read: {}{more}", names())),
             Cause::Assumed => lines.push(format!("  assumed: {}{more}", names())),
-            _ => {
-                lines.extend(shown.iter().map(|reason| format!("  no bound: {}", reason.text)));
+            cause => {
+                let word = match cause {
+                    Cause::Premise => "assumed",
+                    Cause::Size => "not checked",
+                    _ => "no bound",
+                };
+                lines.extend(shown.iter().map(|reason| format!("  {word}: {}", reason.text)));
                 lines.extend((!more.is_empty()).then(|| format!("  {more}")));
             }
         }

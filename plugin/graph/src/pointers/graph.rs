@@ -23,7 +23,9 @@ pub const HANDED: Node = 5;
 pub const MEMBER: Node = 6;
 /// The address of a part of some object.
 pub const PART: Node = 7;
-const FIXED: Node = 8;
+/// Addresses that are turned into numbers.
+pub const AS_NUMBER: Node = 8;
+const FIXED: Node = 9;
 
 /// A struct, by its name or, where a constant's type has none, by its size.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -66,7 +68,14 @@ impl<'a> Graph<'a> {
     pub fn new(linked: &Linked) -> Self {
         let (fields, arguments, read) = Default::default();
         let count = FIXED + 3 * linked.entities.len() as Node;
-        Self { count, edges: vec![(WRITTEN, READABLE)], fields, arguments, read, vague: vec![WRITTEN, READABLE] }
+        Self {
+            count,
+            edges: vec![(WRITTEN, READABLE)],
+            fields,
+            arguments,
+            read,
+            vague: vec![WRITTEN, READABLE, AS_NUMBER],
+        }
     }
 
     pub fn address_of(entity: Id) -> Node {

@@ -14,7 +14,7 @@ mod virtuals;
 use crate::link::{Id, Linked};
 use coretrace_ir::InstId;
 use graph::{FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, RETURNED, WRITTEN};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scan::Scan;
 use search::{Reached, Role, Search};
 use std::rc::Rc;
@@ -50,6 +50,11 @@ pub struct Pointers {
     pub starts: FxHashMap<(Id, InstId), Vec<Id>>,
     /// The functions that are given to each function that has no body.
     pub handed: FxHashMap<Id, Vec<Id>>,
+    /// The functions whose addresses reach no call, a function without a body, a number or memory that has no name.
+    /// Sorted.
+    pub escaped: Vec<Id>,
+    /// The calls that are open only because no function is seen to reach them.
+    pub unset: FxHashSet<(Id, InstId)>,
 }
 
 /// A node that this many others lead to is shared.
@@ -82,7 +87,7 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
     let signatures: Vec<_> = pending.iter().map(|site| Signature::of(linked, site)).collect();
     let suits = |site: usize, function: Id| signatures[site].suits(linked, function);
     let mut found = Pointers::default();
-    let targets = targets::find(linked, &mut search, &taken, (&pending, &signatures), &mut found.handed);
+    let targets = targets::find(linked, &mut search, &taken, (&pending, &signatures), &mut found);
 
     let count = pending.len();
     let [is_number, is_member] = [NUMBER, MEMBER].map(|node| search.marks(&[node], &[Role::Vague], count));
@@ -93,6 +98,11 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
         let Reached { mut sites, shared, .. } = search.near(Graph::address_of(table));
         shared.into_iter().for_each(|node| sites.extend(&search.beyond(node).sites));
         sites.into_iter().for_each(|site| classes[site].push(table));
+    }
+    for (index, site) in pending.iter().enumerate().filter(|(_, site)| site.form == Form::Plain) {
+        if targets[index].is_empty() && !(is_foreign[index] || is_number[index] || is_member[index]) {
+            found.unset.insert((site.caller, site.inst));
+        }
     }
     let mut only_started = vec![false; linked.entities.len()];
     for (site, targets) in pending.iter().zip(&targets).filter(|(site, _)| site.form == Form::Start) {

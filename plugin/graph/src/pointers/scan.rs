@@ -1,7 +1,7 @@
 //! Reads the program into the points-to graph.
 
 use super::cells::innermost;
-use super::graph::{Cell, FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, READABLE, RETURNED, WRITTEN};
+use super::graph::{AS_NUMBER, Cell, FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, READABLE, RETURNED, WRITTEN};
 use super::{Form, Pending};
 use crate::constants::{Reader, initializer};
 use crate::link::{Id, Linked};
@@ -9,7 +9,7 @@ use coretrace_ir::{Call, Cast, InstId, Linkage, Op, Operand, Passing, Scalar, Te
 use rustc_hash::FxHashMap;
 
 /// The beginnings of library functions that hand out and fill in nothing but data.
-const DATA_ONLY: [&str; 24] = [
+const DATA_ONLY: [&str; 25] = [
     "malloc",
     "calloc",
     "realloc",
@@ -28,6 +28,7 @@ const DATA_ONLY: [&str; 24] = [
     "__ctype",
     "__cxa_allocate",
     "pvPortMalloc",
+    "pxPortInitialiseStack",
     "printf",
     "fprintf",
     "snprintf",
@@ -217,6 +218,7 @@ impl<'l, 'a> Scan<'l, 'a> {
         self.graph.join(entity.address_taken.then_some(Graph::contents_of(at.id)), RETURNED);
         for (id, inst) in at.function.insts.iter() {
             let (own, is_pointer) = (self.node(at, Operand::Inst(id)), inst.scalar == Some(Scalar::Pointer));
+            self.constant_numbers(at, &inst.op);
             match inst.op {
                 Op::Set(variable, value) if at.function.variables[variable].scalar == Scalar::Pointer => {
                     self.flow(at, value, self.variable(at, variable.0));
@@ -228,7 +230,7 @@ impl<'l, 'a> Scan<'l, 'a> {
                     self.graph.store(value, cell);
                 }
                 Op::Phi(_) | Op::Select { .. } if is_pointer => inst.op.for_each_operand(|it| self.flow(at, it, own)),
-                Op::Cast { cast: Cast::Reinterpret, value, from: Scalar::Pointer } => _ = self.value(at, value),
+                Op::Cast { cast: Cast::Reinterpret, value, from: Scalar::Pointer } => self.flow(at, value, AS_NUMBER),
                 Op::Insert { value, scalar: Scalar::Pointer, .. } => self.flow(at, value, WRITTEN),
                 Op::Unknown { ref operands, writes } => {
                     operands.iter().filter(|_| writes).for_each(|&operand| self.flow(at, operand, WRITTEN));
@@ -242,6 +244,24 @@ impl<'l, 'a> Scan<'l, 'a> {
             if let Terminator::Return(Some(value)) = block.terminator {
                 self.flow(at, value, Graph::contents_of(at.id));
             }
+        }
+    }
+
+    /// A constant address becomes a number with no cast. The functions in a table go with the table's address.
+    fn constant_numbers(&mut self, at: &Reader<'_, 'a>, op: &Op) {
+        let mut note = |operand, scalar| {
+            if let (Operand::Symbol(symbol, _), Scalar::Int(_)) = (operand, scalar) {
+                let id = self.linked.resolve(at.id, symbol);
+                let node = if self.linked.is_function(id) { Graph::address_of(id) } else { Graph::contents_of(id) };
+                self.graph.join(node, AS_NUMBER);
+            }
+        };
+        match op {
+            &Op::Store { value, scalar, .. } => note(value, scalar),
+            &Op::Set(variable, value) => note(value, at.function.variables[variable].scalar),
+            Op::Binary { .. } => op.for_each_operand(|operand| note(operand, Scalar::Int(64))),
+            Op::Call(call) => call.arguments.iter().for_each(|&(operand, scalar)| note(operand, scalar)),
+            _ => {}
         }
     }
 

@@ -3,7 +3,7 @@
 
 use super::graph::{Graph, Node, READABLE, WRITTEN};
 use super::search::Search;
-use super::{Form, Pending};
+use super::{Form, Pending, Pointers};
 use crate::link::{Id, Linked};
 use coretrace_ir::Scalar;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -45,13 +45,13 @@ struct Ways {
     takes_unmatched: bool,
 }
 
-/// The sorted targets of each site. Notes in `handed` what is given to each function without a body.
+/// The sorted targets of each site. Notes in `found` what is handed to functions without a body, and what escapes.
 pub fn find<'s>(
     linked: &Linked,
     search: &mut Search,
     taken: &[Id],
     (pending, signatures): (&[Pending], &'s [Signature]),
-    handed: &mut FxHashMap<Id, Vec<Id>>,
+    found: &mut Pointers,
 ) -> Vec<Rc<[Id]>> {
     let mut ways = vec![Ways::default(); pending.len()];
     let mut passing: BTreeMap<Node, Vec<Id>> = BTreeMap::new();
@@ -60,13 +60,17 @@ pub fn find<'s>(
     let mut unmatched = Vec::new();
     for &function in taken {
         let reached = search.near(Graph::address_of(function));
-        reached.libraries.iter().for_each(|&library| handed.entry(library).or_default().push(function));
+        reached.libraries.iter().for_each(|&library| found.handed.entry(library).or_default().push(function));
         reached.sites.iter().for_each(|&site| ways[site].direct.push(function));
         reached.shared.iter().chain(&reached.vague).for_each(|&node| passing.entry(node).or_default().push(function));
+        let is_uncalled =
+            reached.sites.is_empty() && reached.shared.iter().all(|&node| search.beyond(node).sites.is_empty());
+        if is_uncalled || !reached.vague.is_empty() || !reached.libraries.is_empty() {
+            found.escaped.push(function);
+        }
         let is_unmatched = reached.vague.iter().any(|node| [WRITTEN, READABLE].contains(node))
-            && reached.sites.is_empty()
+            && is_uncalled
             && reached.libraries.is_empty()
-            && reached.shared.iter().all(|&node| search.beyond(node).sites.is_empty())
             && reached.vague.iter().all(|&node| {
                 let each = || search.beyond(node).sites.iter().map(|&site| &signatures[site]).collect();
                 !called_as.entry(node).or_insert_with(each).iter().any(|signature| signature.suits(linked, function))

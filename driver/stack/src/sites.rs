@@ -1,0 +1,105 @@
+//! Where a call through a pointer goes: what the model states, or else what the points-to analysis finds.
+
+use crate::Input;
+use crate::graph::{Context, Gap};
+use crate::image::Names;
+use crate::link::{Id, Linked};
+use crate::model::Name;
+use crate::pointers::Site;
+use coretrace_ir::{InstId, Scalar};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+/// A function whose address the build takes where the facts do not show it.
+pub struct Unexplained {
+    pub name: String,
+    pub function: Option<Id>,
+}
+
+/// Those that the model does not account for.
+pub fn unexplained(linked: &Linked, input: &Input, image: Option<&Names>) -> Vec<Unexplained> {
+    let code = || input.generated.iter().flat_map(|generated| generated.code.iter().flatten());
+    let function = |name: &str| linked.ids().find(|&id| linked.is_function(id) && linked.name(id) == name);
+    let is_function = |name: &&str| match input.image {
+        Some(image) => image.names().any(|own| own == *name),
+        None => function(name).is_some() || code().any(|code| code.routines.iter().any(|it| it.name == *name)),
+    };
+    let mut names: BTreeSet<_> =
+        code().flat_map(|code| &code.unseen_uses).map(String::as_str).filter(is_function).collect();
+    names.extend(input.image.zip(image).into_iter().flat_map(|(image, names)| names.unexplained(image, linked)));
+    names.retain(|name| !input.model.explains(name));
+    names.into_iter().map(|name| Unexplained { name: name.to_owned(), function: function(name) }).collect()
+}
+
+#[derive(Default)]
+pub struct Targets<'l> {
+    pub functions: Rc<[Id]>,
+    /// The names that stand for no function of the facts.
+    pub others: Vec<&'l str>,
+    pub gaps: Vec<Gap>,
+}
+
+impl<'l> Context<'l, '_> {
+    /// What the model says that a function's pointers lead to.
+    pub fn stated_targets(&self, caller: &str) -> Option<Targets<'l>> {
+        self.model.calls(caller).map(|names| self.named(&names))
+    }
+
+    fn named(&self, names: &[&'l Name]) -> Targets<'l> {
+        let (linked, mut functions, mut others) = (self.linked, Vec::new(), Vec::new());
+        for name in names {
+            let before = functions.len();
+            functions.extend(linked.ids().filter(|&id| linked.is_function(id) && name.matches(linked.name(id))));
+            others.extend((functions.len() == before).then_some(name.text.as_str()));
+        }
+        Targets { functions: functions.into(), others, gaps: Vec::new() }
+    }
+
+    /// The targets of each of a function's calls through pointers.
+    pub fn pointer_calls(&self, function: Id) -> Vec<Targets<'l>> {
+        let sites = self.pointers.calls.get(&function).map_or(&[][..], Vec::as_slice);
+        let one = |(inst, site): &(InstId, Site)| {
+            let stated = self.model.calls_at(|| self.linked.place_of(function, Some(*inst)));
+            let stated = stated.map(|names| self.named(&names));
+            stated
+                .or_else(|| self.stated_targets(self.linked.name(function)))
+                .unwrap_or_else(|| self.seen(function, *inst, site))
+        };
+        sites.iter().map(one).collect()
+    }
+
+    fn seen(&self, function: Id, inst: InstId, site: &Site) -> Targets<'l> {
+        let mut targets = Targets { functions: site.targets.clone(), ..Targets::default() };
+        if self.pointers.unset.contains(&(function, inst)) {
+            targets.functions = site.targets.iter().copied().filter(|&id| self.has_escaped(id)).collect();
+            targets.gaps.push(Gap::Unset((function, inst)));
+        } else if site.is_open {
+            targets.gaps.push(Gap::OpenCall(Some((function, inst))));
+        }
+        let arguments: Vec<Scalar> = self.linked.call_at(function, inst).arguments.iter().map(|it| it.1).collect();
+        for Unexplained { name, function: known } in self.unexplained {
+            let body = known.and_then(|id| self.linked.body(id));
+            if body.is_none_or(|body| body.variadic || body.parameters.iter().map(|it| &it.scalar).eq(&arguments)) {
+                targets.others.extend(body.is_none().then_some(name.as_str()));
+                targets.functions = targets.functions.iter().copied().chain(known.filter(|_| body.is_some())).collect();
+                let why =
+                    format!("the build takes the address of `{name}` where the sources, as clang reads them, do not");
+                targets.gaps.push(Gap::Doubt(why));
+            }
+        }
+        targets
+    }
+
+    /// The functions with such parameters that a library may find in its structs.
+    pub fn escaped_with(&self, parameters: &[Scalar]) -> Targets<'l> {
+        let fits = |&id: &Id| {
+            self.linked.body(id).is_some_and(|body| body.parameters.iter().map(|it| &it.scalar).eq(parameters))
+        };
+        Targets { functions: self.pointers.escaped.iter().copied().filter(fits).collect(), ..Targets::default() }
+    }
+
+    /// Whether a function's address goes where it is not followed.
+    pub fn has_escaped(&self, function: Id) -> bool {
+        self.pointers.escaped.binary_search(&function).is_ok()
+    }
+}
