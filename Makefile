@@ -63,6 +63,7 @@ demo:
 test:
 	@.ci/setup test
 	@$(MAKE) --no-print-directory lint build
+	$(CARGO) test -p coretrace-runtime --lib
 	CT_CACHE_DIR="$(CURDIR)/target/cache" $(CARGO) test --workspace --exclude coretrace-runtime --tests --no-fail-fast
 
 corpus:
@@ -113,6 +114,7 @@ lint:
 	rustfmt --edition 2024 --check plugin/analysis/src/rules/*.rs
 	$(CARGO) clippy --workspace --exclude coretrace-runtime $(ANY_PLUGIN) --all-targets -- -D warnings
 	$(CARGO) clippy --profile runtime -p coretrace-runtime -- -D warnings
+	$(CARGO) clippy -p coretrace-runtime --tests -- -D warnings
 
 rules-page: driver
 	target/bin/coretrace-driver manual rules >docs/rules.md

@@ -38,6 +38,7 @@ fn is_system_header(path: &str) -> bool {
 fn early(module: &Module) -> bool {
     or_fail(module, || {
         let settings = Settings::read()?;
+        coretrace_instrument::prepare(module)?;
         // A fault of ours in reading the code must not cost the user a build.
         match guarded(|| read(module, &settings)) {
             Ok(result) => result?,

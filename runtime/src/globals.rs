@@ -1,7 +1,7 @@
 //! The redzones of global variables.
 
 use crate::lock::Lock;
-use crate::shadow;
+use crate::{options, shadow};
 use coretrace_abi::layout::{Unit, Variable, padded};
 
 static UNITS: Lock<*mut Unit> = Lock::new(core::ptr::null_mut());
@@ -15,6 +15,18 @@ fn globals(unit: &Unit) -> &'static [Variable] {
     unsafe { core::slice::from_raw_parts(unit.globals, unit.global_count as usize) }
 }
 
+fn awaits_constructor(global: &Variable) -> bool {
+    global.awaits_constructor && !options::any(options::NO_INITIALIZATION_ORDER)
+}
+
+/// The constructors of a file's globals are about to run.
+pub extern "C" fn construct(unit: &Unit) {
+    for global in globals(unit).iter().filter(|global| awaits_constructor(global)) {
+        // SAFETY: the plugin padded the variable.
+        unsafe { shadow::mark_valid(global.place as usize, global.size as usize) };
+    }
+}
+
 pub fn register(unit: &mut Unit) {
     for global in globals(unit) {
         let (start, size) = (global.place as usize, global.size as usize);
@@ -22,7 +34,7 @@ pub fn register(unit: &mut Unit) {
         // SAFETY: the plugin padded the variable, and its shadow is still 0.
         unsafe {
             shadow::poison(start + end, padded(global.size) as usize - end);
-            shadow::mark_end(start, size);
+            if awaits_constructor(global) { shadow::poison(start, size) } else { shadow::mark_end(start, size) }
         }
     }
     UNITS.with(|first| unit.next = core::mem::replace(first, unit));
@@ -53,7 +65,9 @@ pub fn near(address: usize) -> Option<&'static Variable> {
         // SAFETY: the list holds the units that are loaded.
         let all = || unsafe { core::iter::successors(first.as_ref(), |unit| unit.next.as_ref()).flat_map(globals) };
         all().find(|global| address.wrapping_sub(global.place) < padded(global.size))?;
+        // Those of no size are the redzones in front.
         all()
+            .filter(|global| global.size != 0)
             .min_by_key(|global| crate::locate::distance(address as usize, global.place as usize, global.size as usize))
     })
 }

@@ -4,6 +4,7 @@
 
 #![cfg_attr(panic = "abort", no_std)]
 #![allow(unsafe_code, reason = "it manages raw memory, and stands in for libc")]
+#![cfg_attr(test, allow(dead_code, unused, reason = "a test's process exports nothing"))]
 
 #[macro_use]
 mod platform;
@@ -28,6 +29,7 @@ mod stack;
 mod start;
 mod thread;
 mod trace;
+mod unloaded;
 mod vcalls;
 
 #[cfg(panic = "abort")]

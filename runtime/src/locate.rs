@@ -54,6 +54,9 @@ impl Found {
             Storage::Heap if self.freed.is_some() => Kind::HeapUseAfterFree,
             Storage::Stack if self.returned => Kind::StackUseAfterReturn,
             Storage::Stack if inside => Kind::StackUseAfterScope,
+            Storage::Global if inside && self.variable.is_some_and(|it| it.awaits_constructor) => {
+                Kind::InitializationOrder
+            }
             _ if inside => Kind::InvalidAccess,
             Storage::Heap => Kind::HeapBufferOverflow,
             Storage::Stack => Kind::StackBufferOverflow,

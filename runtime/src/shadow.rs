@@ -12,6 +12,8 @@ const GRANULE: usize = layout::GRANULE as usize;
 const TAIL: usize = RUN / GRANULE;
 /// The shadow of memory that the program poisoned itself.
 pub const POISONED_BY_PROGRAM: u8 = 0xf7;
+/// The shadow of the part of a container's storage that holds no element.
+pub const SPARE_CAPACITY: u8 = 0xfc;
 
 /// The longest access that one shadow byte can settle; 0 until the shadow is mapped.
 static QUICK_LIMIT: AtomicUsize = AtomicUsize::new(0);
@@ -46,6 +48,11 @@ pub fn covers(start: usize, length: usize) -> bool {
 pub fn get(address: usize) -> u8 {
     // SAFETY: the shadow is mapped, and its bytes are plain data.
     unsafe { *of(address) }
+}
+
+/// The mark that makes an address invalid. For a granule that is valid in part, that is the next one's.
+pub fn reason(address: usize) -> u8 {
+    if usize::from(get(address)) < RUN { get(address + GRANULE) } else { get(address) }
 }
 
 /// Whether one shadow byte shows that the range is valid.
@@ -172,8 +179,9 @@ pub unsafe fn forget(start: usize, size: usize) {
     unsafe { sys::advise(&pages, libc::MADV_DONTNEED) };
 }
 
-/// Poisons or unpoisons any range. A granule can only be valid from its start, so that in doubt bytes stay valid.
-pub unsafe fn set_by_program(start: usize, size: usize, valid: bool) {
+/// Poisons any range with a mark, or unpoisons it. A granule can only be valid from its start, so that in doubt bytes stay valid.
+pub unsafe fn set_by_program(start: usize, size: usize, mark: Option<u8>) {
+    let valid = mark.is_none();
     let valid_bytes = |granule: usize| RUN.saturating_sub(get(granule).into()).min(GRANULE);
     let (first, end) = (start / GRANULE * GRANULE, start + size);
     let mut granule = end.next_multiple_of(GRANULE);
@@ -190,7 +198,73 @@ pub unsafe fn set_by_program(start: usize, size: usize, valid: bool) {
         let run = if bytes == GRANULE { bytes + RUN.saturating_sub(get(granule + GRANULE).into()) } else { bytes };
         if run != 0 || had != 0 {
             // SAFETY: the program owns the range, and the valid granules just before it stay valid.
-            unsafe { *of(granule) = if run == 0 { POISONED_BY_PROGRAM } else { RUN.saturating_sub(run) as u8 } };
+            unsafe { *of(granule) = if run == 0 { mark.unwrap_or(POISON) } else { RUN.saturating_sub(run) as u8 } };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metadata;
+
+    const AREA: usize = 2048;
+
+    /// Poisoned memory of the test's own.
+    fn area() -> usize {
+        crate::start::start();
+        let start = metadata::allocate::<u8>(AREA) as usize;
+        // SAFETY: just allocated.
+        unsafe { poison(start, AREA) };
+        start
+    }
+
+    /// Compares both ways of asking about a range with a list of the valid bytes.
+    fn assert_agrees(start: usize, valid: &[bool]) {
+        for (from, length) in (0..700).flat_map(|from| [1, 2, 8, 9, 239, 240, 241, 600].map(|length| (from, length))) {
+            let expected = (from..from + length).find(|&at| !valid[at]).map(|at| start + at);
+            assert_eq!(first_invalid(start + from, length), expected, "{length} bytes at {from}");
+            assert!(!(plainly_valid(start + from, length) && expected.is_some()), "{length} bytes at {from}");
+        }
+    }
+
+    fn first(count: usize) -> Vec<bool> {
+        (0..AREA).map(|at| at < count).collect()
+    }
+
+    #[test]
+    fn an_object_is_valid_to_its_last_byte() {
+        for size in (0..40).chain(230..260).chain([511, 512, 513]) {
+            let start = area();
+            // SAFETY: within the area.
+            unsafe { mark_valid(start, size) };
+            assert_agrees(start, &first(size));
+        }
+    }
+
+    #[test]
+    fn a_resized_object_is_as_a_new_one() {
+        for (old, new) in [(300, 301), (300, 640), (641, 257), (480, 479), (257, 264)] {
+            let start = area();
+            // SAFETY: within the area.
+            unsafe {
+                mark_valid(start, old);
+                resize(start, old, new);
+            }
+            assert_agrees(start, &first(new));
+        }
+    }
+
+    #[test]
+    fn a_program_can_make_holes_and_fill_them() {
+        let (start, mut valid) = (area(), first(640));
+        // SAFETY: within the area.
+        unsafe { mark_valid(start, 640) };
+        for (range, on) in [(64..128, false), (301..640, false), (64..99, true), (301..400, true), (99..128, true)] {
+            // SAFETY: within the area.
+            unsafe { set_by_program(start + range.start, range.len(), (!on).then_some(POISONED_BY_PROGRAM)) };
+            valid[range].fill(on);
+            assert_agrees(start, &valid);
         }
     }
 }

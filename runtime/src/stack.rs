@@ -21,6 +21,13 @@ unsafe extern "C" {
 }
 
 core::arch::global_asm!(".hidden __ct_text_start", ".hidden __ct_text_end");
+#[cfg(test)]
+core::arch::global_asm!(
+    ".irp end, __ct_text_start, __ct_text_end, __ct_hidden_start, __ct_hidden_end",
+    ".globl \\end",
+    "\\end:",
+    ".endr"
+);
 
 pub fn is_runtime(address: usize) -> bool {
     (&raw const __ct_text_start as usize..&raw const __ct_text_end as usize).contains(&address)

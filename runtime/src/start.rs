@@ -19,6 +19,7 @@ unsafe extern "C" {
 }
 
 /// In an executable, runs before the constructors of every library.
+#[cfg(not(test))]
 #[used]
 #[unsafe(link_section = ".preinit_array")]
 static FIRST: extern "C" fn() = start;
@@ -30,11 +31,16 @@ pub extern "C" fn start() {
     }
     sys::keeping_errno(|| {
         claim_address_space();
-        options::read_environment();
         thread::start();
+        // A test's process keeps its own allocator and handlers, and calls the runtime's directly.
+        if cfg!(test) {
+            return shadow::enable();
+        }
         exports::start();
         shadow::enable();
         report::start();
+        options::sanitizers::read();
+        options::read_environment();
         signals::start();
         // SAFETY: the handlers take no arguments. Registered first, the one for exit runs last.
         unsafe {

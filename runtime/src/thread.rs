@@ -24,6 +24,8 @@ pub struct Local {
     ended: bool,
     pub unwinding: bool,
     pub reporting: bool,
+    /// The thread is inside `dlclose`.
+    pub closing: bool,
     /// The fault whose stack is being unwound, or null.
     pub crash: *const Finding<'static>,
     /// The instruction that its signal came at, or 0.

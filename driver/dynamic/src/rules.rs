@@ -118,6 +118,21 @@ rules! {
      The usual causes are an exception that nothing catches, a check in a hardened library, and a write to a closed \
      pipe. A signal from outside, such as SIGKILL when memory runs out, is reported at main.";
 
+    CONTAINER_OVERFLOW: "container-overflow", 787, Error, "Access past the size of a container",
+    "The program read or wrote the part of a container's storage that holds no element.\n\n\
+     Use resize rather than reserve before writing, and drop references after pop_back or erase. If code that was \
+     built without checks changes the same container, set ASAN_OPTIONS=detect_container_overflow=0.";
+
+    INITIALIZATION_ORDER: "initialization-order", 665, Error, "Global used before its constructor",
+    "The constructor of one global used a global of another file, whose own had not run yet. The order of files is up \
+     to the linker.\n\n\
+     Make the other one constinit, or a static inside a function that returns it.";
+
+    UNINITIALIZED_READ: "uninitialized-read", 457, Error, "Use of an uninitialised value",
+    "A value that was never written decided a branch, formed an address or was passed on. It is found with \
+     --ct-unset.\n\n\
+     Initialise the variable or field on every path, or allocate with calloc.";
+
     DIVISION_BY_ZERO: "division-by-zero", 369, Error, "Division by zero",
     "The program divided by zero, or took a remainder by it.\n\n\
      Test the divisor first.";

@@ -63,6 +63,18 @@ pub fn bulk(instruction: Value) -> Option<Bulk> {
         .find_map(|(prefix, kind)| name.starts_with(prefix).then_some(kind))
 }
 
+/// For an intrinsic that is a plain access: each argument that is a pointer, its bytes, and whether they are written.
+fn fixed_ranges(instruction: Value) -> Option<&'static [(u32, u64, bool)]> {
+    const VA_LIST: u64 = 24;
+    Some(match &*called(instruction).filter(|callee| callee.is_intrinsic())?.name() {
+        "llvm.x86.sse3.ldu.dq" => &[(0, 16, false)],
+        "llvm.x86.avx.ldu.dq.256" => &[(0, 32, false)],
+        "llvm.va_start.p0" => &[(0, VA_LIST, true)],
+        "llvm.va_copy.p0" => &[(1, VA_LIST, false), (0, VA_LIST, true)],
+        _ => return None,
+    })
+}
+
 /// Reads come before writes.
 pub fn of<'m>(context: &Context<'m>, instruction: Value<'m>) -> impl Iterator<Item = Access<'m>> + use<'m> {
     let operand = |index| instruction.operand(index);
@@ -84,6 +96,11 @@ pub fn of<'m>(context: &Context<'m>, instruction: Value<'m>) -> impl Iterator<It
                 first = (kind != Bulk::Set).then(|| argument(1, operand(2), false, true));
                 rest.push(argument(0, operand(2), true, true));
             }
+            None if let Some(ranges) = fixed_ranges(instruction) => {
+                rest.extend(
+                    ranges.iter().map(|&(index, size, write)| argument(index, context.unit.word(size), write, false)),
+                );
+            }
             None => rest.extend((0..instruction.arguments().count() as u32).filter_map(|index| {
                 let copied = instruction.parameter_type(index, "byval")?;
                 Some(argument(index, context.unit.word(context.unit.size_of(copied)), false, false))
@@ -98,33 +115,72 @@ pub fn of<'m>(context: &Context<'m>, instruction: Value<'m>) -> impl Iterator<It
     })
 }
 
+/// Where the lanes of a masked access lie.
+enum Layout<'m> {
+    /// One after another, from a pointer. If packed, only those that are used take room.
+    Row {
+        start: Value<'m>,
+        packed: bool,
+    },
+    Pointers(Value<'m>),
+    Indexed {
+        base: Value<'m>,
+        indices: Value<'m>,
+        scale: Value<'m>,
+    },
+}
+
+/// The layout, the mask and the data of a masked intrinsic, and whether it writes.
+fn masked<'m>(instruction: Value<'m>) -> Option<(Layout<'m>, Value<'m>, Value<'m>, bool)> {
+    let name = called(instruction).filter(|callee| callee.is_intrinsic())?.name();
+    let is =
+        |starts: &[&str]| starts.iter().any(|start| name.strip_prefix("llvm.").is_some_and(|it| it.starts_with(start)));
+    let row = |start| Layout::Row { start, packed: is(&["masked.expandload", "masked.compressstore"]) };
+    let either = |place: Value<'m>| if place.ty().lanes().is_some() { Layout::Pointers(place) } else { row(place) };
+    let arguments: Vec<_> = instruction.arguments().collect();
+    Some(match arguments[..] {
+        [place, .., mask, _] if is(&["masked.load", "masked.gather", "masked.expandload"]) => {
+            (either(place), mask, instruction, false)
+        }
+        [data, place, .., mask] if is(&["masked.store", "masked.scatter", "masked.compressstore"]) => {
+            (either(place), mask, data, true)
+        }
+        [start, mask] if is(&["x86.avx.maskload", "x86.avx2.maskload"]) => (row(start), mask, instruction, false),
+        [start, mask, data] if is(&["x86.avx.maskstore", "x86.avx2.maskstore"]) => (row(start), mask, data, true),
+        [data, mask, start] if is(&["x86.sse2.maskmov.dqu"]) => (row(start), mask, data, true),
+        [_, base, indices, mask, scale] if is(&["x86.avx2.gather", "x86.avx512.mask.gather"]) => {
+            (Layout::Indexed { base, indices, scale }, mask, instruction, false)
+        }
+        [base, mask, indices, data, scale] if is(&["x86.avx512.mask.scatter"]) => {
+            (Layout::Indexed { base, indices, scale }, mask, data, true)
+        }
+        _ => return None,
+    })
+}
+
 /// The lanes of a masked vector access. It adds code that points each unused lane at null, whose shadow is clear.
 pub fn lanes<'m>(context: &Context<'m>, instruction: Value<'m>) -> Option<Vec<Access<'m>>> {
-    let name = called(instruction).filter(|callee| callee.is_intrinsic())?.name();
-    let family =
-        ["llvm.masked.", "llvm.x86.avx.mask", "llvm.x86.avx2.mask"].iter().find_map(|it| name.strip_prefix(it))?;
-    let kind = family.split('.').next()?;
-    let write = match kind {
-        "load" | "gather" | "expandload" => false,
-        "store" | "scatter" | "compressstore" => true,
-        _ => return None,
-    };
-    let arguments: Vec<_> = instruction.arguments().collect();
-    let (pointers, mask, data) = match (name.starts_with("llvm.x86."), write) {
-        (true, _) => (arguments[0], arguments[1], if write { arguments[2] } else { instruction }),
-        (false, true) => (arguments[1], *arguments.last()?, arguments[0]),
-        (false, false) => (arguments[0], arguments[arguments.len() - 2], instruction),
-    };
-    let (element, count) = data.ty().lanes()?;
+    let (layout, mask, data, write) = masked(instruction)?;
+    let (element, mut count) = data.ty().lanes()?;
+    if let Layout::Indexed { indices, .. } = layout {
+        count = count.min(indices.ty().lanes()?.1);
+    }
     let (at, size) = (context.before(instruction), context.unit.word(context.unit.size_of(element)));
     let mut offset = context.unit.word(0);
-    let accesses = (0..count).map(|index| {
-        let bit = at.lane(mask, index);
+    let accesses = (0..count).map(|lane| {
+        let bit = at.to_bits(at.lane(mask, lane));
         let used = at.compare(IntPredicate::LLVMIntSLT, bit, bit.ty().zero());
-        let pointer =
-            if pointers.ty().lanes().is_some() { at.lane(pointers, index) } else { at.advance(pointers, offset) };
-        let packed = matches!(kind, "expandload" | "compressstore");
-        offset = at.add(offset, if packed { at.mul(at.to_word(used), size) } else { size });
+        let pointer = match layout {
+            Layout::Row { start, packed } => {
+                let pointer = at.advance(start, offset);
+                offset = at.add(offset, if packed { at.mul(at.to_word(used), size) } else { size });
+                pointer
+            }
+            Layout::Pointers(pointers) => at.lane(pointers, lane),
+            Layout::Indexed { base, indices, scale } => {
+                at.advance(base, at.mul(at.to_int(at.lane(indices, lane), 64, true), at.to_word(scale)))
+            }
+        };
         let pointer = at.select(used, pointer, pointer.ty().zero());
         Access { instruction, pointer, size, write, alignment: 1, markable: false }
     });

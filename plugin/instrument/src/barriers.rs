@@ -2,6 +2,7 @@
 
 use crate::context::{Context, called, instructions};
 use crate::marker::Marker;
+use crate::sanitizers::UNDEFINED_HANDLER;
 use coretrace_llvm::read::{Ordering, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -47,6 +48,7 @@ impl<'m> Barriers<'m> {
         }
         let pure_library =
             callee.is_declaration() && callee.has_attribute("nofree") && callee.has_attribute("willreturn");
+        let pure_library = pure_library || callee.name().starts_with(UNDEFINED_HANDLER);
         let harmless =
             self.trusts_attributes && (!instruction.may_write() || pure_library || self.harmless.contains(&callee));
         !harmless && Marker::of(instruction).is_none()

@@ -17,6 +17,8 @@ pub struct Context<'m> {
     pub settings: Settings,
     /// The module poisons memory itself, so that being inside a variable does not make an access valid.
     pub poisons: bool,
+    /// The module is C++, so that a global of another file may not have been constructed yet.
+    pub constructs: bool,
     texts: RefCell<FxHashMap<String, Value<'m>>>,
     descriptions: RefCell<FxHashMap<Value<'m>, Value<'m>>>,
     /// The declarations of the locals of the function that was last asked about.
@@ -38,7 +40,17 @@ impl<'m> Context<'m> {
         let poisoners =
             ["coretrace_poison", "__asan_poison_memory_region", "__sanitizer_annotate_contiguous_container"];
         let poisons = poisoners.iter().any(|name| unit.function(name).is_some());
-        Self { unit, settings, poisons, texts: <_>::default(), descriptions: <_>::default(), declared: <_>::default() }
+        let constructs = settings.as_asan
+            && unit.functions().any(|it| ["_Z", "_GLOBAL__"].iter().any(|start| it.name().starts_with(start)));
+        Self {
+            unit,
+            settings,
+            poisons,
+            constructs,
+            texts: <_>::default(),
+            descriptions: <_>::default(),
+            declared: <_>::default(),
+        }
     }
 
     pub fn checked_functions(&self) -> Vec<Value<'m>> {
@@ -70,6 +82,10 @@ impl<'m> Context<'m> {
     }
 
     pub fn record(&self, variable: &Variable<'m>) -> Value<'m> {
+        self.record_of_global(variable, false)
+    }
+
+    pub fn record_of_global(&self, variable: &Variable<'m>, awaits_constructor: bool) -> Value<'m> {
         let (unit, declaration) = (self.unit, variable.declaration);
         let file =
             declaration.and_then(Node::file).map(|file| std::path::Path::new(&*file.directory()).join(&*file.name()));
@@ -81,6 +97,7 @@ impl<'m> Context<'m> {
             unit.word(variable.size),
             unit.int(32).constant(declaration.map_or(0, Node::line).into()),
             unit.int(8).constant(variable.storage as i64),
+            unit.int(8).constant(awaits_constructor.into()),
         ])
     }
 

@@ -19,6 +19,7 @@ mod marker;
 mod middle;
 mod order;
 mod origin;
+mod sanitizers;
 mod scopes;
 mod settings;
 mod stack_users;
@@ -42,6 +43,11 @@ fn stage(module: &Module, run: fn(&Context)) -> Result<bool, String> {
     }
     run(&Context::new(unit, settings));
     Ok(true)
+}
+
+/// Removes what the front end has added only for AddressSanitizer's own runtime. It comes before any analysis.
+pub fn prepare(module: &Module) -> Result<bool, String> {
+    stage(module, |context| sanitizers::unguard_array_cookies(context.unit))
 }
 
 /// Marks what only unoptimised code shows.

@@ -40,8 +40,10 @@ impl<'m> Origin<'m> {
             // `extern char _end[]` and the tables that linkers gather in sections are indexed past their types.
             let whole_array =
                 matches!(ty.shape(), Shape::Array { count: 2.., .. }) && !object.name().starts_with("_ZT");
-            let open_ended =
-                object.has_section() || object.may_be_replaced() || object.is_declaration() && !whole_array;
+            let open_ended = object.is_left_alone()
+                || object.has_section()
+                || object.may_be_replaced()
+                || object.is_declaration() && !whole_array;
             return Some(Self { open_ended, ..sized(Storage::Global, unit.word(1), unit.word(unit.size_of(ty)))? });
         }
         let (size, _) = library::allocator(&library::called_by(object)?)?;
@@ -100,9 +102,19 @@ impl<'m> Origin<'m> {
         self.cover(context, access, alive);
     }
 
+    /// Of a global.
+    fn may_await_constructor(&self) -> bool {
+        let global = self.object;
+        !global.is_thread_local()
+            && (global.has_dynamic_initialiser() || global.is_declaration() && !global.name().starts_with("_ZT"))
+    }
+
     /// Spares an access that is inside this object from the shadow, if the object cannot be dead.
     fn cover(&self, context: &Context, access: &Access, alive: bool) {
-        let lives = self.storage == Storage::Global || self.storage == Storage::Stack && alive;
+        let lives = match self.storage {
+            Storage::Global => !(context.constructs && self.may_await_constructor()),
+            storage => storage == Storage::Stack && alive,
+        };
         let whole_scalar = access.pointer == self.object && access.fixed_size() == self.fixed_extent();
         if lives && (!context.poisons && context.settings.proofs || whole_scalar) {
             access.mark(Mark::Covered);

@@ -13,9 +13,25 @@ static AGGRESSIVE: Flag = Flag { name: "coretrace-shadow-aggressive", help: "Hol
 static OPTNONE: Flag = Flag { name: "coretrace-optnone", help: "Do not optimise instrumented functions" };
 static VTABLE_DIAG: Flag = Flag { name: "coretrace-vtable-diag", help: "Report virtual calls that cannot be verified" };
 static VCALL_TRACE: Flag = Flag { name: "coretrace-vcall-trace", help: "Log each virtual call" };
+static AS_ASAN: Flag = Flag {
+    name: "coretrace-as-asan",
+    help: "Check what the front end has chosen for -fsanitize=address, in its place",
+};
+static LEAKS_FAIL: Flag = Flag { name: "coretrace-leaks-fail", help: "Let a leak change the program's exit status" };
 
-pub static FLAGS: &[&Flag] =
-    &[&MODULES, &DISABLE, &ALLOC_TRACE, &AUTOFREE, &NO_ABORT, &AGGRESSIVE, &OPTNONE, &VTABLE_DIAG, &VCALL_TRACE];
+pub static FLAGS: &[&Flag] = &[
+    &MODULES,
+    &DISABLE,
+    &ALLOC_TRACE,
+    &AUTOFREE,
+    &NO_ABORT,
+    &AGGRESSIVE,
+    &OPTNONE,
+    &VTABLE_DIAG,
+    &VCALL_TRACE,
+    &AS_ASAN,
+    &LEAKS_FAIL,
+];
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -27,6 +43,8 @@ pub struct Settings {
     pub autofree: bool,
     pub aggressive: bool,
     pub optnone: bool,
+    /// The front end believes in AddressSanitizer, and has marked the functions to check.
+    pub as_asan: bool,
     /// Let one check serve several accesses.
     pub merge: bool,
     /// Check a loop's ranges before it starts.
@@ -60,6 +78,7 @@ impl Settings {
             (ALLOC_TRACE.switch(false)?, feature::ALLOC_TRACE),
             (NO_ABORT.switch(false)?, feature::NO_ABORT),
             (VTABLE_DIAG.switch(false)?, feature::VTABLE_DIAG),
+            (LEAKS_FAIL.switch(false)?, feature::LEAKS_FAIL),
         ];
         let settings = Self {
             trace,
@@ -70,6 +89,7 @@ impl Settings {
             autofree: AUTOFREE.switch(false)?,
             aggressive: AGGRESSIVE.switch(false)?,
             optnone: OPTNONE.switch(false)?,
+            as_asan: AS_ASAN.switch(false)?,
             merge,
             loops,
             proofs,

@@ -124,13 +124,38 @@ uint64_t stored_size(const Value &within, const Value &value) {
   return as<Instruction>(within).getModule()->getDataLayout().getTypeStoreSize(value.getType()).getKnownMinValue();
 }
 
+bool is_left_alone(const Value &value) {
+  auto &global = as<GlobalVariable>(value);
+  return global.hasSanitizerMetadata() && global.getSanitizerMetadata().NoAddress;
+}
+
+bool has_dynamic_initialiser(const Value &value) {
+  auto &global = as<GlobalVariable>(value);
+  return global.hasSanitizerMetadata() && global.getSanitizerMetadata().IsDynInit;
+}
+
+void inline_position_into(const Value &value, rust::Str name) {
+  auto &inst = as<Instruction>(value);
+  DILocation *position = inst.getDebugLoc();
+  DISubprogram *outer = inst.getFunction()->getSubprogram();
+  if (!position || !outer)
+    return;
+  DIBuilder builder(*inst.getModule(), false, outer->getUnit());
+  DISubprogram *inner = builder.createFunction(outer->getFile(), StringRef(name.data(), name.size()), "", outer->getFile(), 0,
+                                               builder.createSubroutineType(nullptr), 0, DINode::FlagArtificial,
+                                               DISubprogram::SPFlagDefinition);
+  builder.finalizeSubprogram(inner);
+  inst.setDebugLoc(DILocation::get(inst.getContext(), 0, 0, inner, position));
+}
+
+// The new global goes last, so that those with redzones lie together.
 // Returns an address of this very definition, even if another library's takes its name.
 const Value *pad_global(const Value &value, uint64_t padding, uint32_t alignment) {
   auto &old = as<GlobalVariable>(value);
   Module &module = *old.getParent();
   Constant *zeros = Constant::getNullValue(ArrayType::get(Type::getInt8Ty(module.getContext()), padding));
   Constant *contents = ConstantStruct::getAnon({old.getInitializer(), zeros});
-  auto *padded = new GlobalVariable(module, contents->getType(), old.isConstant(), old.getLinkage(), contents, "", &old);
+  auto *padded = new GlobalVariable(module, contents->getType(), old.isConstant(), old.getLinkage(), contents);
   padded->copyAttributesFrom(&old);
   padded->copyMetadata(&old, 0);
   padded->setAlignment(std::max(module.getDataLayout().getPreferredAlign(&old), Align(alignment)));

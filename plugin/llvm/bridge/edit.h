@@ -31,6 +31,10 @@ bool is_resolver(const Value &function);
 bool is_flexible_array(const llvm::MDNode &type);
 uint64_t stored_size(const Value &within, const Value &value);
 
+bool is_left_alone(const Value &global);
+bool has_dynamic_initialiser(const Value &global);
+void inline_position_into(const Value &inst, rust::Str name);
+
 const Value *pad_global(const Value &global, uint64_t padding, uint32_t alignment);
 void run_at_load(const Value &function, bool unload, int32_t priority);
 

@@ -15,6 +15,9 @@ pub const EXTENSION: &str = "events";
 /// Starts every file. Its last byte is the version of the format.
 pub const MAGIC: &[u8; 8] = b"CTEVENT\x03";
 
+/// The name of an inlined function that stands for nothing, but says that the call in it is for a write.
+pub const WRITING: &str = "__ct_writing";
+
 /// A place in the code. Stacks list the innermost first, and hold none of the runtime's own frames.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame<'a> {
@@ -242,6 +245,9 @@ pub enum Kind {
     UnreachableReached,
     MissingReturn,
     TypeConfusion,
+    ContainerOverflow,
+    InitializationOrder,
+    UninitializedRead,
 }
 
 impl Kind {
@@ -289,6 +295,9 @@ impl Kind {
             Self::UnreachableReached => "unreachable-reached",
             Self::MissingReturn => "missing-return",
             Self::TypeConfusion => "type-confusion",
+            Self::ContainerOverflow => "container-overflow",
+            Self::InitializationOrder => "initialization-order",
+            Self::UninitializedRead => "uninitialized-read",
         }
     }
 }

@@ -66,6 +66,8 @@ pub struct Variable {
     pub size: u64,
     pub line: u32,
     pub storage: Storage,
+    /// It is a global that may not be used until its file's constructors start.
+    pub awaits_constructor: bool,
 }
 
 /// What one object file tells the runtime as it is loaded.
@@ -109,6 +111,9 @@ pub mod feature {
     pub const VTABLE_DIAG: u64 = 1 << 4;
     /// The module spills its registers to search the stack, as a conservative collector does.
     pub const SCANS_STACK: u64 = 1 << 5;
+    /// It was built with `-fsanitize=address` or `leak`, whose users count on a leak to fail the program.
+    pub const LEAKS_FAIL: u64 = 1 << 6;
+    pub const UNSET: u64 = 1 << 7;
 }
 
 /// Bits that say what kind of access left its object.

@@ -4,7 +4,8 @@ use crate::heap::{self, Block, Mark, State};
 use crate::platform::local;
 use crate::{check, leaks, options, shadow, start};
 
-extern "C" fn set<const VALID: bool>(start: usize, size: usize) {
+/// Poisons a range with a mark, or unpoisons it.
+pub fn set(start: usize, size: usize, mark: Option<u8>) {
     start::start();
     if size == 0 || !shadow::covers(start, size) {
         return;
@@ -15,11 +16,21 @@ extern "C" fn set<const VALID: bool>(start: usize, size: usize) {
         Some(block) => (block.start() + block.size()).saturating_sub(start),
         None => size,
     };
-    if !VALID {
+    if mark.is_some() {
         options::set(options::HOLES);
     }
     // SAFETY: the program owns the range.
-    unsafe { shadow::set_by_program(start, size.min(room), VALID) };
+    unsafe { shadow::set_by_program(start, size.min(room), mark) };
+}
+
+extern "C" fn poison(start: usize, size: usize) {
+    if !options::any(options::NO_USER_POISON) {
+        set(start, size, Some(shadow::POISONED_BY_PROGRAM));
+    }
+}
+
+extern "C" fn unpoison(start: usize, size: usize) {
+    set(start, size, None);
 }
 
 extern "C" fn first_invalid(start: usize, size: usize) -> usize {
@@ -28,15 +39,6 @@ extern "C" fn first_invalid(start: usize, size: usize) -> usize {
 
 extern "C" fn is_invalid(address: usize) -> i32 {
     check::first_invalid(address, 1).is_some().into()
-}
-
-/// The part of a container's storage that is in use has changed.
-extern "C" fn annotate_container(_: usize, end: usize, old_used: usize, used: usize) {
-    if used >= old_used {
-        set::<true>(old_used, used - old_used);
-    } else {
-        set::<false>(used, end - used);
-    }
 }
 
 extern "C" fn keep(address: usize) {
@@ -58,24 +60,21 @@ extern "C" fn check_leaks() -> i32 {
 /// Stacks carry no marks, and every mapping is a root already.
 extern "C" fn nothing() {}
 
-export!("coretrace_poison", set::<false>);
-export!("coretrace_unpoison", set::<true>);
+export!("coretrace_poison", poison);
+export!("coretrace_unpoison", unpoison);
 export!("coretrace_first_invalid", first_invalid);
 export!("coretrace_keep", keep);
 export!("coretrace_check_leaks", check_leaks);
 
-export!("__asan_poison_memory_region", set::<false>);
-export!("__asan_unpoison_memory_region", set::<true>);
+export!("__asan_poison_memory_region", poison);
+export!("__asan_unpoison_memory_region", unpoison);
 export!("__asan_region_is_poisoned", first_invalid);
 export!("__asan_address_is_poisoned", is_invalid);
 export!("__asan_handle_no_return", nothing);
-export!("__sanitizer_annotate_contiguous_container", annotate_container);
-export!("__sanitizer_start_switch_fiber", nothing);
-export!("__sanitizer_finish_switch_fiber", nothing);
 export!("__lsan_ignore_object", keep);
 export!("__lsan_disable", allow_leaks::<1>);
 export!("__lsan_enable", allow_leaks::<-1>);
-export!("__lsan_do_leak_check", check_leaks);
+export!("__lsan_do_leak_check", leaks::check_once);
 export!("__lsan_do_recoverable_leak_check", check_leaks);
 export!("__lsan_register_root_region", nothing);
 export!("__lsan_unregister_root_region", nothing);

@@ -2,8 +2,9 @@
 
 use crate::heap::{self, Block, State};
 use crate::locate::{self, Found};
+use crate::platform::{Caller, local};
 use crate::report::Finding;
-use crate::{check, collectors, frames, globals, options, shadow, start, trace};
+use crate::{check, collectors, frames, globals, options, shadow, start, trace, unloaded};
 use coretrace_abi::event::{Access, Kind, Storage};
 use coretrace_abi::layout::{Unit, Variable, feature, outside};
 
@@ -20,7 +21,11 @@ extern "C" fn register(unit: &mut Unit) {
     globals::register(unit);
 }
 
-extern "C" fn unregister(unit: &mut Unit) {
+extern "C" fn unregister(unit: &mut Unit, _: usize, _: usize, _: usize, caller: Caller) {
+    // SAFETY: this thread's variables.
+    if unsafe { (*local()).closing } {
+        unloaded::note(caller.pc);
+    }
     globals::unregister(unit);
 }
 
@@ -56,7 +61,9 @@ pub extern "C" fn outside(
     let address = start.wrapping_add(if offset < extent && kind & outside::ENDED == 0 { extent } else { offset });
     let access = Some(Access { write: kind & outside::WRITE != 0, size: size as u64 });
     let holder = locate::object_near(start).filter(|found| start.wrapping_sub(found.start) <= found.size);
-    let extent = variable.filter(|_| kind & outside::ENDED != 0).map_or(extent, |variable| variable.size as usize);
+    let extent = variable
+        .filter(|_| kind & (outside::ENDED | outside::FIELD) != 0)
+        .map_or(extent, |variable| variable.size as usize);
     // Leaving the whole object is more than leaving one of its fields.
     if let Some(holder) = holder.filter(|_| kind & outside::FIELD != 0) {
         let offset = pointer.wrapping_sub(holder.start);
@@ -104,7 +111,8 @@ unsafe extern "C" fn poison(start: usize, size: usize) {
 
 export!("__ct_start", start::start);
 export!("__ct_register", register);
-export!("__ct_unregister", unregister);
+export_with_caller!("__ct_unregister", unregister);
+export!("__ct_construct", globals::construct);
 export!("__ct_derived", derived);
 export!("__ct_mark_valid", mark_valid);
 export!("__ct_poison", poison);

@@ -1,5 +1,6 @@
 //! The `printf` and `scanf` families.
 
+use super::io::uses_stream;
 use super::strings::{Character, UNLIMITED, Wide, reads_up_to, wrote_string};
 use super::writes;
 use crate::platform::VaList;
@@ -58,7 +59,98 @@ impl<C: Character> Format<C> {
     }
 }
 
-/// Checks the strings that a format prints. It stops at numbered arguments and at conversions that it does not know.
+/// Where an argument is: by its number from 1, or else next.
+type Position = Option<usize>;
+
+/// A width or a precision.
+#[derive(Clone, Copy)]
+enum Amount {
+    Fixed(Option<usize>),
+    Argument(Position),
+}
+
+#[derive(Clone, Copy)]
+struct Conversion {
+    position: Position,
+    width: Amount,
+    precision: Amount,
+    size: usize,
+    letter: u8,
+}
+
+/// How an argument is passed.
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    Word,
+    Float,
+    LongFloat,
+}
+
+impl<C: Character> Format<C> {
+    fn position(&mut self) -> Position {
+        let start = self.0;
+        let number = self.number().filter(|_| self.eat(b'$'));
+        if number.is_none() {
+            self.0 = start;
+        }
+        number
+    }
+
+    fn amount(&mut self) -> Amount {
+        if self.eat(b'*') { Amount::Argument(self.position()) } else { Amount::Fixed(self.number().or(Some(0))) }
+    }
+
+    /// The conversions of a `printf`, up to one that it does not know.
+    fn conversions(mut self) -> impl Iterator<Item = Conversion> {
+        core::iter::from_fn(move || {
+            let position = self.find_conversion().then(|| self.position())?;
+            while matches!(self.peek(), b'-' | b'+' | b' ' | b'#' | b'0' | b'\'' | b'I') {
+                self.next();
+            }
+            let width = self.amount();
+            let precision = if self.eat(b'.') { self.amount() } else { Amount::Fixed(None) };
+            let (size, letter) = (self.size(), self.next());
+            b"diouxXbBcCpsSnmaAeEfFgG".contains(&letter).then_some(Conversion {
+                position,
+                width,
+                precision,
+                size,
+                letter,
+            })
+        })
+    }
+}
+
+impl Conversion {
+    fn class(&self) -> Option<Class> {
+        match self.letter.to_ascii_lowercase() {
+            b'm' => None,
+            b'a' | b'e' | b'f' | b'g' => Some(if self.size == 16 { Class::LongFloat } else { Class::Float }),
+            _ => Some(Class::Word),
+        }
+    }
+}
+
+/// The next argument, or 0 for a float.
+unsafe fn take(arguments: &mut VaList, class: Class) -> usize {
+    if class == Class::Word {
+        // SAFETY: the caller says that there is such an argument.
+        return unsafe { arguments.word() };
+    }
+    arguments.skip_float(class == Class::LongFloat);
+    0
+}
+
+/// The argument with a number. Those before it are passed as the conversions that name them say.
+unsafe fn numbered<C: Character>(format: usize, mut arguments: VaList, wanted: usize) -> usize {
+    const MOST: usize = 64;
+    let class = |number| Format(format as *const C).conversions().find(|it| it.position == Some(number))?.class();
+    // SAFETY: a format names every argument up to the last that it uses.
+    let all = (1..=MOST).map(|number| unsafe { take(&mut arguments, class(number).unwrap_or(Class::Word)) });
+    all.take(wanted).last().filter(|_| wanted <= MOST).unwrap_or(0)
+}
+
+/// Checks the strings that a format prints. It stops at a conversion that it does not know.
 unsafe fn prints<C: Character>(function: &'static str, format: usize, mut arguments: VaList) {
     if format == 0 {
         return;
@@ -66,32 +158,27 @@ unsafe fn prints<C: Character>(function: &'static str, format: usize, mut argume
     // SAFETY: the program's own format, and the arguments that it says there are.
     unsafe {
         reads_up_to::<C>(function, format, UNLIMITED);
-        let mut format = Format(format as *const C);
-        while format.find_conversion() {
-            while matches!(format.peek(), b'-' | b'+' | b' ' | b'#' | b'0' | b'\'' | b'I') {
-                format.next();
-            }
-            let mut amount = |format: &mut Format<C>| match format.eat(b'*') {
-                true if !format.peek().is_ascii_digit() => usize::try_from(arguments.word() as i32).ok(),
-                _ => format.number().or(Some(0)),
-            };
-            amount(&mut format);
-            let limit = if format.eat(b'.') { amount(&mut format) } else { None }.unwrap_or(UNLIMITED);
-            match (format.size(), format.next()) {
-                (_, b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'b' | b'B' | b'c' | b'C' | b'p') => _ = arguments.word(),
-                (size, b'a' | b'A' | b'e' | b'E' | b'f' | b'F' | b'g' | b'G') => arguments.skip_float(size == 16),
-                (size, conversion @ (b's' | b'S')) => match arguments.word() {
-                    0 => {}
-                    string if size <= 4 && conversion == b's' => _ = reads_up_to::<u8>(function, string, limit),
-                    // A precision counts bytes of output, and so says little of how many characters are read.
-                    string if C::SIZE == 1 && limit != UNLIMITED => {
-                        _ = reads_up_to::<Wide>(function, string, limit / 4)
-                    }
-                    string => _ = reads_up_to::<Wide>(function, string, limit),
-                },
-                (size, b'n') => writes(function, arguments.word(), size.min(8)),
-                (_, b'm') => {}
-                _ => return,
+        let mut argument = |position: Position, class| match position {
+            Some(number) => numbered::<C>(format, arguments.clone(), number),
+            None => take(&mut arguments, class),
+        };
+        for conversion in Format(format as *const C).conversions() {
+            let [_, limit] = [conversion.width, conversion.precision].map(|amount| match amount {
+                Amount::Fixed(number) => number,
+                Amount::Argument(position) => usize::try_from(argument(position, Class::Word) as i32).ok(),
+            });
+            let (limit, value) =
+                (limit.unwrap_or(UNLIMITED), conversion.class().map(|class| argument(conversion.position, class)));
+            match (conversion.letter, value.unwrap_or(0)) {
+                (_, 0) => {}
+                (b's', string) if conversion.size <= 4 => _ = reads_up_to::<u8>(function, string, limit),
+                // A precision counts bytes of output, and so says little of how many characters are read.
+                (b's' | b'S', string) if C::SIZE == 1 && limit != UNLIMITED => {
+                    _ = reads_up_to::<Wide>(function, string, limit / 4)
+                }
+                (b's' | b'S', string) => _ = reads_up_to::<Wide>(function, string, limit),
+                (b'n', count) => writes(function, count, conversion.size.min(8)),
+                _ => {}
             }
         }
     }
@@ -178,11 +265,16 @@ macro_rules! variadic {
 }
 
 variadic! {
-    fn printf / vprintf(format) list {
+    fn printf / vprintf | warn / vwarn | warnx / vwarnx(format) list {
         prints::<u8>(NAME, format, list);
         call!()
     }
-    fn fprintf / vfprintf | dprintf / vdprintf | asprintf / vasprintf | syslog / vsyslog
+    fn fprintf / vfprintf(stream, format) list {
+        uses_stream(NAME, stream);
+        prints::<u8>(NAME, format, list);
+        call!()
+    }
+    fn err / verr | errx / verrx | dprintf / vdprintf | asprintf / vasprintf | syslog / vsyslog
         | __printf_chk / __vprintf_chk(first, format) list {
         prints::<u8>(NAME, format, list);
         call!()

@@ -9,6 +9,11 @@ fn moved(result: usize, limit: usize) -> usize {
     ((result as isize).max(0) as usize).min(limit)
 }
 
+/// A stream is a heap block until it is closed.
+pub fn uses_stream(function: &'static str, stream: usize) {
+    reads(function, stream, size_of::<libc::c_int>());
+}
+
 /// Checks the parts of a list of buffers that `result` bytes took.
 unsafe fn scattered(function: &'static str, list: usize, count: usize, result: usize, write: bool) -> usize {
     let mut left = moved(result, usize::MAX);
@@ -38,10 +43,10 @@ wrap! {
         reads(NAME, from, moved(result, length));
         result
     }
-    fn readv | preadv | preadv64(source, list, count, offset) {
+    fn readv | preadv | preadv64 | preadv2(source, list, count, offset, flags) {
         scattered(NAME, list, count, call!(), true)
     }
-    fn writev | pwritev | pwritev64(sink, list, count, offset) {
+    fn writev | pwritev | pwritev64 | pwritev2(sink, list, count, offset, flags) {
         scattered(NAME, list, count, call!(), false)
     }
     fn recvmsg | sendmsg(socket, message, flags) {
@@ -55,6 +60,7 @@ wrap! {
         result
     }
     fn fread | fread_unlocked(to, size, count, stream) {
+        uses_stream(NAME, stream);
         let result = call!();
         writes(NAME, to, result * size);
         result
@@ -65,10 +71,19 @@ wrap! {
         result
     }
     fn fwrite | fwrite_unlocked(from, size, count, stream) {
+        uses_stream(NAME, stream);
         reads(NAME, from, size.saturating_mul(count));
         call!()
     }
-    fn fgets | fgets_unlocked | __fgets_chk | gets | getcwd(to, second, third, fourth) {
+    fn fgets | fgets_unlocked(to, limit, stream) {
+        uses_stream(NAME, stream);
+        let result = call!();
+        if result != 0 {
+            wrote_string::<u8>(NAME, result);
+        }
+        result
+    }
+    fn __fgets_chk | gets | getcwd(to, second, third, fourth) {
         let result = call!();
         if result != 0 {
             wrote_string::<u8>(NAME, result);
@@ -97,7 +112,12 @@ wrap! {
         }
         result
     }
-    fn puts | fputs | fputs_unlocked | perror | getenv | system | unlink | remove | chdir | access | opendir | mkdir
+    fn fputs | fputs_unlocked(string, stream) {
+        uses_stream(NAME, stream);
+        reads_string(NAME, string);
+        call!()
+    }
+    fn puts | perror | getenv | system | unlink | remove | chdir | access | opendir | mkdir
         | open | open64(string, second, third) {
         reads_string(NAME, string);
         call!()

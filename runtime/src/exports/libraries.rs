@@ -4,8 +4,9 @@
 //! and, if it is instrumented, a second runtime. Their symbol tables are changed to lead to this one instead.
 
 use crate::platform::loader::{self, Image, Symbol};
+use crate::platform::local;
 use crate::stack::is_runtime;
-use crate::{options, report};
+use crate::{options, report, unloaded};
 use core::ffi::c_char;
 use coretrace_abi::event::Event;
 
@@ -56,7 +57,10 @@ export_before!("dlopen", before_dlopen);
 
 wrap! {
     fn dlclose(library) {
+        let was_closing = core::ptr::replace(&raw mut (*local()).closing, true);
         let error = call!();
+        (*local()).closing = was_closing;
+        unloaded::reserve();
         crate::vcalls::verdicts::forget();
         error
     }

@@ -129,6 +129,7 @@ fn writes(function: &'static str, start: usize, length: usize) {
 
 mod api;
 pub mod compiled;
+mod containers;
 pub mod foreign;
 mod format;
 mod fuzzing;
@@ -138,6 +139,8 @@ mod malloc;
 pub mod memory;
 mod new;
 mod process;
+mod sanitizers;
 pub mod signals;
 mod strings;
+mod system;
 mod undefined;

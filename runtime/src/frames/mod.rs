@@ -231,3 +231,47 @@ pub fn leave_pointers_on_stack() {
     // SAFETY: frames that have been handed out. A call reads this byte only as it starts.
     all().for_each(|frame| unsafe { (*frame).stack_is_scanned = true });
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashSet;
+
+    #[test]
+    fn calls_that_overlap_get_frames_of_their_own() {
+        let mut owners = vec![core::ptr::null_mut(); 1000];
+        // SAFETY: each word outlives its frame.
+        unsafe {
+            let frames: HashSet<_> = owners.iter_mut().map(|owner| enter(1, owner)).collect();
+            assert_eq!(frames.len(), owners.len());
+            frames.into_iter().for_each(|frame| release(frame));
+        }
+    }
+
+    #[test]
+    fn a_free_frame_is_used_again_only_after_the_rest_of_its_ring() {
+        let mut owner = core::ptr::null_mut();
+        let mut call = |_| {
+            // SAFETY: the word outlives the frame.
+            unsafe { release(enter(2, &raw mut owner)) };
+            owner
+        };
+        let length = RING_BYTES / size_of_class(2);
+        let frames: Vec<_> = (0..=length).map(&mut call).collect();
+        assert_eq!((frames.iter().collect::<HashSet<_>>().len(), frames[length]), (length, frames[0]));
+    }
+
+    #[test]
+    fn an_abandoned_frame_is_taken_back_unless_a_copy_of_its_word_is_kept() {
+        const CLASS: usize = 8;
+        let (mut owner, copy) = (core::ptr::null_mut(), Box::leak(Box::new([0u8; 11])));
+        // SAFETY: the word outlives the frames, none of which is used.
+        let mut abandon = || unsafe { enter(CLASS, &raw mut owner) } as usize;
+        // The test itself must not hold the address as it is.
+        let hidden = !abandon();
+        copy[3..].copy_from_slice(&(!hidden).to_ne_bytes());
+        let later: HashSet<_> = (0..20_000).map(|_| !abandon()).collect();
+        assert!(!later.contains(&hidden) && later.len() < 10_000, "{}", later.len());
+        std::hint::black_box(copy);
+    }
+}

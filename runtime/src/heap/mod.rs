@@ -5,6 +5,8 @@ mod class;
 mod large;
 mod queue;
 mod site;
+#[cfg(test)]
+mod tests;
 
 pub use block::{Block, Mark, State};
 pub use class::{HEADER, SMALL_CLASSES};
@@ -186,7 +188,9 @@ fn releasable(start: usize, family: Family, size: Option<usize>) -> Option<Block
     match block.map(|block| (block, block.state())) {
         Some((block, State::Live)) => {
             let wrong_size = size.filter(|&size| size != block.size() && block.family() == family);
-            if (block.family() != family || wrong_size.is_some()) && !options::any(options::MIXED_FAMILIES) {
+            let wrong_size = wrong_size.filter(|_| !options::any(options::NO_SIZE_CHECK));
+            let wrong_family = block.family() != family && !options::any(options::NO_FAMILY_CHECK);
+            if (wrong_family || wrong_size.is_some()) && !options::any(options::MIXED_FAMILIES) {
                 report::bad_release(Kind::AllocDeallocMismatch, start, family, wrong_size);
             }
             return Some(block);
@@ -240,7 +244,7 @@ pub fn reallocate(start: usize, size: usize, caller: Caller) -> usize {
         return foreign::reallocate(start, size);
     }
     let Some(old) = releasable(start, Family::Malloc, None) else { return 0 };
-    if !trace::allocations() && stays(old, size) {
+    if !trace::watches_heap() && stays(old, size) {
         // SAFETY: the slot has room for either size.
         unsafe { shadow::resize(start, old.size(), size) };
         old.set_size(size);

@@ -13,6 +13,7 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 /// How far frame pointers are followed.
 const WALKED: usize = 12;
+const WALKED_FOR_PATTERNS: usize = 30;
 const BUCKETS: usize = 1 << 12;
 /// The room that the unwinder is given, at least.
 const UNWINDER_STACK: usize = 16 << 10;
@@ -82,18 +83,21 @@ impl Site {
         }
         Self::if_hot(thread, caller).unwrap_or_else(|| {
             // A site that stays cold keeps off the fast path, which neither traces blocks nor marks them.
-            if !(crate::trace::allocations() || crate::leaks::allowed() || options::any(options::FOREIGN_HEAP)) {
+            if !(crate::trace::allocations()
+                || crate::leaks::allowed()
+                || options::any(options::FOREIGN_HEAP | options::COLD_SITES))
+            {
                 *count(thread, caller) += 1;
             }
             let (mut stack, mut frame, mut rest) = (Stack::of(&[caller.pc]), caller.frame, live_stack(thread));
+            let depth = if options::any(options::COLD_SITES) { WALKED_FOR_PATTERNS } else { WALKED };
             let in_library =
                 |[start, end]: &[AtomicUsize; 2]| (start.load(Relaxed)..end.load(Relaxed)).contains(&caller.pc);
             if !rest.is_empty() && rest.start - thread.stack.start > UNWINDER_STACK && LIBRARIES.iter().any(in_library)
             {
-                return unwound(WALKED / 2);
+                return unwound(depth / 2);
             }
-            while let Some([outer, pc]) = step(frame, &rest).filter(|&[_, pc]| stack.len() < WALKED && may_be_code(pc))
-            {
+            while let Some([outer, pc]) = step(frame, &rest).filter(|&[_, pc]| stack.len() < depth && may_be_code(pc)) {
                 stack.push(pc);
                 (rest.start, frame) = (frame + 16, outer);
             }

@@ -7,6 +7,7 @@
 mod world;
 
 use crate::heap::{self, Block, Mark, Site, State};
+use crate::options::suppressions;
 use crate::platform::maps::each_used_part;
 use crate::platform::{self, ADDRESS_LIMIT, LARGE_HEAP, PAGE, local, sys};
 use crate::{frames, metadata, options, report, roots, start};
@@ -32,10 +33,40 @@ pub fn exiting_from(lowest_used: usize) {
 
 pub extern "C" fn at_exit() {
     extern "C" fn from(_: usize, lowest_used: usize) {
-        // SAFETY: this thread's variables.
-        check(lowest_used.max(unsafe { (*local()).exiting_from }));
+        if is_on() && !options::any(options::NO_LEAKS_AT_EXIT) {
+            sys::make_room_for_files();
+            // SAFETY: this thread's variables.
+            if check(lowest_used.max(unsafe { (*local()).exiting_from })) {
+                fail();
+            }
+        }
     }
     platform::with_registers_saved(0, from);
+}
+
+/// The check that would be made at exit, now and in its place.
+pub extern "C" fn check_once() {
+    if options::set_first(options::NO_LEAKS_AT_EXIT) && check_now() {
+        fail();
+    }
+}
+
+/// Ends a program that was built for LeakSanitizer as that would. A driver has its own exit code.
+fn fail() {
+    if options::any(feature::LEAKS_FAIL) && !options::any(options::LEAKS_PASS) && !report::has_listener() {
+        report::hooks::before_death();
+        // SAFETY: they take numbers.
+        unsafe {
+            libc::fflush(core::ptr::null_mut());
+            libc::_exit(options::sanitizers::exit_code());
+        }
+    }
+}
+
+fn is_on() -> bool {
+    options::any(feature::ALLOC)
+        && !options::any(options::NO_LEAKS | options::FOREIGN_HEAP)
+        && weak!(__lsan_is_turned_off: fn() -> i32).is_none_or(|is_off| is_off() == 0)
 }
 
 /// Reports the leaks so far, each once, and returns whether there were any.
@@ -57,14 +88,33 @@ struct Leak {
     indirect: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Verdict<'a> {
+    /// The leaks will be found again.
+    Draft,
+    /// They will not. The list is in the order of its sites, and those that still count blocks are suppressed.
+    Final { suppressed: &'a [Leak] },
+}
+
 fn check(lowest_used: usize) -> bool {
-    if !options::any(feature::ALLOC) || options::any(options::NO_LEAKS | options::FOREIGN_HEAP) {
+    let search = |verdict: Verdict| {
+        start::hold_locks(true);
+        let leaks = world::stopped(lowest_used, |unused_stacks| search(unused_stacks, verdict));
+        start::hold_locks(false);
+        leaks
+    };
+    if !is_on() {
         return false;
     }
-    start::hold_locks(true);
-    let leaks = sys::with_spare_descriptors(|| world::stopped(lowest_used, search));
-    start::hold_locks(false);
-    let Some(leaks) = leaks else {
+    // What a suppressed block points to is no leak either, and so the search is made again.
+    let mut suppressed: &mut [Leak] = &mut [];
+    if suppressions::has_any("leak") {
+        suppressed = merge(search(Verdict::Draft).unwrap_or_default());
+        for leak in suppressed.iter_mut() {
+            report::on_own_stack(|| leak.blocks *= u64::from(suppressions::covers_stack("leak", &leak.site.stack())));
+        }
+    }
+    let Some(leaks) = search(Verdict::Final { suppressed }) else {
         report::unchecked(format_args!(
             "leaks were not checked, because /proc cannot be read; CT_DISABLE_LEAKS=1 does without that check"
         ));
@@ -109,7 +159,7 @@ fn live() -> impl Iterator<Item = Block> {
     heap::blocks().filter(|block| block.state() == State::Live)
 }
 
-fn search(unused_stacks: &[Range<usize>]) -> Option<&'static mut [Leak]> {
+fn search(unused_stacks: &[Range<usize>], verdict: Verdict) -> Option<&'static mut [Leak]> {
     let room = heap::blocks().count() + frames::in_use().count();
     let mut marker =
         Marker { pending: metadata::allocate(room), count: 0, mark: Mark::Reached, from: None, step: WORD };
@@ -118,6 +168,12 @@ fn search(unused_stacks: &[Range<usize>]) -> Option<&'static mut [Leak]> {
         marker.step = step;
         frames::in_use().for_each(|frame| frames::set_reached(frame, false));
         for block in live() {
+            if let Verdict::Final { suppressed } = verdict
+                && let Ok(at) = suppressed.binary_search_by_key(&block.allocated(), |leak| leak.site)
+                && suppressed[at].blocks != 0
+            {
+                block.set_mark(Mark::Kept);
+            }
             match block.mark() {
                 Mark::Kept => marker.push(contents(block)),
                 _ => block.set_mark(Mark::Unreached),
@@ -149,7 +205,9 @@ fn search(unused_stacks: &[Range<usize>]) -> Option<&'static mut [Leak]> {
             bytes: block.size() as u64,
             indirect: block.mark() == Mark::Indirect,
         };
-        block.set_mark(Mark::Kept);
+        if matches!(verdict, Verdict::Final { .. }) {
+            block.set_mark(Mark::Kept);
+        }
         // SAFETY: there is room for every live block.
         unsafe { leaks.add(count).write(leak) };
         count += 1;

@@ -125,13 +125,21 @@ pub fn set_limit(resource: libc::__rlimit_resource_t, value: u64) -> bool {
     unsafe { syscall(libc::SYS_prlimit64, [0, resource as usize, &raw const new as usize]) == 0 }
 }
 
-/// Runs `work` with as many descriptors as the hard limit allows.
-pub fn with_spare_descriptors<T>(work: impl FnOnce() -> T) -> T {
-    let before = limit(libc::RLIMIT_NOFILE);
-    set_limit(libc::RLIMIT_NOFILE, before.rlim_max);
-    let result = work();
-    set_limit(libc::RLIMIT_NOFILE, before.rlim_cur);
-    result
+/// For a thread that is ending the process: if no descriptor is left, it closes its own copies of the last few.
+pub fn make_room_for_files() {
+    const NEEDED: usize = 3;
+    let probes = [(); NEEDED].map(|()| File::open(c"/", libc::O_PATH));
+    if probes.iter().any(|probe| matches!(probe, Err(libc::EMFILE))) {
+        drop(probes);
+        let count = limit(libc::RLIMIT_NOFILE).rlim_cur as usize;
+        // SAFETY: the streams are written first, and other threads keep their descriptors.
+        unsafe {
+            libc::fflush(core::ptr::null_mut());
+            if syscall(libc::SYS_unshare, [libc::CLONE_FILES as usize]) == 0 {
+                (3..count).rev().take(NEEDED).for_each(|last| _ = syscall(libc::SYS_close, [last]));
+            }
+        }
+    }
 }
 
 pub fn limit(resource: libc::__rlimit_resource_t) -> libc::rlimit {

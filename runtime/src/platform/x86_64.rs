@@ -28,6 +28,7 @@ pub struct Caller {
 /// Defines a function that a program may replace, as a jump to `$target`.
 macro_rules! export {
     (@define $name:expr, $target:path, $($code:literal),*) => {
+        #[cfg(not(test))]
         core::arch::global_asm!(
             ".pushsection .text.exports, \"ax\"",
             ".p2align 4",

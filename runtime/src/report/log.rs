@@ -7,6 +7,7 @@ use crate::lock::Lock;
 use crate::platform::PAGE;
 use crate::platform::maps::{each_mapping, module_at};
 use crate::platform::sys::{self, File};
+use crate::unloaded;
 use core::fmt::Write;
 use coretrace_abi::channel::SPILL_SIZE;
 use coretrace_abi::event::{self, EXTENSION, Event, Frame, MAGIC};
@@ -27,7 +28,7 @@ static LOG: Lock<Log> = Lock::new(Log { path: Buffer::new(), folder_length: 0, p
 /// The executable's path. `/proc` may be out of reach by the time that it is needed.
 static mut EXECUTABLE: Buffer<PAGE> = Buffer::new();
 
-fn executable() -> &'static [u8] {
+pub fn executable() -> &'static [u8] {
     let path = &raw const EXECUTABLE;
     // SAFETY: only `start` writes it, before anything is reported.
     unsafe { &*path }
@@ -108,7 +109,9 @@ pub struct Frames<'a>(pub &'a [usize]);
 /// Calls `work` with the module and the offset of the call that returns to an address.
 pub fn with_frame<T>(address: usize, work: impl FnOnce(Frame) -> T) -> T {
     let address = address - 1;
-    let Some(module) = module_at(address) else { return work(Frame { module: &[], offset: address as u64 }) };
+    let Some(module) = module_at(address).or_else(|| unloaded::module_at(address)) else {
+        return work(Frame { module: &[], offset: address as u64 });
+    };
     let mut mapped = Buffer::<PAGE>::new();
     let path = match module.name {
         [] => executable(),

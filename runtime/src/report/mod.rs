@@ -1,34 +1,39 @@
 //! Turns a fault into an event, tells the driver and the user, and stops the program.
 
 mod channel;
+pub mod hooks;
 mod log;
 mod symbols;
 mod text;
 
-pub use log::{has_listener, is_spill, start};
-pub use text::Buffer;
+pub use log::{executable, has_listener, is_spill, start, with_frame};
+pub use symbols::{any_name, first_name};
+pub use text::{Buffer, set_descriptor, set_path};
 
 use crate::locate::{self, Found};
 use crate::lock::Lock;
+use crate::options::{self, suppressions};
 use crate::platform::{self, local, sys};
+use crate::shadow;
 use crate::stack::{DEPTH, Stack};
-use crate::{options, shadow};
 use core::ffi::{CStr, c_char};
 use core::fmt::{Arguments, Write};
 use coretrace_abi::event::{Access, Call, Event, Family, Fault, Kind, Level, Object, Source};
 use coretrace_abi::layout::feature;
 use log::Frames;
 
-/// Hashes of the faults that were reported.
-type Seen = [usize; 1021];
+/// Hashes of the faults that were met, and whether each was reported.
+type Seen = [(usize, bool); 1021];
 
 /// Those, and the top of the stack for reports. It is held for the whole of a report, so that reports do not mix.
-static REPORTER: Lock<(Seen, usize)> = Lock::new(([0; 1021], 0));
+static REPORTER: Lock<(Seen, usize)> = Lock::new(([(0, false); 1021], 0));
 
 /// For when their holder will never go on, as in the child of a `fork`.
 pub fn reset_locks() {
     REPORTER.reset();
     log::reset_lock();
+    hooks::HOOKS.reset();
+    text::reset_lock();
 }
 
 /// A fault, as its finder knows it.
@@ -44,24 +49,26 @@ pub struct Finding<'a> {
     pub call: Option<Call<'static>>,
     pub detail: &'a str,
     pub source: Option<Source<'static>>,
+    /// The name that `-fsanitize=` has for the check that failed, or empty.
+    pub check: &'static str,
 }
 
 impl Finding<'_> {
     pub fn new(kind: Kind, address: usize, object: Option<Found>) -> Self {
         let (access, released_as, signal, call, source) = (None, None, None, None, None);
-        Self { kind, address, access, function: "", released_as, signal, object, call, detail: "", source }
+        Self { kind, address, access, function: "", released_as, signal, object, call, detail: "", source, check: "" }
     }
 
     /// Reports it where the thread is now, and aborts unless it is a warning or the user wants to go on.
     pub fn raise(self) {
-        self.report();
-        if !self.kind.is_warning() && !options::any(feature::NO_ABORT) {
+        if self.report() && !self.kind.is_warning() && !options::any(feature::NO_ABORT) {
             abort();
         }
     }
 
-    /// Reports it where the thread is now.
-    pub fn report(self) {
+    /// Reports it where the thread is now, unless it is suppressed: then this returns false.
+    pub fn report(self) -> bool {
+        let mut counts = true;
         exclusively(|seen| {
             // SAFETY: this thread's variables. The pointer is withdrawn before its target goes.
             let stack = unsafe {
@@ -70,8 +77,12 @@ impl Finding<'_> {
                 (*local()).crash = core::ptr::null();
                 stack
             };
-            self.emit_once(seen, &stack.unwrap_or(Stack::of(&[])));
+            counts = self.emit_once(seen, &stack.unwrap_or(Stack::of(&[])));
         });
+        if counts {
+            hooks::after_fault(&self);
+        }
+        counts
     }
 
     /// Reports a fault that ends the program, even if it has cut another report short.
@@ -80,47 +91,73 @@ impl Finding<'_> {
         if unsafe { core::ptr::replace(&raw mut (*local()).reporting, false) } {
             reset_locks();
         }
-        exclusively(|seen| self.emit_once(seen, stack));
+        exclusively(|seen| _ = self.emit_once(seen, stack));
+        hooks::after_fault(&self);
     }
 
-    fn emit_once(self, seen: &mut Seen, stack: &Stack) {
+    fn is_suppressed(&self, stack: &Stack) -> bool {
+        let by_file = self.source.is_some_and(|source| suppressions::covers(self.check, source.file));
+        let by_caller = |kind| !self.function.is_empty() && suppressions::covers_stack(kind, stack);
+        self.kind == Kind::StackUseAfterReturn && options::any(options::NO_USE_AFTER_RETURN)
+            || by_file
+            || suppressions::covers_stack(self.check, &stack[..stack.len().min(1)])
+            || suppressions::covers("interceptor_name", self.function)
+            || ["interceptor_via_fun", "interceptor_via_lib"].into_iter().any(by_caller)
+    }
+
+    /// Returns false if it is suppressed.
+    fn emit_once(self, seen: &mut Seen, stack: &Stack) -> bool {
         let place = self.source.map_or(0, |source| (source.line as usize) << 32 | (source.column as usize) << 8);
         let hash = stack.iter().take(4).fold(place + self.kind as usize + 1, |hash, pc| hash.wrapping_mul(31) ^ pc);
-        if core::mem::replace(&mut seen[hash % seen.len()], hash) != hash {
-            self.emit(stack);
+        let (known, counts) = &mut seen[hash % seen.len()];
+        if core::mem::replace(known, hash) != hash {
+            *counts = !self.is_suppressed(stack);
+            if *counts {
+                self.emit(stack);
+            }
         }
+        *counts
     }
 
     fn emit(self, stack: &Stack) {
-        let sites = self.object.map_or([None; 2], |found| [found.allocated, found.freed]);
-        let [allocated, freed] = sites.map(|site| site.map_or(Stack::of(&[]), |site| site.stack()));
-        let object = self.object.map(|found| Object {
-            storage: found.storage,
-            name: found.variable.map_or("", |variable| string(variable.name)),
-            size: found.size as u64,
-            offset: self.address.wrapping_sub(found.start) as i64,
-            function: found.variable.map_or("", |variable| string(variable.function)),
-            file: found.variable.map_or("", |variable| string(variable.file)),
-            line: found.variable.map_or(0, |variable| variable.line),
-            family: found.family,
-            allocated: Frames(&allocated),
-            freed: Frames(&freed),
-        });
-        emit(&Event::Fault(Fault {
-            kind: self.kind,
-            address: if self.object.is_some_and(|found| found.start == 0) { 0 } else { self.address as u64 },
-            access: self.access,
-            function: Some(self.function).filter(|name| !name.is_empty()),
-            released_as: self.released_as,
-            signal: self.signal,
-            thread: sys::thread_id(),
-            stack: Frames(stack),
-            object,
-            call: self.call,
-            detail: self.detail,
-            source: self.source,
-        }));
+        let tell = |object: Option<Object<Frames>>| {
+            emit(&Event::Fault(Fault {
+                kind: self.kind,
+                address: if self.object.is_some_and(|found| found.start == 0) { 0 } else { self.address as u64 },
+                access: self.access,
+                function: Some(self.function).filter(|name| !name.is_empty()),
+                released_as: self.released_as,
+                signal: self.signal,
+                thread: sys::thread_id(),
+                stack: Frames(stack),
+                object,
+                call: self.call,
+                detail: self.detail,
+                source: self.source,
+            }));
+        };
+        match self.object {
+            Some(found) => with_object(found, self.address, |object| tell(Some(object))),
+            None => tell(None),
+        }
     }
+}
+
+fn with_object(found: Found, address: usize, work: impl FnOnce(Object<Frames>)) {
+    let [allocated, freed] =
+        [found.allocated, found.freed].map(|site| site.map_or(Stack::of(&[]), |site| site.stack()));
+    work(Object {
+        storage: found.storage,
+        name: found.variable.map_or("", |variable| string(variable.name)),
+        size: found.size as u64,
+        offset: address.wrapping_sub(found.start) as i64,
+        function: found.variable.map_or("", |variable| string(variable.function)),
+        file: found.variable.map_or("", |variable| string(variable.file)),
+        line: found.variable.map_or(0, |variable| variable.line),
+        family: found.family,
+        allocated: Frames(&allocated),
+        freed: Frames(&freed),
+    });
 }
 
 /// Runs `work` on a stack of the runtime's own, since the thread's may be small or nearly full. It does nothing if this
@@ -178,8 +215,9 @@ pub fn virtual_call(object: usize, call: Call, target: usize) {
 /// Ends the program after a fault that has been reported.
 pub fn abort() -> ! {
     options::set(options::ENDING);
-    // SAFETY: takes nothing.
-    unsafe { libc::abort() }
+    hooks::before_death();
+    // SAFETY: they take nothing, or a number.
+    unsafe { if options::any(options::EXITS) { libc::_exit(options::sanitizers::exit_code()) } else { libc::abort() } }
 }
 
 /// Whether accesses are checked. Library functions are, unless every module was built without `bounds`.
@@ -192,8 +230,10 @@ fn checks_bounds() -> bool {
 pub fn bad_access(function: &'static str, start: usize, address: usize, access: Access) {
     if checks_bounds() {
         let object = locate::object_near(start).or_else(|| locate::object_near(address));
-        let by_program = shadow::covers(address, 1) && shadow::get(address) == shadow::POISONED_BY_PROGRAM;
+        let mark = shadow::covers(address, 16).then(|| shadow::reason(address));
+        let by_program = mark == Some(shadow::POISONED_BY_PROGRAM);
         let kind = match object {
+            _ if mark == Some(shadow::SPARE_CAPACITY) => Kind::ContainerOverflow,
             Some(object) if !by_program => object.fault_at(address),
             None if platform::SMALL_HEAP.contains(&address) => Kind::HeapBufferOverflow,
             None if platform::FRAMES.contains(&address) => Kind::StackBufferOverflow,
@@ -229,6 +269,19 @@ fn tell(level: Level, message: Arguments) {
     emit(&Event::Notice { level, text: text.as_str() });
 }
 
+/// Prints a stack, as the program has asked.
+pub fn print_stack(stack: &[usize]) {
+    exclusively(|_| text::stack(Frames(stack)));
+}
+
+/// Prints what is known of an address, as the program has asked.
+pub fn describe(address: usize) {
+    exclusively(|_| match locate::object_near(address) {
+        Some(found) => with_object(found, address, |object| text::object(&object, Kind::InvalidAccess)),
+        None => text::line(format_args!("{address:#x} is in no object that the runtime knows")),
+    });
+}
+
 pub fn notice(message: Arguments) {
     exclusively(|_| tell(Level::Note, message));
 }
@@ -246,9 +299,10 @@ pub fn fatal(message: Arguments) -> ! {
     unsafe { libc::_exit(1) }
 }
 
-/// Takes no lock, since one may be held.
+/// Waits for no lock, since one may be held.
 #[cfg(panic = "abort")]
 pub fn internal_error(info: &core::panic::PanicInfo) -> ! {
+    text::reset_lock();
     text::line(format_args!("error: the runtime {info}"));
     abort()
 }

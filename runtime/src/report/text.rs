@@ -1,9 +1,11 @@
-//! Events as text, on stderr.
+//! Events as text, on stderr unless the user says otherwise.
 
+use super::channel::{Path, c_path};
 use super::log::{self, Frames, with_frame};
 use super::symbols;
-use crate::platform::maps::module_at;
-use crate::platform::sys;
+use crate::lock::Lock;
+use crate::platform::sys::{self, File};
+use core::ffi::c_int;
 use core::fmt::{self, Arguments, Display, Write};
 use core::ops::Deref;
 use coretrace_abi::event::{Call, Event, Fault, Kind, Level, Object, Storage};
@@ -65,7 +67,34 @@ pub fn line(text: Arguments) {
     let _ = write!(line, "==coretrace== {text}");
     line.truncate(LONGEST - 1);
     line.push(b"\n");
-    sys::write_all(libc::STDERR_FILENO, &line);
+    OUTPUT.with(|(descriptor, path)| {
+        if path.is_empty() {
+            return sys::write_all(*descriptor, &line);
+        }
+        let length = path.len();
+        let _ = write!(path, ".{}\0", sys::process_id());
+        let file = File::open(c_path(path), libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND);
+        path.truncate(length);
+        sys::write_all(file.as_ref().map_or(*descriptor, |file| file.0), &line)
+    });
+}
+
+/// Where the text goes: to a file for each process if there is a path, and else to a descriptor.
+static OUTPUT: Lock<(c_int, Path)> = Lock::new((libc::STDERR_FILENO, Buffer::new()));
+
+pub fn reset_lock() {
+    OUTPUT.reset();
+}
+
+pub fn set_descriptor(descriptor: c_int) {
+    OUTPUT.with(|output| *output = (descriptor, Buffer::new()));
+}
+
+pub fn set_path(start: &str) {
+    set_descriptor(if start == "stdout" { libc::STDOUT_FILENO } else { libc::STDERR_FILENO });
+    if !["stdout", "stderr"].contains(&start) {
+        OUTPUT.with(|(_, path)| path.push(start.as_bytes()));
+    }
 }
 
 macro_rules! say {
@@ -79,9 +108,8 @@ fn offsets(addresses: &[usize]) {
 }
 
 /// The driver, if it is listening, names the frames itself.
-fn stack(frames: Frames) {
-    let module = |address: usize| module_at(address - 1).map(|module| module.bias);
-    for run in frames.0.chunk_by(|&one, &other| module(one) == module(other)) {
+pub fn stack(frames: Frames) {
+    for run in symbols::by_module(frames.0) {
         if log::has_listener() || !symbols::describe(run, |text| say!("    {}", Lossy(text))) {
             offsets(run);
         }
@@ -156,7 +184,7 @@ fn fault(fault: &Fault<Frames>) {
     }
 }
 
-fn object(object: &Object<Frames>, kind: Kind) {
+pub fn object(object: &Object<Frames>, kind: Kind) {
     let mut what = Buffer::<800>::new();
     what.push(match object.storage {
         _ if kind == Kind::FieldOverflow => b"the array field",

@@ -63,7 +63,7 @@ pub fn programs_action(signal: c_int, handler: usize) -> Option<libc::sigaction>
 
 /// Puts a handler of ours in front of whatever the program has just chosen for a signal.
 pub fn take_over(signal: c_int) {
-    if !is_crash(signal) {
+    if !is_crash(signal) || !options::sanitizers::reports_signal(signal) {
         return;
     }
     let chosen = swap_action(signal, None);
@@ -150,6 +150,9 @@ extern "C" fn unhandled(signal: c_int, info: &mut libc::siginfo_t, context: &mut
 }
 
 fn die(signal: c_int) {
+    if options::any(options::ENDING) {
+        crate::report::hooks::before_death();
+    }
     swap_action(signal, Some(&plain_action(libc::SIG_DFL, 0)));
     sys::unblock(bit(signal));
     sys::signal_thread(sys::thread_id(), signal);

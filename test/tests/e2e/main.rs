@@ -5,6 +5,7 @@ mod generated;
 mod growth;
 mod projects;
 mod running;
+mod sanitizers;
 mod situations;
 mod vcalls;
 mod wrapper;

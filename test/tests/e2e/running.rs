@@ -143,7 +143,10 @@ fn dyn_keeps_a_builds_sanitizers_and_links_openmp() {
 #[test]
 fn dyn_runs_what_scripts_start_and_says_what_it_cannot() {
     let bench = Workbench::with("running");
-    bench.write("loads.c", "#include <dlfcn.h>\nint main(int count, char **words) { return !dlopen(words[1], RTLD_NOW); }");
+    bench.write(
+        "loads.c",
+        "#include <dlfcn.h>\nint main(int count, char **words) { return !dlopen(words[1], RTLD_NOW); }",
+    );
     bench.write("part.c", "int part(void) { return 1; }");
     let project = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()
         add_executable(overflow overflow.c)

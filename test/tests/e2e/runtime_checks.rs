@@ -83,6 +83,16 @@ fn undefined_behaviour() {
 }
 
 #[test]
+fn system() {
+    check("system.c");
+}
+
+#[test]
+fn containers() {
+    check("containers.cpp");
+}
+
+#[test]
 fn masked() {
     if std::arch::is_x86_feature_detected!("avx2") {
         check("masked.c");

@@ -3,7 +3,7 @@
 //! The runtime defines many of libc's functions. A link that met those first would no longer take a program's own
 //! versions from its archives, and one that hides the executable's symbols would keep them from its libraries.
 
-use super::line::{Line, Product, Word};
+use super::line::{Line, Product};
 use coretrace_toolchain::Install;
 use std::ffi::{OsStr, OsString};
 
@@ -19,10 +19,7 @@ pub struct LinkArgs {
 impl LinkArgs {
     /// A program holds the runtime and exports it, unless its link may hide that.
     pub fn of(install: &Install, line: &Line) -> Self {
-        let mentions = |word: &OsString| HIDING.iter().any(|option| word.to_string_lossy().contains(option));
-        let hides =
-            |word: &Word| matches!(word, Word::Option(name, value) if mentions(name) || value.is_some_and(mentions));
-        if line.product() != Product::Program || line.words.iter().any(hides) {
+        if line.product() != Product::Program || HIDING.iter().any(|option| line.mentions(option)) {
             return Self { first: shared(install, line.product()), last: Vec::new() };
         }
         let exports = OsString::from_iter([OsStr::new("--dynamic-list="), &file(install, "exports")]);

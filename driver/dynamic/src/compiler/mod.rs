@@ -106,7 +106,7 @@ impl Request {
                 Some(machine) => eprintln!("coretrace: note: not instrumented: the runtime does not support {machine}"),
                 None => {
                     self.options.allow(&line)?;
-                    flags.extend(self.options.plugin_flags());
+                    flags.extend(self.options.plugin_flags().chain(Sanitizers::of(&line)?.plugin_flags()));
                     after.extend(self.options.clang_flags().iter().map(OsString::from));
                 }
             }
@@ -120,10 +120,12 @@ impl Request {
                 // Fortified calls would stop the program before the runtime could explain the fault.
                 let flags = ["-Wp,-U_FORTIFY_SOURCE", "-fasynchronous-unwind-tables"];
                 after.extend(flags.map(OsString::from));
-                after.extend(["-Xclang", "-fsanitize-address-use-after-scope"].map(OsString::from));
+                // For a clang that came without the sanitizers' headers.
+                before.extend(["-idirafter".into(), toolchain.install.include_dir().join("coretrace").into()]);
+                before.extend(library_checks(&line).filter(|_| self.options.checks_bounds()).map(OsString::from));
             }
             let sanitizers = Sanitizers::of(&line)?;
-            after.extend(sanitizers.flags());
+            after.extend(sanitizers.flags(&line, compiles && self.options.checks_bounds()));
             if product == Product::Program && line.has(&["-static", "--static", "-static-pie"]) {
                 bail!(
                     "an instrumented program cannot be linked with -static, since the runtime finds the C library's \
@@ -153,6 +155,15 @@ impl Request {
 fn never_unused(args: Vec<OsString>) -> impl Iterator<Item = OsString> {
     let [start, end] = ["--start-no-unused-arguments", "--end-no-unused-arguments"].map(OsString::from);
     [start].into_iter().chain(args).chain([end])
+}
+
+/// Turns on the C++ library's own assertions, unless the line has a word to say on them.
+fn library_checks(line: &Line) -> impl Iterator<Item = &'static str> {
+    let libstdcxx = !line.mentions("_GLIBCXX_NO_ASSERTIONS");
+    let libcxx = !line.mentions("_LIBCPP_HARDENING_MODE") && !line.mentions("_LIBCPP_ENABLE_ASSERTIONS");
+    [(libstdcxx, "-D_GLIBCXX_ASSERTIONS"), (libcxx, "-D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_FAST")]
+        .into_iter()
+        .filter_map(|(on, flag)| on.then_some(flag))
 }
 
 fn for_linker(args: Vec<OsString>) -> impl Iterator<Item = OsString> {

@@ -79,6 +79,10 @@ impl Options {
         Ok(())
     }
 
+    pub fn checks_bounds(&self) -> bool {
+        self.modules.contains("bounds")
+    }
+
     /// Refuses the compiler's flags under which a module would check nothing.
     pub fn allow(&self, line: &Line) -> Result<()> {
         let hiding = ["-fexperimental-relative-c++-abi-vtables", "-fvirtual-function-elimination"];

@@ -18,7 +18,11 @@ const REFUSED: [(&str, &str); 6] = [
 ];
 
 /// Our checks take the place of these.
-const REPLACED: &str = "-fno-sanitize=address,hwaddress,leak,safe-stack,scudo";
+const REPLACED: &str = "-fno-sanitize=address,hwaddress,leak,safe-stack,scudo,pointer-compare,pointer-subtract";
+
+/// Makes the front end act as for AddressSanitizer, so that the program does too, and leaves its pass nothing to do.
+const AS_ASAN: &str = "-fsanitize=address -Xclang -mllvm -Xclang -asan-globals=0 -Xclang -mllvm -Xclang \
+    -asan-constructor-kind=none -D__SANITIZE_ADDRESS__ -Wno-macro-redefined";
 
 /// Of the flags that a scan drops, those that choose checks for a program that is run. They may be GCC's.
 pub fn sanitizer_flags(dropped: &[String]) -> impl Iterator<Item = String> {
@@ -27,15 +31,24 @@ pub fn sanitizer_flags(dropped: &[String]) -> impl Iterator<Item = String> {
     chosen.map(|flag| flag.replace("bounds-strict", "bounds"))
 }
 
-/// The sanitizers that a line turns on, as it names them.
-pub struct Sanitizers<'a>(BTreeSet<&'a str>);
+fn listed<'a>(option: &'a str, name: &str) -> impl Iterator<Item = &'a str> {
+    option.strip_prefix(name).into_iter().flat_map(|list| list.split(','))
+}
+
+pub struct Sanitizers<'a> {
+    /// Those that a line turns on, as it names them.
+    named: BTreeSet<&'a str>,
+    /// The line turns AddressSanitizer on and then off again, as a build does for a file that cannot bear it.
+    opts_out: bool,
+}
 
 impl<'a> Sanitizers<'a> {
     pub fn of(line: &Line<'a>) -> Result<Self> {
-        let mut named = BTreeSet::new();
+        let (mut named, mut had_address) = (BTreeSet::new(), false);
         for option in line.options() {
-            named.extend(option.strip_prefix("-fsanitize=").into_iter().flat_map(|list| list.split(',')));
-            for off in option.strip_prefix("-fno-sanitize=").into_iter().flat_map(|list| list.split(',')) {
+            named.extend(listed(option, "-fsanitize="));
+            had_address |= named.contains("address");
+            for off in listed(option, "-fno-sanitize=") {
                 named.retain(|&name| name != off && off != "all");
             }
         }
@@ -45,18 +58,36 @@ impl<'a> Sanitizers<'a> {
                  runs; build that job with plain clang, or leave the flag out"
             );
         }
-        Ok(Self(named))
+        Ok(Self { opts_out: had_address && !named.contains("address"), named })
     }
 
     /// The flags that come after the user's. No library of clang's is linked: the runtime answers for them.
-    pub fn flags(&self) -> Vec<OsString> {
-        let flags = [REPLACED, "-fno-sanitize-minimal-runtime", "-fno-sanitize-link-runtime"];
-        flags.map(OsString::from).into()
+    pub fn flags(&self, line: &Line, checks_bounds: bool) -> Vec<OsString> {
+        let mut flags = vec![REPLACED, "-fno-sanitize-minimal-runtime", "-fno-sanitize-link-runtime"];
+        if checks_bounds && !self.opts_out {
+            flags.extend(AS_ASAN.split_whitespace());
+        }
+        // It was part of `undefined` until clang 21, and is for GCC.
+        let has_rtti = line.options().filter(|it| ["-frtti", "-fno-rtti"].contains(it)).last() != Some("-fno-rtti");
+        let is_against = |option: &str| {
+            option.starts_with("-fsanitize-trap")
+                || ["-fsanitize-undefined-trap-on-error", "-fsanitize-minimal-runtime"].contains(&option)
+                || listed(option, "-fno-sanitize=").any(|name| name == "vptr")
+        };
+        if self.named.contains("undefined") && has_rtti && !line.options().any(is_against) {
+            flags.push("-fsanitize=vptr");
+        }
+        flags.into_iter().map(OsString::from).collect()
+    }
+
+    pub fn plugin_flags(&self) -> impl Iterator<Item = String> {
+        let leaks_fail = ["address", "leak"].iter().any(|name| self.named.contains(name));
+        ["-coretrace-as-asan"].into_iter().chain(leaks_fail.then_some("-coretrace-leaks-fail")).map(String::from)
     }
 
     /// libFuzzer, for a program that asks for it. clang would link it only together with its own sanitizer runtime.
     pub fn fuzzer(&self, toolchain: &Toolchain, line: &Line) -> Result<Option<PathBuf>> {
-        if !self.0.contains("fuzzer") || line.has(&["-fno-sanitize-link-runtime"]) {
+        if !self.named.contains("fuzzer") || line.has(&["-fno-sanitize-link-runtime"]) {
             return Ok(None);
         }
         let mut clang = toolchain.command(Language::C);

@@ -16,12 +16,25 @@ pub struct Stack {
     places: Vec<Place>,
     /// The first place that the user can change.
     blamed: usize,
+    /// It is in a call of `operator[]` whose result is written to.
+    writes: bool,
+    /// What libc++ says of an assertion that has failed.
+    trap: Option<String>,
 }
 
 impl Stack {
-    fn of(places: Vec<Place>) -> Self {
+    fn of(mut places: Vec<Place>) -> Self {
+        // These frames are messages from the compiler, and no calls.
+        let writes = places.extract_if(.., |place| place.function == event::WRITING).count() > 0;
+        let trap = places.extract_if(.., |place| place.function.starts_with("__clang_trap_msg$")).last();
+        let trap = trap.and_then(|place| Some(place.function.splitn(3, '$').nth(2)?.to_owned()));
         let with_line = places.iter().position(|place| place.line != 0 && symbols::is_users(place));
-        Self { blamed: with_line.or_else(|| places.iter().position(symbols::is_users)).unwrap_or(0), places }
+        Self {
+            blamed: with_line.or_else(|| places.iter().position(symbols::is_users)).unwrap_or(0),
+            places,
+            writes,
+            trap,
+        }
     }
 
     fn place(&self) -> Place {
@@ -70,7 +83,6 @@ impl Explainer {
     }
 
     pub fn fault(&mut self, fault: &Fault) -> Finding {
-        let rule = RULES.iter().find(|rule| rule.id == fault.kind.rule()).unwrap_or(&&rules::INVALID_ACCESS);
         let mut stack = self.stack(&fault.stack);
         if let (Some(source), Some(inner)) = (fault.source.filter(|source| source.line != 0), stack.places.first_mut())
         {
@@ -81,8 +93,17 @@ impl Explainer {
             (inner.line, inner.column) = (source.line, source.column);
             stack = Stack::of(stack.places);
         }
+        let fault = &match &stack.trap {
+            // The words start with the place in the library.
+            Some(words) => {
+                let detail = words.find("assertion ").map_or(&**words, |start| &words[start..]).trim_end();
+                Fault { kind: Kind::AssertionFailure, detail, ..fault.clone() }
+            }
+            None => fault.clone(),
+        };
+        let rule = RULES.iter().find(|rule| rule.id == fault.kind.rule()).unwrap_or(&&rules::INVALID_ACCESS);
         let mut finding = rule.finding(stack.place(), message(fault));
-        finding.cwe = weakness(fault).or(finding.cwe);
+        finding.cwe = weakness(fault, &stack).or(finding.cwe);
         finding.trace = stack.calls();
         if let Some(object) = &fault.object {
             finding.subject = object.name.to_owned();
@@ -222,10 +243,23 @@ fn of_object(fault: &Fault, object: &Object) -> String {
 }
 
 /// The weakness, where it is closer than the rule's usual one.
-fn weakness(fault: &Fault) -> Option<u32> {
+fn weakness(fault: &Fault, stack: &Stack) -> Option<u32> {
     let storage = fault.object.as_ref().map(|object| object.storage);
+    let fails_in_library = |words: &[&str]| {
+        let is_librarys = stack.trap.is_some() || fault.detail.contains("` is false in ");
+        is_librarys && words.iter().any(|word| fault.detail.contains(word))
+    };
     match fault.kind {
-        Kind::HeapBufferOverflow | Kind::StackBufferOverflow | Kind::GlobalBufferOverflow | Kind::FieldOverflow
+        Kind::AssertionFailure if fails_in_library(&["optional", "expected"]) => Some(908),
+        Kind::AssertionFailure if fails_in_library(&["nullptr", "pointer()"]) => Some(476),
+        Kind::AssertionFailure if fails_in_library(&["size()", "_len", "empty()"]) => {
+            Some(if stack.writes { 787 } else { 125 })
+        }
+        Kind::HeapBufferOverflow
+        | Kind::StackBufferOverflow
+        | Kind::GlobalBufferOverflow
+        | Kind::FieldOverflow
+        | Kind::ContainerOverflow
             if !fault.access?.write =>
         {
             Some(125)

@@ -1,6 +1,6 @@
 //! Holds an array inside a struct to its own length.
 //!
-//! An array that ends its struct may be longer than it is declared. Nor is a pointer held once it has been cast or
+//! An array that ends its struct may be longer than it is declared, and is held only to its start. Nor is a pointer held once it has been cast or
 //! moved backwards, as `container_of` does.
 
 use super::paths::Path;
@@ -16,11 +16,16 @@ use coretrace_llvm::edit::{Builder, Convention};
 use coretrace_llvm::read::{IntPredicate, Node, Opcode, Shape, Tag, Type, Value};
 use rustc_hash::FxHashMap;
 
+/// The length of an array that ends its struct.
+const ENDLESS: u64 = 1 << 62;
+
 /// A field that a path goes into, and the offset within it.
 struct Crossing<'m> {
     record: Type<'m>,
     number: u32,
     offset: Offset<'m>,
+    /// It ends its struct.
+    is_tail: bool,
 }
 
 pub struct Fields<'c, 'm> {
@@ -94,7 +99,8 @@ impl<'c, 'm> Fields<'c, 'm> {
         write: bool,
     ) {
         let (context, unit, size) = (self.context, self.context.unit, size());
-        let extent = unit.size_of(crossing.record.field(crossing.number));
+        let declared = unit.size_of(crossing.record.field(crossing.number));
+        let extent = if crossing.is_tail { ENDLESS } else { declared };
         if crossing
             .offset
             .fixed()
@@ -104,7 +110,7 @@ impl<'c, 'm> Fields<'c, 'm> {
             return;
         }
         let storage = origin.map(|origin| origin.storage).filter(|&storage| storage != Storage::Heap);
-        let variable = self.description(crossing, storage.unwrap_or(Storage::Unknown), extent);
+        let variable = self.description(crossing, storage.unwrap_or(Storage::Unknown), declared);
         let kind = unit.word(outside::FIELD | if write { outside::WRITE } else { 0 });
         let pointer = if storage.is_some() { context.null() } else { pointer };
         Marker { offset: crossing.offset.build(at), size, extent: unit.word(extent), kind, variable, pointer }
@@ -117,11 +123,10 @@ impl<'c, 'm> Fields<'c, 'm> {
         let typed = steps.iter().enumerate().filter_map(|(place, step)| {
             let (Kind::Field { record, number }, rest) = (step.kind, &steps[place + 1..]) else { return None };
             let enters = !rest.is_empty() || text || !whole;
-            (enters && self.is_bounded(record, number) && stays_inside(step.reaches, rest)).then(|| Crossing {
-                record,
-                number,
-                offset: Offset::of(rest),
-            })
+            let is_tail = !self.is_bounded(record, number);
+            let is_held =
+                enters && stays_inside(step.reaches, rest) && (!is_tail || self.may_precede_tail(record, number, rest));
+            is_held.then(|| Crossing { record, number, offset: Offset::of(rest), is_tail })
         });
         let mut crossings: Vec<_> = typed.collect();
         if crossings.is_empty() && path.root.is_variable() {
@@ -157,12 +162,34 @@ impl<'c, 'm> Fields<'c, 'm> {
                         } else {
                             Offset::of(rest)
                         };
-                        return self.is_bounded(record, number).then_some(Crossing { record, number, offset });
+                        return self.is_bounded(record, number).then_some(Crossing {
+                            record,
+                            number,
+                            offset,
+                            is_tail: false,
+                        });
                     }
                 }
                 _ => return None,
             }
         }
+    }
+
+    /// Whether steps subscript an array that ends its struct, with an index that may be negative.
+    fn may_precede_tail(&mut self, record: Type<'m>, number: u32, steps: &[Step<'m>]) -> bool {
+        let Shape::Array { count, .. } = record.field(number).shape() else { return false };
+        let subscripts = |step: &Step| step.kind != Kind::Pointer || step.index.is_zero();
+        let may_be_negative =
+            |step: &Step| step.index.as_int().map_or(step.index.opcode() != Some(Opcode::LLVMZExt), i64::is_negative);
+        steps.iter().all(subscripts)
+            && steps.iter().any(may_be_negative)
+            && !is_union(record)
+            // An array of length 0 only marks a place, and may be there to count back from.
+            && (count > 0 || self.is_flexible(record, number))
+    }
+
+    fn is_flexible(&mut self, record: Type<'m>, number: u32) -> bool {
+        self.member(record, number, 0).and_then(Node::base).is_some_and(Node::is_flexible_array)
     }
 
     /// Whether a field is an array with another field after it.
@@ -173,7 +200,7 @@ impl<'c, 'm> Fields<'c, 'm> {
         else {
             return false;
         };
-        if record.name().is_some_and(|name| name.starts_with("union.")) {
+        if is_union(record) {
             return false;
         }
         // The compiler may end a struct with an array of bytes as padding.
@@ -182,10 +209,7 @@ impl<'c, 'm> Fields<'c, 'm> {
         let padding = bytes && (count == 1 || record.is_packed() && unit.size_of(last) < 8);
         let mut later = number + 1..fields - u32::from(padding);
         // A member of no size only marks a place, unless it is a flexible array: then that is the tail.
-        later.any(|next| {
-            unit.size_of(record.field(next)) != 0
-                || count > 1 && self.member(record, next, 0).and_then(Node::base).is_some_and(Node::is_flexible_array)
-        })
+        later.any(|next| unit.size_of(record.field(next)) != 0 || count > 1 && self.is_flexible(record, next))
     }
 
     fn description(&mut self, crossing: &Crossing<'m>, storage: Storage, size: u64) -> Value<'m> {
@@ -232,6 +256,10 @@ fn stays_inside<'m>(mut ty: Type<'m>, steps: &[Step<'m>]) -> bool {
         ty = step.reaches;
         same && !back
     })
+}
+
+fn is_union(record: Type) -> bool {
+    record.name().is_some_and(|name| name.starts_with("union."))
 }
 
 fn is_negation(index: Value) -> bool {

@@ -1,6 +1,8 @@
 //! Before optimisation: marks what only the code as written shows, and keeps the optimiser from deleting its bugs.
 
+mod arrays;
 mod autofree;
+pub mod constructors;
 mod fields;
 mod paths;
 mod trace;
@@ -10,7 +12,7 @@ use crate::address::Offset;
 use crate::context::{self, CHECKED, Context, call, call_as, called, instructions};
 use crate::marker::{HIDDEN_MEMORY, Marker};
 use crate::origin::Origin;
-use crate::{library, scopes, stack_users, vcalls};
+use crate::{library, sanitizers, scopes, stack_users, vcalls};
 use coretrace_abi::event::Storage;
 use coretrace_abi::layout::outside;
 use coretrace_llvm::edit::Convention;
@@ -28,16 +30,29 @@ pub fn run(context: &Context) {
     if settings.alloc || settings.bounds || settings.vtable {
         keep_allocations(context);
     }
+    sanitizers::describe_handlers(context);
+    let is_checked = |function: Value| {
+        settings.bounds && !context::is_exempt(function) && (!settings.as_asan || function.has_attribute(CHECKED))
+    };
+    context.unit.functions().filter(|&it| !is_checked(it)).for_each(|function| function.remove_attribute(CHECKED));
     if settings.bounds {
         stack_users::mark_landmarks(context, &functions);
+        constructors::run(context);
     }
     let mut fields = Fields::new(context);
     for &function in &functions {
         if settings.autofree {
             autofree::run(context, function);
         }
-        if settings.bounds {
+        if is_checked(function) {
             function.add_attribute(CHECKED, 0);
+            // Inlined, a coroutine's reference to a temporary that has ended would be folded into some value.
+            if function.has_attribute("presplitcoroutine")
+                && !function.has_attribute("alwaysinline")
+                && takes_reference(function)
+            {
+                function.add_attribute("noinline", 0);
+            }
             // Or a dereference of a null constant would be taken as unreachable.
             function.add_attribute("null_pointer_is_valid", 0);
             Function { context, function, paths: Paths::of(context, function), flags: FxHashMap::default() }
@@ -54,6 +69,13 @@ pub fn run(context: &Context) {
     if settings.vtable {
         vcalls::mark(context, &functions);
     }
+}
+
+fn takes_reference(function: Value) -> bool {
+    let is_reference = |(index, parameter): (u32, Value)| {
+        parameter.ty().is_plain_pointer() && function.parameter_type(index, "sret").is_none()
+    };
+    (0..).zip(function.parameters()).any(is_reference)
 }
 
 /// Hides what the allocator's functions are. The optimiser would drop a block that is never read, with every bug in it.
@@ -84,7 +106,7 @@ struct Function<'c, 'm> {
 impl<'m> Function<'_, 'm> {
     fn mark(mut self, fields: &mut Fields<'_, 'm>) {
         let (context, function) = (self.context, self.function);
-        let entry = function.entry();
+        let (entry, mut written) = (function.entry(), Vec::new());
         for instruction in instructions(function).collect::<Vec<_>>() {
             for access in access::of(context, instruction) {
                 let path = self.paths.to(access.pointer, instruction);
@@ -105,6 +127,7 @@ impl<'m> Function<'_, 'm> {
                     instruction.make_volatile();
                 }
                 fields.hold(&path, origin, &access);
+                arrays::hold(context, &path, &access, &mut written);
             }
             if let Some((index, written)) = library::called_by(instruction).and_then(|name| library::writer(&name))
                 && let Some(pointer) = instruction.arguments().nth(index as usize)

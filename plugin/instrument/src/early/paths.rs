@@ -68,6 +68,7 @@ impl<'c, 'm> Paths<'c, 'm> {
         }
         // A path that leads to nothing of known size is never measured.
         let wanted = crate::origin::Origin::of(self.context.unit, pointer).is_some()
+            || context::called(pointer).is_some_and(|callee| callee.name().contains("5arrayI"))
             || steps.iter().any(|step| matches!(step.kind, Kind::Field { .. }) && step.reaches.is_array());
         for (place, load) in moved {
             steps[place].index = if wanted { self.distance_at(load) } else { load };

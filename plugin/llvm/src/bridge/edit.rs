@@ -29,6 +29,10 @@ pub mod ffi {
         fn is_flexible_array(ty: &MDNode) -> bool;
         fn stored_size(within: &Value, value: &Value) -> u64;
 
+        fn is_left_alone(global: &Value) -> bool;
+        fn has_dynamic_initialiser(global: &Value) -> bool;
+        fn inline_position_into(inst: &Value, name: &str);
+
         fn pad_global(global: &Value, padding: u64, alignment: u32) -> *const Value;
         fn run_at_load(function: &Value, unload: bool, priority: i32);
     }

@@ -114,6 +114,15 @@ impl<'m> Builder<'m> {
         })
     }
 
+    /// The bits of an integer or a float, as an integer.
+    pub fn to_bits(&self, operand: Value<'m>) -> Value<'m> {
+        if matches!(operand.ty().shape(), Shape::Int { .. }) {
+            return operand;
+        }
+        let to = self.unit.int(8 * self.unit.size_of(operand.ty()) as u32).raw();
+        self.make(|at| checked!(LLVMBuildBitCast(at, operand.raw(), to, UNNAMED)))
+    }
+
     /// An unsigned integer or a pointer in 64 bits.
     pub fn to_word(&self, operand: Value<'m>) -> Value<'m> {
         self.to_int(operand, 64, false)

@@ -79,6 +79,11 @@ impl<'m> Value<'m> {
         );
     }
 
+    /// Tells debuggers that an instruction lies in an inlined function of this name, which is called where it was.
+    pub fn inline_position_into(self, name: &str) {
+        ffi::inline_position_into(self.0, name);
+    }
+
     /// Tells debuggers that this local is now `offset` bytes past the address that `holder` contains.
     pub fn describe_through(self, holder: Self, offset: u64) {
         ffi::describe_through(self.0, holder.0, offset as i64);
@@ -99,6 +104,12 @@ impl Value<'_> {
     /// The alignment that a call promises for an argument, or a function for a parameter.
     pub fn parameter_alignment(self, index: u32) -> u64 {
         self.attribute(index + 1, "align").map_or(1, |found| checked!(LLVMGetEnumAttributeValue(found)))
+    }
+
+    /// How many bytes a call promises that an argument points to, or with `None` its result.
+    pub fn dereferenceable(self, index: Option<u32>) -> Option<u64> {
+        let found = self.attribute(index.map_or(0, |index| index + 1), "dereferenceable")?;
+        Some(checked!(LLVMGetEnumAttributeValue(found)))
     }
 
     /// The bytes that this instruction reads or writes for `data`.
@@ -218,6 +229,21 @@ impl Value<'_> {
 
     pub fn has_comdat(self) -> bool {
         !checked!(self.is_variable(), inkwell::llvm_sys::comdat::LLVMGetComdat(self.raw())).is_null()
+    }
+
+    /// Whether the front end has exempted a global from AddressSanitizer, by an attribute or an ignore list.
+    pub fn is_left_alone(self) -> bool {
+        ffi::is_left_alone(self.0)
+    }
+
+    /// Whether code gives a global its first value. The front end says so only for AddressSanitizer.
+    pub fn has_dynamic_initialiser(self) -> bool {
+        ffi::has_dynamic_initialiser(self.0)
+    }
+
+    /// Lets a declared variable be null where nothing defines it.
+    pub fn make_weak(self) {
+        checked!(self.is_declaration(), LLVMSetLinkage(self.raw(), crate::read::Linkage::LLVMExternalWeakLinkage));
     }
 
     /// Replaces a global with one that has zeros after it, and returns the address of that very definition.

@@ -3,7 +3,7 @@
 mod value;
 
 use crate::report::{self, Buffer, Finding};
-use crate::vcalls;
+use crate::{options, vcalls};
 use core::fmt::{Arguments, Write};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -18,16 +18,20 @@ pub struct Check<const TYPES: usize, Rest = ()> {
     rest: Rest,
 }
 
-fn tell(source: Option<Source<'static>>, kind: Kind, message: Arguments) {
+/// `check` is the name that `-fsanitize=` has for what has failed.
+fn tell(source: Option<Source<'static>>, check: &'static str, kind: Kind, message: Arguments) {
     let mut detail = Buffer::<400>::new();
     let _ = detail.write_fmt(message);
-    Finding { detail: detail.as_str(), source, ..Finding::new(kind, 0, None) }.report();
+    let counts = Finding { detail: detail.as_str(), source, check, ..Finding::new(kind, 0, None) }.report();
+    if counts && options::any(options::HALT_ON_UNDEFINED) {
+        report::abort();
+    }
 }
 
-/// Reports a place once. `check` is the name that `-fsanitize=` has for what has failed.
-fn fail(place: &Location, _check: &str, kind: Kind, message: Arguments) {
+/// Reports a place once.
+fn fail(place: &Location, check: &'static str, kind: Kind, message: Arguments) {
     if let Some(source) = place.take() {
-        tell(Some(source), kind, message);
+        tell(Some(source), check, kind, message);
     }
 }
 
@@ -79,12 +83,12 @@ pub struct Argument {
     number: i32,
 }
 
-fn null_argument(check: &Check<0, Argument>, name: &str) {
+fn null_argument(check: &Check<0, Argument>, name: &'static str) {
     let message = format_args!("argument {} is null, and is declared never to be", check.rest.number);
     fail(&check.place, name, Kind::NullNotAllowed, message);
 }
 
-fn null_result(place: &Location, name: &str) {
+fn null_result(place: &Location, name: &'static str) {
     fail(place, name, Kind::NullNotAllowed, format_args!("the function returns null, and is declared never to"));
 }
 
@@ -141,7 +145,7 @@ handlers! {
         fail(&check.place, "bounds", Kind::IndexOutOfBounds, message);
     }
     fn local_out_of_bounds() {
-        tell(None, Kind::IndexOutOfBounds, format_args!("an access is outside its object"));
+        tell(None, "local-bounds", Kind::IndexOutOfBounds, format_args!("an access is outside its object"));
     }
     fn builtin_unreachable(check: &Check<0>) {
         let message = format_args!("the program has come to a point that is declared unreachable");

@@ -1,5 +1,8 @@
 //! Settings, from the environment and from how the program was compiled.
 
+pub mod sanitizers;
+pub mod suppressions;
+
 use crate::start::variable;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
@@ -31,6 +34,21 @@ pub const ENDING: u64 = 1 << 42;
 pub const REAPED: u64 = 1 << 43;
 /// The program has a conservative collector of its own.
 pub const SCANS_STACK: u64 = 1 << 44;
+/// The stack of every allocation is walked, and the program's hooks hear of each.
+pub const COLD_SITES: u64 = 1 << 45;
+pub const NO_LEAKS_AT_EXIT: u64 = 1 << 46;
+pub const HALT_ON_UNDEFINED: u64 = 1 << 47;
+pub const NO_CONTAINERS: u64 = 1 << 48;
+pub const NO_USER_POISON: u64 = 1 << 49;
+pub const NO_INITIALIZATION_ORDER: u64 = 1 << 50;
+pub const NO_USE_AFTER_RETURN: u64 = 1 << 51;
+pub const NO_FAMILY_CHECK: u64 = 1 << 52;
+pub const NO_SIZE_CHECK: u64 = 1 << 53;
+/// A fault ends the program with an exit code, and not with `SIGABRT`.
+pub const EXITS: u64 = 1 << 54;
+pub const LEAKS_PASS: u64 = 1 << 55;
+/// A fuzzer has begun to report a crash.
+pub const CRASH_STATE_TAKEN: u64 = 1 << 56;
 
 pub fn read_environment() {
     for (name, bit) in [
@@ -51,7 +69,7 @@ pub fn read_environment() {
                 value.escape_ascii()
             ))
         };
-        QUARANTINE.store((megabytes as usize) << 20, Relaxed);
+        set_quarantine((megabytes as usize) << 20);
     }
 }
 
@@ -73,6 +91,10 @@ pub fn clear(bits: u64) {
 #[inline(always)]
 pub fn any(bits: u64) -> bool {
     BITS.load(Relaxed) & bits != 0
+}
+
+fn set_quarantine(bytes: usize) {
+    QUARANTINE.store(bytes, Relaxed);
 }
 
 /// The bytes that each size class holds back, if the user chose.
