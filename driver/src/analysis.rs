@@ -74,6 +74,9 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
         }
         gather(&mut project, results, &mut report);
         crate::front::entries::restrict(&project, &args.front.entry_points, &mut report);
+        if !args.build.scan.silent {
+            status.caveats(&crate::unknown::hints(&project, report.runs.iter().flat_map(|run| &run.findings)));
+        }
         if args.dynamic {
             status.phase("building and running", || run(args, &project, &mut report, &status))?;
         }

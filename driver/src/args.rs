@@ -127,12 +127,8 @@ pub struct BuildArgs {
     /// Write the LLVM IR to this file, or into this folder
     #[arg(long, value_name = "PATH", help_heading = COMPILING)]
     pub dump_ir: Option<PathBuf>,
-    /// Needless: a scan always leaves out optimisation, sanitizers and profiling
-    #[arg(long, hide = true)]
-    pub compdb_fast: bool,
-    /// Needless: the plugin reads the IR inside clang
-    #[arg(long, value_name = "FORMAT", value_parser = ["bc", "ll"], hide = true)]
-    pub compile_ir_format: Option<String>,
+    #[command(flatten)]
+    pub needless: crate::compat::NeedlessArgs,
 
     #[command(flatten)]
     pub cache: CacheArgs,

@@ -65,8 +65,9 @@ pub(crate) fn scan(
     if inputs.headers.is_empty() {
         return included;
     }
-    // Whoever includes a library of headers is not in sight.
-    inputs.partial |= units.is_empty();
+    // Headers do not make a whole program of one file that is none.
+    let has_main = |it: &Scanned| it.facts.interface.strong.iter().any(|(_, name)| name == "main");
+    inputs.partial |= units.len() < 2 && !results.iter().flatten().any(has_main);
     let mut headers = std::mem::take(&mut inputs.headers);
     let by_sources = includers(results);
     headers.retain(|header| {

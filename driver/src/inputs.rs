@@ -33,6 +33,8 @@ pub(crate) struct Inputs {
     pub partial: bool,
     pub filter: Filter,
     overlay: Overlay,
+    /// No link to a folder is followed out of this one.
+    ceiling: Option<PathBuf>,
 }
 
 pub(crate) fn gap(path: &Path, reason: impl Into<String>) -> Gap {
@@ -51,7 +53,11 @@ impl Inputs {
         let root = resolve(&here, args.repo_root.as_deref().unwrap_or(Path::new(".")));
         let filter = Filter::new(args, &here, &root)?;
         let given = Given::read(args.flags.clone(), &here).map_err(|why| anyhow!("after `--`: {why}"))?;
-        let mut inputs = Self { overlay: args.scan.overlay.clone(), ..Self::default() };
+        let mut inputs = Self {
+            overlay: args.scan.overlay.clone(),
+            ceiling: args.scan.confined.then(|| here.clone()),
+            ..Self::default()
+        };
         let (database, wanted) = inputs.choose(args, &here, &root, status)?;
         let is_listed = wanted.as_ref().is_some_and(|wanted| wanted.iter().all(|it| it.by_name));
         match database {
@@ -204,7 +210,9 @@ impl Inputs {
                 self.partial = true;
                 return self.failed.push(gap(&path, why));
             }
-            (_, Kind::Header) => return self.headers.push(Header::new(path, by_name, here, neighbours)),
+            (_, Kind::Header) => {
+                return self.headers.push(Header::new(path, by_name, here, if by_name { neighbours } else { &[] }));
+            }
             (_, Kind::Foreign(language)) => return self.skipped.push(gap(&path, language)),
             (_, Kind::Unknown) => match objects::sniff(&path) {
                 Binary::Bitcode => Kind::Ir,
@@ -300,6 +308,10 @@ impl Inputs {
                     found.extend(entry.file_type().is_file().then(|| entry.into_path()))
                 }
                 Ok(entry) if entry.depth() == 0 => {}
+                Ok(entry) if self.ceiling.as_ref().is_some_and(|it| !real_path(entry.path()).starts_with(it)) => {
+                    entries.skip_current_dir();
+                    self.skipped.push(gap(entry.path(), "a link out of the served folder"));
+                }
                 Ok(entry) if [".git", "CMakeFiles"].iter().any(|name| entry.file_name() == *name) => {
                     entries.skip_current_dir()
                 }

@@ -23,11 +23,12 @@ mod smt;
 mod stack;
 mod status;
 mod types;
+mod unknown;
 
 pub use analysis::analyse;
 pub use args::{Args, BuildArgs, CacheArgs, Jobs, ModelArgs, Profile, ScanMode};
 pub use cli::{Cli, Command, main, parse};
-pub use compat::CompatArgs;
+pub use compat::{CompatArgs, NeedlessArgs};
 pub use facts::Facts;
 pub use front::{FrontArgs, Ipc, Manual, check};
 pub use programs::Program;

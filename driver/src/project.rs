@@ -161,6 +161,7 @@ impl Project {
         let (mut built, mut dumped, mut unread) = (Vec::new(), Vec::new(), Vec::new());
         let mut dropped: BTreeSet<String> =
             units.iter().flat_map(|unit| &unit.dropped).map(|flag| family(flag)).collect();
+        let mut by_compiler = BTreeSet::new();
         let (mut compiled, mut places, mut refused) = (0, Vec::new(), BTreeSet::new());
         for (unit, result) in units.iter().zip(results) {
             let reported = inputs.is_reported(&unit.source);
@@ -180,6 +181,7 @@ impl Project {
                         }
                         self.coverage.analysed.push(unit.source.to_string_lossy().into_owned());
                         dumped.push(unit);
+                        by_compiler.extend(scanned.has_gcc_branch.then(|| status.name(&unit.source)));
                     }
                     let targets = unit.outputs.iter().filter_map(|output| programs::target_of(output));
                     Some(self.add(&unit.source, scanned.facts, targets))
@@ -203,6 +205,13 @@ impl Project {
             built.extend(self.add_build(unit, scanner.build_flags(unit, Vec::new())).then_some(None));
         }
         status.caveats(&unread);
+        if let Some(first) = by_compiler.first() {
+            let others =
+                if by_compiler.len() > 1 { format!(" and {} more", by_compiler.len() - 1) } else { String::new() };
+            status.caveat(format!(
+                "an `#if` in {first}{others} tells clang from GCC; what only GCC compiles is not analysed"
+            ));
+        }
         if !refused.is_empty() {
             let flags = Vec::from_iter(refused).join(" ");
             status

@@ -140,7 +140,8 @@ pub fn anchored(arguments: &[String], folder: &Path) -> Vec<String> {
 /// The `-f` flags, besides those that are meaningful, that a real compile keeps when clang takes GCC's place.
 const GENERATING: &str = "data-sections function-sections omit-frame-pointer stack-protector stack-protector-all \
     stack-protector-strong stack-clash-protection cf-protection file-prefix-map debug-prefix-map macro-prefix-map plt \
-    semantic-interposition tls-model inline optimize-sibling-calls sanitize sanitize-recover openmp diagnostics-color";
+    semantic-interposition tls-model inline optimize-sibling-calls sanitize sanitize-recover openmp diagnostics-color \
+    trapv instrument-functions non-call-exceptions permissive";
 
 /// GCC's command for clang, whose object GCC will link. So there is no link-time optimisation and no coverage, which
 /// need the compiler's own linker plugin and library, and no warning, since the project is not written to clang's.

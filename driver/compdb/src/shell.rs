@@ -1,5 +1,6 @@
 //! Finds the compile in an entry that is a small script, such as `cd lib && cc -c x.c` or `sh -c '…'`. No shell runs.
 
+use coretrace_toolchain::line;
 use std::path::{Path, PathBuf};
 
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
@@ -34,9 +35,9 @@ pub(crate) fn compile_of(script: Script, source: &Path) -> Result<Step, String> 
         .rev()
         .max_by_key(|step| (names_source(step), makes_code(step)))
         .ok_or("its command compiles nothing")?;
-    let is_expanded =
-        |word: &&String| word.starts_with(['`', '$']) && !word.starts_with("$SYSROOT") && !word.starts_with("$ORIGIN");
-    match step.words.iter().find(is_expanded) {
+    let is_expanded = |word: &&String| word.starts_with(['`', '$']) && !word.starts_with("$ORIGIN");
+    let mut flags = step.words.windows(2).filter(|pair| !line::takes_value(&pair[0])).map(|pair| &pair[1]);
+    match flags.find(is_expanded) {
         Some(word) => Err(format!("its command has `{word}`, which only a shell could turn into flags")),
         None => Ok(step),
     }
@@ -66,7 +67,9 @@ impl Steps {
     fn add(&mut self, words: Vec<String>) -> Result<(), String> {
         let name = |word: &String| word.rsplit('/').next().unwrap_or_default().to_owned();
         let is_script_flag = |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
-        if let Some(shell) = words.iter().position(|word| SHELLS.contains(&&*name(word)))
+        let is_prefix = |word: &String| is_assignment(word) || ["env", "exec", "cmake", "-E"].contains(&&*name(word));
+        if let Some(shell) = words.iter().position(|word| !is_prefix(word))
+            && SHELLS.contains(&&*name(&words[shell]))
             && let options =
                 words[shell + 1..].iter().take_while(|word| word.starts_with('-') || *word == "pipefail").count()
             && words[shell + 1..][..options].iter().any(is_script_flag)
@@ -138,6 +141,7 @@ mod tests {
             ("echo CC x.c; (cd a && gcc -DM=(A|B) -c x.c) | tee log", "a: gcc -DM=(A|B) -c x.c"),
             ("env CPATH=i /bin/sh -e -c \"cd a && gcc '-DS=;' -c x.c\"", "a: CPATH=i gcc -DS=; -c x.c"),
             ("export CPATH=i; gcc -MM x.c; exec gcc -DB -c x.c", ": CPATH=i exec gcc -DB -c x.c"),
+            ("gcc -MT '$(DIR)' -I sh -c x.c", ": gcc -MT $(DIR) -I sh -c x.c"),
             ("sh ../libtool --mode=compile gcc -c x.c", ": sh ../libtool --mode=compile gcc -c x.c"),
         ] {
             assert_eq!(compile(script).as_deref(), Ok(expected));

@@ -27,6 +27,17 @@ pub struct CompatArgs {
     output_file: Option<String>,
 }
 
+/// Every command that compiles takes these.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct NeedlessArgs {
+    /// Needless: a scan always leaves out optimisation, sanitizers and profiling
+    #[arg(long, hide = true)]
+    compdb_fast: bool,
+    /// Needless: the plugin reads the IR inside clang
+    #[arg(long, value_name = "FORMAT", value_parser = ["bc", "ll"], hide = true)]
+    compile_ir_format: Option<String>,
+}
+
 impl CompatArgs {
     pub(crate) fn keeps_any_rule_local(&self) -> bool {
         self.no_resource_cross_tu || self.no_uninitialized_cross_tu

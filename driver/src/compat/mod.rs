@@ -5,7 +5,7 @@ mod flags;
 mod runtime;
 mod text;
 
-pub use flags::CompatArgs;
+pub use flags::{CompatArgs, NeedlessArgs};
 pub(crate) use flags::{hide_from_help, unwrap_script_flags};
 
 use crate::cli::{self, Cli};

@@ -45,6 +45,8 @@ pub(crate) struct Scanned {
     /// What clang's own warnings showed.
     pub findings: Vec<Finding>,
     pub remedies: Remedies,
+    /// GCC builds it, and it has code that depends on not being read by clang.
+    pub has_gcc_branch: bool,
     /// The user's headers that it includes.
     pub headers: Arc<[PathBuf]>,
     #[serde(skip)]
@@ -163,10 +165,15 @@ impl<'a> Scanner<'a> {
         let mut included = depfile::files_read(&depfile, unit, &[]).unwrap_or_default();
         included.extend(preamble.iter().flat_map(|preamble| preamble.files()));
         let headers = self.users_headers(unit, included);
+        let text =
+            || std::fs::read(self.args.scan.overlay.text_of(&unit.source).unwrap_or(&unit.source)).unwrap_or_default();
+        let is_plain_clang = unit.as_gcc.first().is_some_and(|flag| !remedies.added.contains(flag));
+        let has_gcc_branch = is_plain_clang && String::from_utf8_lossy(&text()).lines().any(tells_clang_from_gcc);
 
         // Clang does not list what modules were made of, and an editor's text is soon another.
         let flags = arguments::for_scan(unit, &remedies, &self.extra);
-        let mut scanned = Scanned { facts: Arc::new(facts), findings, remedies, headers, compiled: true };
+        let mut scanned =
+            Scanned { facts: Arc::new(facts), findings, remedies, has_gcc_branch, headers, compiled: true };
         let can_be_kept = self.store.is_enabled() && !self.modules.is_imported_by(unit);
         if let Some(mut read) = depfile::files_read(&depfile, unit, &flags).filter(|_| can_be_kept) {
             let is_plain = read.extract_if(.., |file| self.is_replaced(file)).count() == 0;
@@ -217,6 +224,13 @@ impl<'a> Scanner<'a> {
         _ = std::fs::remove_file(bitcode);
         Ok(said)
     }
+}
+
+fn tells_clang_from_gcc(line: &str) -> bool {
+    let directive = line.trim_start().strip_prefix('#').map_or("", str::trim_start);
+    let compares_version = ["__GNUC__", "GCC_VERSION"].iter().any(|it| line.contains(it)) && line.contains(['<', '>']);
+    (directive.starts_with("if") || directive.starts_with("elif"))
+        && (compares_version || line.contains("__clang__") || line.contains("__GNUC_PREREQ"))
 }
 
 fn read_facts(unit: &Unit, object: &Path, messages: &str) -> Result<Facts> {

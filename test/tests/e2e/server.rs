@@ -267,3 +267,14 @@ fn a_client_that_leaves_gives_up_its_slot() {
     }
     assert_eq!(server.analyse(demo()).0, 200);
 }
+
+#[test]
+fn a_link_out_of_a_served_folder_is_counted_and_not_entered() {
+    let (bench, outside) = (project(), Workbench::default());
+    outside.write("hunter2.c", "int x;\n");
+    bench.write("src/own.c", "int y;\n");
+    std::os::unix::fs::symlink(outside.path(""), bench.path("src/link")).unwrap();
+    let (_, answer) = Server::start(&bench, "").analyse(with(demo(), "input", "src".into()));
+    assert_eq!(answer["result"]["coverage"]["skipped"][0]["name"], "src/link", "{answer:#}");
+    assert!(!answer.to_string().contains("hunter2"), "{answer:#}");
+}

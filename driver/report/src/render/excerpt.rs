@@ -20,10 +20,10 @@ pub struct Mark<'a> {
     pub fault: bool,
 }
 
-/// A stretch of the path that stays in one function.
+/// The steps of the path that lie in one function.
 pub struct Leg<'a> {
     pub start: &'a Place,
-    /// How many steps are left out before it.
+    /// How many steps are left out before one of its own.
     pub omitted: usize,
     pub rows: Vec<Row<'a>>,
 }
@@ -64,16 +64,22 @@ pub fn path<'a>(reviewed: &Reviewed, entry: &'a Entry, label: &'a str, extent: E
     }
     marks.push(Mark { place: &entry.finding.place, step: last, message: label, fault: true });
 
-    let together = |a: &Mark, b: &Mark| {
-        (&a.place.file, &a.place.function, a.step.map(|step| step + 1)) == (&b.place.file, &b.place.function, b.step)
-    };
-    let mut reached = 0;
-    let legs = marks.chunk_by(together).map(|marks| {
-        let omitted = marks[0].step.map_or(0, |step| step - reached - 1);
-        reached += omitted + marks.len();
-        Leg { omitted, ..leg(reviewed, marks, extent.context) }
-    });
-    legs.collect()
+    // A path that comes back to a function joins that function's leg, so that no line is shown twice.
+    let (mut stretches, mut reached) = (Vec::<(Vec<Mark>, usize)>::new(), 0);
+    for mark in marks {
+        let omitted = mark.step.map_or(0, |step| step - reached - 1);
+        reached += omitted + 1;
+        let is_its =
+            |first: &Mark| (&first.place.file, &first.place.function) == (&mark.place.file, &mark.place.function);
+        match stretches.iter_mut().find(|(marks, _)| is_its(&marks[0])) {
+            Some((marks, left_out)) => {
+                marks.push(mark);
+                *left_out += omitted;
+            }
+            None => stretches.push((vec![mark], omitted)),
+        }
+    }
+    stretches.into_iter().map(|(marks, omitted)| Leg { omitted, ..leg(reviewed, &marks, extent.context) }).collect()
 }
 
 impl<'a> Mark<'a> {

@@ -168,3 +168,15 @@ fn outputs_make_their_folders_and_follow_links() {
     assert!(std::fs::read_to_string(project.path("real.json")).unwrap().contains("diagnostics"));
     assert_eq!(std::fs::read_dir(project.path("new/deep")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_path_that_comes_back_shows_each_line_once() {
+    let project = Project::with("a.c", "void g() { inner(); }\nvoid f() { outer(); bad(); }\n");
+    let mut finding = project.findings(&OVERFLOW, "a.c", "bad").remove(0);
+    let mut inner = project.note("a.c", "inner", "second");
+    inner.place.function = "g".to_owned();
+    finding.trace = vec![project.note("a.c", "outer", "first"), inner];
+    let text = project.render(Format::Human, project.report(&["a.c"], vec![finding]));
+    assert_eq!([text.matches("void f()").count(), text.matches("void g()").count()], [1, 1], "{text}");
+    assert!(["(1) first", "(2) second", "(3) "].iter().all(|step| text.contains(step)), "{text}");
+}

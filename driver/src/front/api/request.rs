@@ -94,6 +94,7 @@ fn inherit(args: &mut Args, server: &Args) {
     build.include_dir.extend_from_slice(&theirs.include_dir);
     build.define.splice(..0, theirs.define.iter().cloned());
     build.compile_arg.clone_from(&theirs.compile_arg);
+    build.flags.clone_from(&theirs.flags);
     build.clang.clone_from(&theirs.clang);
     build.launcher.clone_from(&theirs.launcher);
     build.allow_compiler.clone_from(&theirs.allow_compiler);

@@ -159,5 +159,8 @@ fn what_narrows_an_analysis_is_in_the_report() {
             "{report}"
         );
     }
+    bench.write("new.c", &format!("#if __GNUC__ >= 9\n{}#endif\n", faulty()));
+    database(&bench, &[("new.c", "gcc -c new.c")]);
+    assert!(scan(&bench, "").stdout.contains("what only GCC compiles is not analysed"));
     scan(&bench, "x.c --only-file unread.h").expect(3).says("matches nothing");
 }

@@ -185,3 +185,15 @@ fn the_stacks_findings_do_not_depend_on_whether_its_figures_are_shown() {
         assert_eq!(report(""), report("--json-out=figures.json"));
     }
 }
+
+#[test]
+fn an_unknown_function_on_many_paths_is_named_with_a_model_that_settles_it() {
+    let bench = Workbench::default();
+    let functions: String =
+        (0..20).map(|at| format!("int f{at}(void) {{ int v;\nif (count() > 0) v = 1;\nreturn v; }}\n")).collect();
+    bench.write("x.c", &format!("int count(void);\n{functions}"));
+    let outcome = scan(&bench, "x.c").says("20 findings pass through `count`");
+    let line = outcome.json()["coverage"]["caveats"][0].as_str().unwrap().rsplit('`').nth(1).unwrap().to_owned();
+    bench.write("own.model", &format!("version 1\n{}\n", line.replace("LOW, HIGH", "1, 9")));
+    scan(&bench, "x.c --model own.model").expect(0).finds(&[]);
+}
