@@ -43,7 +43,8 @@ impl Analysis<'_, '_, '_> {
     fn mains_and_handlers(&self, handlers: &[Handler]) -> Vec<Found> {
         let (context, settings) = (self.context, self.context.settings);
         let main = context.linked.find("main").and_then(|id| self.graph.of[id]).or_else(|| self.graph.named("main"));
-        let mut found: Vec<_> = self.reset().into_iter().chain(main).map(|node| self.found(Role::Main, node)).collect();
+        let reset = self.reset().filter(|&reset| Some(reset) != main);
+        let mut found: Vec<_> = reset.into_iter().chain(main).map(|node| self.found(Role::Main, node)).collect();
         let mut figures: Vec<_> = handlers.iter().map(|handler| self.handler(handler)).collect();
         let may_have_more = context.is_bare && (context.assembly.is_some() || context.image.is_some());
         if let Some(first) = found.first().filter(|_| !handlers.is_empty() || may_have_more) {

@@ -165,18 +165,12 @@ impl Analysis<'_, '_, '_> {
             true => self.graph.vectors.is_some(),
             false => context.image.is_some() || context.assembly.is_none(),
         };
-        match are_all_seen {
-            true => {}
-            false if context.model.states_interrupts() => {
-                entry.note(
-                    Cause::Premise,
-                    "",
-                    "the vector table is not in sight, so the model is taken to list its handlers",
-                );
-            }
-            false => {
-                entry.lacks("", "the vector table is not in sight: give the linked image, or state each `interrupt`")
-            }
+        if !are_all_seen && context.model.states_interrupts() {
+            let text = "the vector table is not in sight, so the model is taken to list its handlers";
+            entry.note(Cause::Premise, "", text);
+        } else if !are_all_seen {
+            let cure = if context.image.is_none() { "give the linked image, or state" } else { "state" };
+            entry.lacks("", &format!("the vector table is not in sight: {cure} each `interrupt`"));
         }
         for (index, (handler, figure)) in handlers.iter().zip(figures).enumerate() {
             entry.inherit(&figure.entry);

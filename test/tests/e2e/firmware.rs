@@ -74,7 +74,7 @@ impl Firmware {
 #[track_caller]
 fn entry(outcome: &Outcome, wanted: &str) -> Value {
     let entries = outcome.json()["stack"]["entries"].as_array().unwrap().clone();
-    let found = entries.into_iter().find(|entry| entry["kind"] == wanted || entry["function"] == wanted);
+    let found = ["kind", "function"].iter().find_map(|key| entries.iter().find(|entry| entry[key] == wanted).cloned());
     found.unwrap_or_else(|| panic!("no entry {wanted}: {outcome}"))
 }
 
@@ -340,6 +340,32 @@ fn what_the_link_puts_in_a_functions_place_is_counted() {
     firmware.bench.write("get.c", &format!("{USE} void get(void) {{ USE(500); }}"));
     let firmware = firmware.link("-Wl,--wrap=get");
     ["", "image"].into_iter().for_each(|image| assert!(bound(&firmware.gate(image).expect(0), "main") > 1400));
+}
+
+#[test]
+fn no_call_hides_behind_a_veneer_a_thunk_or_a_jump() {
+    let main = "__attribute__((noinline)) void far(void) { USE(900); } void leave(void);
+        int main(void) { CALL(); USE(8); }";
+    // The callee lies out of a branch's reach.
+    let source = main.replace("noinline", "noinline, section(\".far\")");
+    for compiler in [
+        clang("thumbv6m-none-eabi"),
+        clang("thumbv7m-none-eabi"),
+        clang("aarch64-none-elf"),
+        clang("riscv32-unknown-elf"),
+    ] {
+        let firmware = Firmware::new(&format!("{compiler} -DCALL=far"), &source, &[]);
+        let firmware = firmware.link(&format!("{WITH_LLD} -Wl,-e,main,--section-start=.far=0x20000000,-Ttext=0x1000"));
+        assert!(bound(&firmware.gate("image --fail-on=none").expect(0), "main") > 900, "{compiler}");
+    }
+    let source = format!("void far(void), (*volatile hook)(void) = far; {main}");
+    let firmware =
+        Firmware::new("gcc -O2 -mindirect-branch=thunk -fcf-protection=none -DCALL=hook", &source, &[]).link("");
+    assert!(bound(&firmware.gate("image").expect(0), "main") > 900);
+
+    let firmware = Firmware::new(&format!("{} -DCALL=leave", clang("thumbv6m-none-eabi")), main, &["vectors.S"]);
+    firmware.bench.write("vectors.S", ".global leave\n.thumb_func\nleave: mov pc, r0\n");
+    firmware.link(&format!("{WITH_LLD} -Wl,-e,main")).gate("image").expect(2).says("`leave` calls a pointer");
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod vcalls;
 mod wrapper;
 
 mod accuracy;
+mod firmware;
 mod front;
 mod history;
 mod interp;

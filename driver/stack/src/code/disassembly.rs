@@ -44,6 +44,8 @@ struct Block<'a> {
     registers: Registers<'a>,
     /// It has set the stack pointer of tasks, so a jump through a register returns from an exception.
     sets_task_stack: bool,
+    /// The constant that the last instruction stored on the stack. A veneer for Thumb-1 pops its target from there.
+    stored: Option<i64>,
 }
 
 impl<'a> Line<'a> {
@@ -228,6 +230,14 @@ impl<'a> Disassembly<'a> {
             (Step::Call(None) | Step::Jump { to: None, .. }, _) => {
                 step = self.through_register(line, step, block, result, constants)
             }
+            (Step::Return { always }, _)
+                if let Some(to) =
+                    block.stored.and_then(|value| self.line_at(elf.code_address(self.address(value))?))
+                    && line.mnemonic == "pop" =>
+            {
+                constants.pop();
+                step = Step::Jump { to: Some(&to.label), always };
+            }
             (Step::Resize | Step::Restore { .. }, _) => {
                 step = match result {
                     Some(Value::Stack { below, multiple: 1 }) => Step::Grow(below),
@@ -245,6 +255,14 @@ impl<'a> Disassembly<'a> {
         if let (Step::Plain, Some(Value::Constant { value, is_whole: true })) = (step, result) {
             constants.push(self.address(value));
         }
+        block.stored = match block.registers.get(isa, operands[0]) {
+            Some(Value::Constant { value, is_whole: true })
+                if line.mnemonic == "str" && line.operands.contains("[sp") =>
+            {
+                Some(value)
+            }
+            _ => None,
+        };
         block.sets_task_stack |= line.mnemonic == "msr" && operands[0] == "psp";
         match step {
             Step::Plain | Step::Jump { always: false, .. } => {}
@@ -273,7 +291,8 @@ impl<'a> Disassembly<'a> {
         let (offset, register) = operand.trim_end_matches(')').split_once('(').unwrap_or(("0", operand));
         let sets_pc = line.operands.starts_with("pc,");
         let value = if sets_pc { result } else { block.registers.get(self.elf.machine.isa, register) };
-        let is_near = |value| self.is_instruction(self.address(value));
+        let symbols_before = |address: u64| self.elf.symbols.partition_point(|symbol| symbol.address <= address);
+        let is_near = |value| symbols_before(self.address(value)) == symbols_before(line.address);
         match (step, value) {
             (_, Some(Value::Constant { value, .. })) => {
                 let pointer = self.address(value.wrapping_add(number(offset).unwrap_or(0)));
@@ -287,12 +306,6 @@ impl<'a> Disassembly<'a> {
             (Step::Jump { always, .. }, Some(Value::Popped)) => Step::Return { always },
             (Step::Jump { always, .. }, _) if block.sets_task_stack => Step::Return { always },
             (Step::Jump { always: true, .. }, Some(Value::Indexed(base))) if is_near(base) => Step::Table,
-            // Thumb-1 has no tail calls, and compiles a `switch` so.
-            (Step::Jump { always: true, .. }, _)
-                if sets_pc && line.mnemonic != "ldr.w" && self.elf.machine.cortex_m =>
-            {
-                Step::Table
-            }
             _ => step,
         }
     }
@@ -300,6 +313,7 @@ impl<'a> Disassembly<'a> {
     fn x86<'s>(&'s self, line: &'s Line<'a>, step: Step<'s>, constants: &mut Vec<u64>) -> Step<'s> {
         let is_shared = |at| self.elf.section_at(at).is_some_and(|section| section.name.starts_with(".got"));
         let to = |direct: Option<_>| match line.noted {
+            Some((_, name)) if walk::THUNKS.iter().any(|thunk| name.starts_with(thunk)) => Some(name),
             Some((to, name)) if direct.is_some() => Some(self.target(to, name)),
             noted => noted.filter(|noted| is_shared(noted.0)).map(|_| SHARED),
         };

@@ -172,6 +172,7 @@ fn risc_v<'a>(mnemonic: &str, operands: &'a str) -> Step<'a> {
         "jr" | "ret" | "mret" | "sret" | "cm.popret" | "cm.popretz" => Step::Return { always: true },
         "cm.push" => number(last(operands)).map_or(Step::Resize, |bytes| Step::Grow(-bytes)),
         "unimp" => Step::Stop,
+        "cm.jt" | "cm.jalt" => Step::Opaque,
         name if ["beq", "bne", "blt", "bge", "bgt", "ble"].iter().any(|test| name.starts_with(test)) => {
             Step::Jump { to: named, always: false }
         }

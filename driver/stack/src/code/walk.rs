@@ -16,7 +16,7 @@ const MOST_RISES: u8 = 3;
 /// The largest alignment that is looked for, and the step of stack probes.
 const PAGE: i64 = 4096;
 /// They stand for a call through a register, and push one more return address on the way.
-const THUNKS: [&str; 3] = ["__x86_indirect_thunk", "__llvm_retpoline", "__llvm_external_retpoline"];
+pub(super) const THUNKS: [&str; 3] = ["__x86_indirect_thunk", "__llvm_retpoline", "__llvm_external_retpoline"];
 
 struct Walk<'w, 'a> {
     listing: &'w Listing<'a>,
@@ -132,16 +132,26 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     /// What no branch names is a case of a jump table, or a handler of exceptions.
     fn finish_linked(&mut self, cold: &[usize]) {
-        let (depth, reached) = (self.at_table.unwrap_or(self.deepest), self.depths.len());
+        let (depth, reached, direct) = (self.at_table.unwrap_or(self.deepest), self.depths.len(), self.calls.len());
         let instructions = &self.listing.instructions;
+        let is_through_register =
+            |place: usize| matches!(instructions[place].step, Step::Table | Step::Jump { to: None, .. });
+        let is_exact = self.depths.iter().all(|(&place, known)| !is_through_register(place) || known.0 == depth);
+        let body = self.calls.iter().filter(|(_, call)| !call.is_tail).map(|(_, call)| call.depth).min().unwrap_or(0);
         for place in self.own.clone().filter(|&place| instructions[place].is_labelled).chain(cold.iter().copied()) {
             if !matches!(instructions[place].step, Step::Opaque | Step::Stop) && !self.depths.contains_key(&place) {
                 self.run(place, depth);
             }
         }
-        // A tail call leaves no frame, so with one the jump goes to those cases.
-        if self.depths.len() > reached && !self.has_restored {
-            self.calls.retain(|(_, call)| call.target != Target::PointerOrTable || call.depth == 0);
+        // A tail call leaves no frame, so a jump that has one goes to those cases.
+        let has_cases = self.depths.len() > reached && !self.has_restored;
+        for (index, (place, mut call)) in std::mem::take(&mut self.calls).into_iter().enumerate() {
+            if index >= direct && matches!(instructions[place].step, Step::Call(_)) {
+                call.depth = call.depth.max(body);
+            }
+            if !(has_cases && call.target == Target::PointerOrTable && call.depth > 0 && (index < direct || is_exact)) {
+                self.calls.push((place, call));
+            }
         }
     }
 

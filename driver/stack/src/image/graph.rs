@@ -1,10 +1,10 @@
 //! The graph of a linked image. Each of its functions is the node of its own number.
 
-use super::{Image, Names};
+use super::{Holder, Image, Names};
 use crate::code::{Call, Target};
 use crate::graph::{Blocks, Context, Edge, Gap, Graph, Kind, Node};
 use crate::link::Id;
-use crate::model::{Model, stem};
+use crate::model::{Model, Name, stem};
 use crate::sites::Targets;
 use coretrace_ir::{Op, Scalar, Terminator};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -117,7 +117,7 @@ impl Builder<'_, '_, '_> {
             }
         }
         for name in &targets.others {
-            let pattern = crate::model::Name::lenient(name);
+            let pattern = Name::lenient(name);
             match self.matching(|symbol| pattern.matches(symbol)) {
                 found if found.is_empty() => nodes.push(self.node(name)),
                 found => nodes.extend(found),
@@ -192,8 +192,7 @@ impl Builder<'_, '_, '_> {
             is_explained |= call.target == Target::PointerOrTable && has_table(context, id);
         }
         // A compiler may keep the address of a function that it calls often in a register.
-        let loaded =
-            self.image.taken.iter().filter(|it| matches!(it.1, super::Holder::Code(holder) if holder == index));
+        let loaded = self.image.taken.iter().filter(|it| matches!(it.1, Holder::Code(holder) if holder == index));
         let direct: FxHashSet<_> = self
             .inlined(index, |_| true)
             .iter()

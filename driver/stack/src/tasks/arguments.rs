@@ -135,7 +135,7 @@ impl<'l, 'a> Site<'l, 'a> {
         evaluate(self.linked, &self.reader, pointer, Wanted::Value).into_iter().map(one).collect()
     }
 
-    /// The last write in the call's own block, or else what all the function's writes agree on.
+    /// The last write in the call's own block, or else what the writes that may reach it agree on.
     fn local_member(&self, local: Operand, at: i64, bytes: u8, wanted: Wanted) -> Known {
         let (reader, mut writes) = (&self.reader, Vec::new());
         let is_in_it = |operand| located(reader, operand).0 == local;
@@ -167,9 +167,10 @@ impl<'l, 'a> Site<'l, 'a> {
         match writes.iter().rfind(|(id, _)| start.is_some_and(|start| (start..self.inst).contains(id))) {
             Some(&(_, last)) => last,
             None => {
-                // A cleared member stands for the kernel's default, which is not known in any case.
-                let set: Vec<_> = writes.iter().map(|write| write.1).skip_while(|it| *it == Known::Number(0)).collect();
-                agreed(&set)
+                // What the entry block writes last is in force until another block writes.
+                let first =
+                    writes.iter().rposition(|(id, _)| *id < reader.function.blocks.values()[0].end).unwrap_or(0);
+                agreed(&writes[first..].iter().map(|write| write.1).collect::<Vec<_>>())
             }
         }
     }

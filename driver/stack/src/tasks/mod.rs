@@ -9,7 +9,7 @@ pub use starts::{Creator, is_esp_idf, is_standard_thread};
 use crate::Analysis;
 use crate::entries::Found;
 use crate::entry::{Cause, Entry, Role};
-use crate::graph::{Gap, Kind};
+use crate::graph::{Gap, Kind, Node};
 use crate::interrupts::Handler;
 use crate::link::Linked;
 use crate::model::{Fact, Model, stem};
@@ -42,9 +42,8 @@ impl Analysis<'_, '_, '_> {
         let kernel = if is_embedded { Kernel::underlying(context) } else { Kernel::Hosted };
         let is_creator = |node: usize| Creator::named(stem(&nodes[node].name), model).is_some();
         let mut unseen = Vec::new();
-        for (index, node) in
-            nodes.iter().enumerate().filter(|(_, node)| matches!(node.kind, Kind::Function | Kind::Library))
-        {
+        let has_code = |node: &Node| node.source.is_some() || matches!(node.kind, Kind::Function | Kind::Library);
+        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| has_code(node)) {
             let is_library = node.kind == Kind::Library;
             let is_task =
                 self.stated_task(&node.name).is_some() || is_library && KERNEL_TASKS.contains(&stem(&node.name));
@@ -121,7 +120,7 @@ impl Analysis<'_, '_, '_> {
 
     /// The kernel's function that calls the entry, and that ends the task when the entry returns.
     fn add_shell(&self, entry: &mut Entry, name: &str, kernel: Kernel) {
-        let is_it = |node: &&crate::graph::Node| stem(&node.name) == name && node.kind != Kind::External;
+        let is_it = |node: &&Node| stem(&node.name) == name && node.kind != Kind::External;
         let Some(shell) = self.graph.nodes.iter().find(is_it) else {
             return match self.context.model.cost(name) {
                 Some(bytes) => entry.add(bytes),

@@ -144,7 +144,7 @@ pub fn starts(linked: &Linked, pointers: &Pointers, creators: &[Option<Creator>]
     }
     starts.extend(linked.ids().filter_map(|id| declared_thread(linked, id)));
     starts.sort();
-    starts.dedup_by(|later, it| (later.function, later.size, later.buffer) == (it.function, it.size, it.buffer));
+    starts.dedup_by_key(|start| (start.function, start.size, start.buffer, start.is_sized));
     starts
 }
 
