@@ -8,6 +8,7 @@ use coretrace_text::Overlay;
 use coretrace_toolchain::Scratch;
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
 
 const ABSENT: &str = "000000";
 const SUBMODULE: &str = "160000";
@@ -67,6 +68,10 @@ impl Revision {
         for (path, copy) in old.into_par_iter().map(write).collect::<Result<Vec<_>>>()? {
             self.overlay.replace(&path, copy);
         }
+        // Git lists a repository that lies untracked in this one as a single name.
+        let inside =
+            added.iter().filter(|path| path.is_dir()).flat_map(|folder| WalkDir::new(folder).follow_root_links(false));
+        added.extend(inside.flatten().map(DirEntry::into_path).collect::<Vec<_>>());
         // A link is no file of its own: what it leads to may be old. A file that git has only stopped tracking is too.
         added.retain(|path| {
             Kind::of(path) != Kind::Unknown && !path.is_symlink() && self.overlay.text_of(path).is_none()

@@ -43,6 +43,8 @@ fn review(args: &Args, reporter: &mut Reporter) -> Result<Reviewed> {
         !selection.dynamic && selection.others.is_empty(),
         "--changed-since compares the built-in static rules alone"
     );
+    let has_binaries = !others::list(&args.build)?.binaries.is_empty();
+    ensure!(!has_binaries, "--changed-since needs sources: a binary cannot be read as it was at {name}");
     let revision = Revision::read(name, args.build.repo_root.as_deref().unwrap_or(Path::new(".")))?;
     let report = gather(args, reporter)?.0;
     if report.runs.iter().any(|run| !run.findings.is_empty()) || !report.coverage.unfinished.is_empty() {

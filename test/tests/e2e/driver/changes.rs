@@ -57,3 +57,12 @@ fn a_submodule_has_its_own_past() {
     outer.write("lib/src/size.h", "#define INDEX 4\n");
     scan(&outer, "lib --changed-since HEAD").expect(2).finds(&[(OVERFLOW, "user.c", 2)]);
 }
+
+#[test]
+fn what_the_revision_cannot_speak_for_is_not_called_old() {
+    let bench = repository();
+    bench.write("src/inner/x.c", &faulty().replace("fill", "inner"));
+    bench.sh("git -C src/inner init -q; gcc -c src/old.c").expect(0);
+    scan(&bench, "src --changed-since HEAD").expect(2).finds(&[(OVERFLOW, "x.c", 1)]);
+    scan(&bench, "old.o --changed-since HEAD").expect(1).says("needs sources");
+}
