@@ -76,6 +76,8 @@ corpus:
 	$(LAB) races
 	$(LAB) locks
 	$(LAB) suites
+	$(LAB) switch
+	$(LAB) unset
 	$(LAB) stack
 	$(LAB) types
 	$(LAB) csmith

@@ -30,6 +30,7 @@ mod start;
 mod thread;
 mod trace;
 mod unloaded;
+mod unset;
 mod vcalls;
 
 #[cfg(panic = "abort")]

@@ -1,7 +1,7 @@
 //! Start-up, which the first allocation or the first instrumented module sets off, and `fork`.
 
 use crate::platform::{self, FRAMES, LARGE_HEAP, METADATA, SHADOW, SMALL_HEAP, sys};
-use crate::{exports, globals, heap, leaks, mappings, options, report, shadow, signals, thread};
+use crate::{exports, globals, heap, leaks, mappings, options, report, shadow, signals, thread, unset};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
@@ -38,6 +38,7 @@ pub extern "C" fn start() {
         }
         exports::start();
         shadow::enable();
+        unset::start();
         report::start();
         options::sanitizers::read();
         options::read_environment();

@@ -122,6 +122,11 @@ impl<'m> Context<'m> {
         self.unit.add_private("__ct_table", contents, true)
     }
 
+    /// Whether the debug information has a local as one of the source's variables.
+    pub fn is_declared(&self, function: Value<'m>, local: Value<'m>) -> bool {
+        self.declaration(function, local).is_some_and(|variable| !variable.is_artificial())
+    }
+
     fn declaration(&self, function: Value<'m>, local: Value<'m>) -> Option<Node<'m>> {
         let (known, declared) = &mut *self.declared.borrow_mut();
         if known.replace(function) != Some(function) {

@@ -3,7 +3,7 @@
 
 use crate::access::{Access, Mark};
 use crate::address::{self, LONGEST_CHAIN, Offset};
-use crate::context::{Context, calls};
+use crate::context::{Context, PREFIX, calls};
 use crate::library::{self, Size};
 use crate::marker::Marker;
 use crate::scopes::Scopes;
@@ -106,7 +106,8 @@ impl<'m> Origin<'m> {
     fn may_await_constructor(&self) -> bool {
         let global = self.object;
         !global.is_thread_local()
-            && (global.has_dynamic_initialiser() || global.is_declaration() && !global.name().starts_with("_ZT"))
+            && (global.has_dynamic_initialiser()
+                || global.is_declaration() && !["_ZT", PREFIX].iter().any(|it| global.name().starts_with(it)))
     }
 
     /// Spares an access that is inside this object from the shadow, if the object cannot be dead.

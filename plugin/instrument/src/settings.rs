@@ -13,6 +13,7 @@ static AGGRESSIVE: Flag = Flag { name: "coretrace-shadow-aggressive", help: "Hol
 static OPTNONE: Flag = Flag { name: "coretrace-optnone", help: "Do not optimise instrumented functions" };
 static VTABLE_DIAG: Flag = Flag { name: "coretrace-vtable-diag", help: "Report virtual calls that cannot be verified" };
 static VCALL_TRACE: Flag = Flag { name: "coretrace-vcall-trace", help: "Log each virtual call" };
+static UNSET: Flag = Flag { name: "coretrace-unset", help: "Find uses of uninitialised values" };
 static AS_ASAN: Flag = Flag {
     name: "coretrace-as-asan",
     help: "Check what the front end has chosen for -fsanitize=address, in its place",
@@ -29,6 +30,7 @@ pub static FLAGS: &[&Flag] = &[
     &OPTNONE,
     &VTABLE_DIAG,
     &VCALL_TRACE,
+    &UNSET,
     &AS_ASAN,
     &LEAKS_FAIL,
 ];
@@ -43,6 +45,7 @@ pub struct Settings {
     pub autofree: bool,
     pub aggressive: bool,
     pub optnone: bool,
+    pub unset: bool,
     /// The front end believes in AddressSanitizer, and has marked the functions to check.
     pub as_asan: bool,
     /// Let one check serve several accesses.
@@ -78,6 +81,7 @@ impl Settings {
             (ALLOC_TRACE.switch(false)?, feature::ALLOC_TRACE),
             (NO_ABORT.switch(false)?, feature::NO_ABORT),
             (VTABLE_DIAG.switch(false)?, feature::VTABLE_DIAG),
+            (UNSET.switch(false)?, feature::UNSET),
             (LEAKS_FAIL.switch(false)?, feature::LEAKS_FAIL),
         ];
         let settings = Self {
@@ -90,6 +94,7 @@ impl Settings {
             aggressive: AGGRESSIVE.switch(false)?,
             optnone: OPTNONE.switch(false)?,
             as_asan: AS_ASAN.switch(false)?,
+            unset: UNSET.switch(false)?,
             merge,
             loops,
             proofs,

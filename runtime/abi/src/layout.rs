@@ -100,6 +100,9 @@ pub const VERDICTS_SIZE: u64 = 512 << 10;
 /// The bits of a ticket that are its offset there. If that place is taken, it lies elsewhere in the same line.
 pub const VERDICT_PLACE: u64 = VERDICTS_SIZE - 8;
 pub const VERDICT_LINE: u64 = 64;
+/// A value is checked for being uninitialised by its *distance*: its bits, exclusive-or those of the pattern that new
+/// memory is filled with. Code calls the runtime for any distance below this.
+pub const NEAR_UNSET: u32 = 1 << 22;
 /// The kernel maps nothing below this.
 pub const NULL_AREA: u64 = 64 << 10;
 

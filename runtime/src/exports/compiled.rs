@@ -4,7 +4,7 @@ use crate::heap::{self, Block, State};
 use crate::locate::{self, Found};
 use crate::platform::{Caller, local};
 use crate::report::Finding;
-use crate::{check, collectors, frames, globals, options, shadow, start, trace, unloaded};
+use crate::{check, collectors, frames, globals, options, shadow, start, trace, unloaded, unset};
 use coretrace_abi::event::{Access, Kind, Storage};
 use coretrace_abi::layout::{Unit, Variable, feature, outside};
 
@@ -113,6 +113,8 @@ export!("__ct_start", start::start);
 export!("__ct_register", register);
 export_with_caller!("__ct_unregister", unregister);
 export!("__ct_construct", globals::construct);
+export!("__ct_unset_fill", unset::fill);
+export_with_caller!("__ct_unset_use", unset::used);
 export!("__ct_derived", derived);
 export!("__ct_mark_valid", mark_valid);
 export!("__ct_poison", poison);

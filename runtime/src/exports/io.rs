@@ -3,6 +3,7 @@
 use super::strings::{UNLIMITED, Wide, reads_string, reads_up_to, wrote_string};
 use super::{reads, writes};
 use crate::check::access;
+use crate::unset;
 
 /// How many bytes a call moved, given its result.
 fn moved(result: usize, limit: usize) -> usize {
@@ -41,6 +42,7 @@ wrap! {
     fn write | pwrite | pwrite64 | send | sendto(sink, from, length, fourth, fifth, sixth) {
         let result = call!();
         reads(NAME, from, moved(result, length));
+        unset::check(NAME, from, moved(result, length));
         result
     }
     fn readv | preadv | preadv64 | preadv2(source, list, count, offset, flags) {
@@ -73,6 +75,7 @@ wrap! {
     fn fwrite | fwrite_unlocked(from, size, count, stream) {
         uses_stream(NAME, stream);
         reads(NAME, from, size.saturating_mul(count));
+        unset::check(NAME, from, size.saturating_mul(count));
         call!()
     }
     fn fgets | fgets_unlocked(to, limit, stream) {

@@ -21,6 +21,12 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, length: usize) -> usize {
     unsafe { real!(memmove(to as usize, from as usize, length)) }
 }
 
+/// `memmem`, unchecked.
+pub unsafe fn find(start: usize, length: usize, needle: &[u8]) -> usize {
+    // SAFETY: the caller vouches for the range.
+    unsafe { real!(memmem(start, length, needle.as_ptr() as usize, needle.len())) }
+}
+
 fn moves(function: &'static str, to: usize, from: usize, length: usize) {
     reads(function, from, length);
     writes(function, to, length);

@@ -4,6 +4,7 @@ use super::fuzzing::compared;
 use super::memory::searched;
 use super::{reads, writes};
 use crate::check::apart;
+use crate::unset;
 
 /// A kind of character.
 pub trait Character: Copy + Into<u32> {
@@ -36,6 +37,7 @@ impl Character for Wide {
 pub unsafe fn reads_up_to<C: Character>(function: &'static str, string: usize, limit: usize) -> usize {
     // SAFETY: the program's own string.
     let length = unsafe { C::length(string, limit) };
+    unset::check(function, string, length * C::SIZE);
     reads(function, string, (length + 1).min(limit) * C::SIZE);
     length
 }

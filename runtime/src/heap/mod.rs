@@ -16,7 +16,7 @@ pub use site::{Site, note_libraries};
 use crate::exports::foreign;
 use crate::exports::memory::{copy, fill};
 use crate::platform::{Caller, PAGE, SMALL_HEAP, prefetch, sys};
-use crate::{options, report, shadow, thread, trace};
+use crate::{options, report, shadow, thread, trace, unset};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use coretrace_abi::event::{Family, Kind};
@@ -68,7 +68,12 @@ pub fn allocate(size: usize, family: Family, caller: Caller) -> usize {
         prefetch(shadow::of(soon) as usize);
         Block(slot).begin(size, HEADER, family, site, GENERATION.load(Relaxed));
         // SAFETY: the slot is ours.
-        unsafe { shadow::mark_valid(slot + HEADER, size) };
+        unsafe {
+            shadow::mark_valid(slot + HEADER, size);
+            if unset::is_on() {
+                unset::fill(slot + HEADER, size);
+            }
+        }
         return slot + HEADER;
     }
     allocate_aligned(size, HEADER, family, caller)
@@ -83,7 +88,12 @@ pub fn allocate_aligned(size: usize, alignment: usize, family: Family, caller: C
     let start = or_no_memory(place(size, alignment.max(HEADER), family, site_of(caller), Contents::Anything));
     if start != 0 {
         // SAFETY: the block is new. A zero that happened to be there would hide a string with no end.
-        unsafe { fill(start as *mut u8, UNSET, size.min(PAGE)) };
+        unsafe {
+            fill(start as *mut u8, UNSET, size.min(PAGE));
+            if unset::is_on() {
+                unset::fill(start, size);
+            }
+        }
     }
     start
 }

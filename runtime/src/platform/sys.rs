@@ -73,6 +73,14 @@ fn ask(number: libc::c_long) -> u32 {
     unsafe { syscall(number, []) as u32 }
 }
 
+/// Zeros, if the kernel has none to give.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    // SAFETY: writes only `bytes`.
+    unsafe { syscall(libc::SYS_getrandom, [bytes.as_mut_ptr() as usize, N, libc::GRND_NONBLOCK as usize]) };
+    bytes
+}
+
 pub fn process_id() -> u32 {
     ask(libc::SYS_getpid)
 }

@@ -273,6 +273,10 @@ impl Interrupted {
         self.0.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
     }
 
+    pub fn registers(&self) -> impl Iterator<Item = usize> {
+        self.0.uc_mcontext.gregs[..libc::REG_RSP as usize].iter().map(|&value| value as usize)
+    }
+
     /// Whether the page fault was a write, if it was a page fault.
     pub fn wrote(&self) -> Option<bool> {
         let registers = &self.0.uc_mcontext.gregs;

@@ -3,7 +3,7 @@
 use crate::platform::{Interrupted, LARGE_HEAP, PAGE, SHADOW, loader, local, sys};
 use crate::report::{self, Buffer, Finding};
 use crate::stack::{self, DEPTH, Stack};
-use crate::{locate, metadata, options, shadow, thread};
+use crate::{locate, metadata, options, shadow, thread, unset};
 use core::ffi::c_int;
 use core::fmt::Write;
 use coretrace_abi::event::{Access, Kind};
@@ -96,7 +96,7 @@ impl Crash {
         unsafe {
             let local = local();
             if (*local).crash.is_null() {
-                if !options::set_first(options::ENDING) {
+                if options::any(options::ENDING) {
                     return;
                 }
                 (*local).crash = metadata::keep(self.finding());
@@ -112,12 +112,19 @@ impl Crash {
             if finding.signal == Some(libc::SIGABRT) { explain_abort(finding, &stack) } else { finding }
                 .report_last(&stack);
             (*local).crash = core::ptr::null();
+            // Not before: another thread that crashes must wait for this report, rather than end the process.
+            options::set(options::ENDING);
         }
     }
 
     fn finding(&self) -> Finding<'static> {
         const FPE_INTDIV: c_int = 1;
+        // SAFETY: the handler is still running.
+        let holds_pattern = || unsafe { (*self.context).registers() }.any(unset::is_pattern);
         let (kind, detail) = match self.signal {
+            libc::SIGSEGV | libc::SIGBUS if self.is_fault && self.wrote.is_none() && holds_pattern() => {
+                (Kind::UninitializedRead, "a pointer that was never set is used here")
+            }
             libc::SIGSEGV | libc::SIGBUS if self.is_fault => return self.bad_access(),
             libc::SIGFPE if self.code == FPE_INTDIV => {
                 (Kind::DivisionByZero, "the divisor is zero, or the least integer is divided by -1")

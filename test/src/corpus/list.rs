@@ -109,6 +109,20 @@ pub static PATCHED: &[Project] = &[
     },
 ];
 
+/// Projects that are tested under the sanitizers by their maintainers, for `lab switch`. They are only unpacked.
+pub static SANITIZED: &[Project] = &[
+    unbuilt("expat", "2.5.0-1+deb12u2"),
+    unbuilt("cmark", "0.30.2-6"),
+    unbuilt("brotli", "1.0.9-2"),
+    unbuilt("pcre2", "10.42-1"),
+    unbuilt("jansson", "2.14-2"),
+    unbuilt("xz-utils", "5.4.1-1+deb12u1"),
+];
+
+const fn unbuilt(name: &'static str, version: &'static str) -> Project {
+    Project { name, origin: Origin::Source(name, version), build: Build::Files(&[], &[]) }
+}
+
 /// The named projects, or all of [`PROJECTS`] if none is named.
 pub fn projects(names: &[String]) -> Result<Vec<&'static Project>> {
     if names.is_empty() { Ok(PROJECTS.iter().collect()) } else { names.iter().map(|name| project(name)).collect() }

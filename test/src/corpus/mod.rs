@@ -3,7 +3,7 @@
 mod debian;
 mod list;
 
-pub use list::{JSON, LUA_5_4_0, OPENSSL, PATCHED, PROJECTS, ZSTD, project, projects};
+pub use list::{JSON, LUA_5_4_0, OPENSSL, PATCHED, PROJECTS, SANITIZED, ZSTD, project, projects};
 
 use crate::checkout;
 use crate::scan::{self, Report};

@@ -93,6 +93,11 @@ fn containers() {
 }
 
 #[test]
+fn uninitialised_values() {
+    check("unset.c");
+}
+
+#[test]
 fn masked() {
     if std::arch::is_x86_feature_detected!("avx2") {
         check("masked.c");

@@ -10,8 +10,16 @@ use std::path::PathBuf;
 const MODULES: [&str; 4] = ["trace", "alloc", "bounds", "vtable"];
 
 /// Each is the plugin's flag of the same name.
-const SWITCHES: [&str; 7] =
-    ["alloc-trace", "autofree", "vcall-trace", "vtable-diag", "optnone", "bounds-no-abort", "shadow-aggressive"];
+const SWITCHES: [&str; 8] = [
+    "alloc-trace",
+    "autofree",
+    "vcall-trace",
+    "vtable-diag",
+    "optnone",
+    "bounds-no-abort",
+    "shadow-aggressive",
+    "unset",
+];
 
 #[derive(Debug, PartialEq)]
 pub struct Options {

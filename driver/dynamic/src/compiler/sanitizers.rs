@@ -10,7 +10,7 @@ use std::path::PathBuf;
 /// Each needs a runtime of its own, and finds what ours does not.
 const REFUSED: [(&str, &str); 6] = [
     ("thread", "data races"),
-    ("memory", "all reads of uninitialised memory"),
+    ("memory", "every uninitialised value (--ct-unset finds many)"),
     ("type", "breaches of strict aliasing"),
     ("numerical", "losses of precision"),
     ("realtime", "blocking calls"),
@@ -18,7 +18,8 @@ const REFUSED: [(&str, &str); 6] = [
 ];
 
 /// Our checks take the place of these.
-const REPLACED: &str = "-fno-sanitize=address,hwaddress,leak,safe-stack,scudo,pointer-compare,pointer-subtract";
+const REPLACED: &str =
+    "-fno-sanitize=address,kernel-address,hwaddress,leak,safe-stack,scudo,pointer-compare,pointer-subtract";
 
 /// Makes the front end act as for AddressSanitizer, so that the program does too, and leaves its pass nothing to do.
 const AS_ASAN: &str = "-fsanitize=address -Xclang -mllvm -Xclang -asan-globals=0 -Xclang -mllvm -Xclang \

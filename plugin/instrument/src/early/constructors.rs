@@ -29,11 +29,14 @@ pub fn run(context: &Context) {
     let is_idle =
         |global: Value| idle.iter().flat_map(|&it| instructions(it)).any(|inst| inst.operands().any(|it| it == global));
     let globals: Vec<_> = context.unit.globals().filter(|&it| it.has_dynamic_initialiser() && !is_idle(it)).collect();
-    for constructor in named("_GLOBAL__sub_I_").chain(named("_GLOBAL__I_")).collect::<Vec<_>>() {
+    let mut unnamed = globals.clone();
+    // A member of a template has a constructor of its own, which the loader calls.
+    let unordered = named("__cxx_global_var_init").filter(|function| !function.users().any(Value::is_call));
+    for constructor in named("_GLOBAL__sub_I_").chain(named("_GLOBAL__I_")).chain(unordered).collect::<Vec<_>>() {
         if !globals.is_empty() {
             let at = context.before(context::start(constructor));
             call(&at, BEGIN, &[context.null()]);
-            globals.iter().for_each(|&global| _ = call(&at, CONSTRUCTED, &[global]));
+            std::mem::take(&mut unnamed).into_iter().for_each(|global| _ = call(&at, CONSTRUCTED, &[global]));
         }
     }
 }

@@ -6,6 +6,7 @@ pub mod constructors;
 mod fields;
 mod paths;
 mod trace;
+mod unset;
 
 use crate::access::{self, Access, Bulk, bulk};
 use crate::address::Offset;
@@ -43,6 +44,9 @@ pub fn run(context: &Context) {
     for &function in &functions {
         if settings.autofree {
             autofree::run(context, function);
+        }
+        if settings.unset && (is_checked(function) || !settings.bounds) {
+            unset::run(context, function);
         }
         if is_checked(function) {
             function.add_attribute(CHECKED, 0);

@@ -72,6 +72,10 @@ impl<'m> Builder<'m> {
         self.binary(Opcode::LLVMOr, left, right)
     }
 
+    pub fn xor(&self, left: Value<'m>, right: Value<'m>) -> Value<'m> {
+        self.binary(Opcode::LLVMXor, left, right)
+    }
+
     pub fn shift_right(&self, left: Value<'m>, bits: u32) -> Value<'m> {
         self.binary(Opcode::LLVMLShr, left, left.ty().constant(bits.into()))
     }
@@ -114,10 +118,12 @@ impl<'m> Builder<'m> {
         })
     }
 
-    /// The bits of an integer or a float, as an integer.
+    /// The bits of a scalar, as an integer.
     pub fn to_bits(&self, operand: Value<'m>) -> Value<'m> {
         if matches!(operand.ty().shape(), Shape::Int { .. }) {
             return operand;
+        } else if operand.ty().shape() == Shape::Pointer {
+            return self.to_word(operand);
         }
         let to = self.unit.int(8 * self.unit.size_of(operand.ty()) as u32).raw();
         self.make(|at| checked!(LLVMBuildBitCast(at, operand.raw(), to, UNNAMED)))

@@ -97,6 +97,13 @@ impl<'m> Unit<'m> {
         self.variable(name).unwrap_or_else(add)
     }
 
+    /// Finds or declares a variable that has its value before any of the module's code runs.
+    pub fn declare_constant(self, name: &str, contents: Type<'m>) -> Value<'m> {
+        let global = self.declare_variable(name, contents);
+        checked!(LLVMSetGlobalConstant(global.raw(), 1));
+        global
+    }
+
     /// A thread-local variable of a library that is loaded with the program.
     pub fn declare_thread_local(self, name: &str, contents: Type<'m>) -> Value<'m> {
         let global = self.declare_variable(name, contents);

@@ -112,6 +112,11 @@ impl Value<'_> {
         Some(checked!(LLVMGetEnumAttributeValue(found)))
     }
 
+    /// Whether a call promises that an argument has a defined value, or with `None` a function that its result has.
+    pub fn is_noundef(self, index: Option<u32>) -> bool {
+        self.attribute(index.map_or(0, |index| index + 1), "noundef").is_some()
+    }
+
     /// The bytes that this instruction reads or writes for `data`.
     pub fn stored_size(self, data: Value) -> u64 {
         ffi::stored_size(self.0, data.0)

@@ -12,8 +12,10 @@ mod peers;
 mod planted;
 mod stack;
 mod suites;
+mod switch;
 mod threads;
 mod types;
+mod unset;
 mod verdicts;
 
 use clap::Parser;
@@ -43,6 +45,10 @@ enum Lab {
     Types(types::Args),
     /// Runs the test suites of LevelDB and GoogleTest, instrumented
     Suites(suites::Args),
+    /// Runs the test suites of projects that use the sanitizers, with only the compiler changed
+    Switch(switch::Args),
+    /// Scores --ct-unset and MemorySanitizer on generated faults
+    Unset(unset::Args),
     /// Checks the static fixtures against their markers
     Fixtures(fixtures::Args),
     /// Confirms the labels of the race fixtures with ThreadSanitizer
@@ -64,6 +70,8 @@ fn main() -> anyhow::Result<()> {
         Lab::Stack(args) => stack::run(&args),
         Lab::Types(args) => types::run(&args),
         Lab::Suites(args) => suites::run(&args),
+        Lab::Switch(args) => switch::run(&args),
+        Lab::Unset(args) => unset::run(&args),
         Lab::Fixtures(args) => fixtures::run(&args),
         Lab::Races => threads::races::run(),
         Lab::Locks(args) => threads::locks::run(&args),

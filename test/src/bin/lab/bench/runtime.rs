@@ -32,6 +32,18 @@ pub struct Args {
     /// Compile the plain and AddressSanitizer builds again, which compile times need, even if an earlier run has left them
     #[arg(long)]
     rebuild: bool,
+    /// The checks to compare
+    #[arg(long, value_enum, default_value_t = Checks::Address)]
+    checks: Checks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Checks {
+    Address,
+    /// With -fsanitize=undefined on both sides
+    Undefined,
+    /// --ct-unset, with MemorySanitizer in the columns of AddressSanitizer; for C alone
+    Unset,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,15 +54,23 @@ enum Tool {
 }
 
 impl Tool {
-    fn compiler(self, clang: u32, cxx: bool) -> Command {
+    fn compiler(self, args: &Args, cxx: bool) -> Command {
+        let clang = args.clang;
+        let (peers, ours) = match args.checks {
+            Checks::Address => ("-fsanitize=address", None),
+            Checks::Undefined => ("-fsanitize=address,undefined", Some("-fsanitize=undefined")),
+            Checks::Unset => ("-fsanitize=memory", Some("--ct-unset")),
+        };
         let mut command = Command::new(match self {
             Self::CoreTrace => driver(),
             _ => format!("clang{}-{clang}", if cxx { "++" } else { "" }).into(),
         });
         match self {
             Self::Plain => &mut command,
-            Self::Asan => command.arg("-fsanitize=address"),
-            Self::CoreTrace => command.arg(if cxx { "c++" } else { "cc" }).env("CT_CLANG", format!("clang-{clang}")),
+            Self::Asan => command.arg(peers),
+            Self::CoreTrace => {
+                command.arg(if cxx { "c++" } else { "cc" }).args(ours).env("CT_CLANG", format!("clang-{clang}"))
+            }
         }
         .args(["-O2", "-g", "-w"]);
         command
@@ -72,7 +92,8 @@ fn entries(file: &str, name: &str, left_out: Option<&str>) -> Result<Vec<Entry>>
 
 /// The program, and the CPU seconds that compiling it took, unless an earlier run did that.
 fn build(args: &Args, name: &str, entries: &[Entry], tool: Tool) -> Result<(PathBuf, Option<f64>)> {
-    let folder = checkout().join(format!("target/bench/runtime/{name}/{tool:?}-{}", args.clang));
+    let checks = if tool == Tool::Plain { Checks::Address } else { args.checks };
+    let folder = checkout().join(format!("target/bench/runtime/{name}/{tool:?}-{checks:?}-{}", args.clang));
     let (program, stamp) = (folder.join(name), folder.join("built"));
     let own = entries.last().context("no files")?;
     let recipe = blake3::hash(&[serde_json::to_vec(entries)?, fs::read(&own.file)?].concat()).to_string();
@@ -85,9 +106,9 @@ fn build(args: &Args, name: &str, entries: &[Entry], tool: Tool) -> Result<(Path
     eprintln!("building {name}: {tool:?}");
     fs::create_dir_all(&folder)?;
     let is_cxx = |entry: &Entry| entry.arguments[0] == "c++";
-    let (mut link, mut seconds) = (tool.compiler(args.clang, is_cxx(own)), 0.0);
+    let (mut link, mut seconds) = (tool.compiler(args, is_cxx(own)), 0.0);
     for (number, entry) in entries.iter().enumerate() {
-        let (mut compile, object) = (tool.compiler(args.clang, is_cxx(entry)), folder.join(format!("{number}.o")));
+        let (mut compile, object) = (tool.compiler(args, is_cxx(entry)), folder.join(format!("{number}.o")));
         compile.current_dir(&entry.directory).args(entry.flags()).arg("-c").arg(&entry.file).arg("-o").arg(&object);
         seconds += cost(&mut compile)?.cpu;
         link.arg(object);
@@ -158,6 +179,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let [asan, tuned, ours] = logarithms.map(|sum| (sum / built.len() as f64).exp());
     println!("{:<18} {asan:>6.2} {tuned:>6.2} {ours:>10.2}", "geomean");
-    println!("CoreTrace adds {:.2} of the CPU time that AddressSanitizer adds.", (ours - 1.0) / (asan - 1.0));
+    let peer = if args.checks == Checks::Unset { "MemorySanitizer" } else { "AddressSanitizer" };
+    println!("CoreTrace adds {:.2} of the CPU time that {peer} adds.", (ours - 1.0) / (asan - 1.0));
     Ok(())
 }
