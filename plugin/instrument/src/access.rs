@@ -63,16 +63,27 @@ pub fn bulk(instruction: Value) -> Option<Bulk> {
         .find_map(|(prefix, kind)| name.starts_with(prefix).then_some(kind))
 }
 
-/// For an intrinsic that is a plain access: each argument that is a pointer, its bytes, and whether they are written.
+/// For an intrinsic that is a plain access, or a function of libm, whose floats the runtime cannot pass on: each argument
+/// that is a pointer, its bytes, and whether they are written.
 fn fixed_ranges(instruction: Value) -> Option<&'static [(u32, u64, bool)]> {
     const VA_LIST: u64 = 24;
-    Some(match &*called(instruction).filter(|callee| callee.is_intrinsic())?.name() {
+    let ranges: &[_] = match &*called(instruction).filter(|callee| callee.is_declaration())?.name() {
+        "frexp" | "frexpf" | "frexpl" | "lgamma_r" | "lgammaf_r" | "lgammal_r" | "modff" => &[(1, 4, true)],
+        "modf" => &[(1, 8, true)],
+        "modfl" => &[(1, 10, true)],
+        "remquo" | "remquof" | "remquol" => &[(2, 4, true)],
+        "sincosf" => &[(1, 4, true), (2, 4, true)],
+        "sincos" => &[(1, 8, true), (2, 8, true)],
+        "sincosl" => &[(1, 10, true), (2, 10, true)],
         "llvm.x86.sse3.ldu.dq" => &[(0, 16, false)],
         "llvm.x86.avx.ldu.dq.256" => &[(0, 32, false)],
         "llvm.va_start.p0" => &[(0, VA_LIST, true)],
         "llvm.va_copy.p0" => &[(1, VA_LIST, false), (0, VA_LIST, true)],
         _ => return None,
-    })
+    };
+    // A program may declare a function of the same name as it likes.
+    let count = instruction.arguments().count();
+    Some(ranges).filter(|_| ranges.iter().map(|&(index, ..)| index as usize + 1).max() == Some(count))
 }
 
 /// Reads come before writes.

@@ -74,6 +74,8 @@ macro_rules! real {
         core::mem::transmute::<usize, unsafe extern "C" fn($(word!($argument)),*) -> usize>($address)($($argument),*)
     };
     (@hidden $name:ident) => {{
+        // Without `used`, the optimiser takes one that only `start` writes to be 0, and drops the code that calls it.
+        #[used]
         #[unsafe(link_section = ".data.coretrace_hidden")]
         static HIDDEN: $crate::exports::Hidden =
             $crate::exports::Hidden { address: core::sync::atomic::AtomicUsize::new(0), name: stringify!($name) };

@@ -204,8 +204,8 @@ both! {
         }
         token
     }
-    fn strxfrm | strftime, wcsxfrm | wcsftime(to, second, third, fourth) {
-        let (length, limit) = (call!(), if NAME.ends_with("xfrm") { third } else { second });
+    fn strxfrm | strxfrm_l | strftime, wcsxfrm | wcsxfrm_l | wcsftime(to, second, third, fourth) {
+        let (length, limit) = (call!(), if NAME.ends_with("xfrm") || NAME.ends_with("xfrm_l") { third } else { second });
         writes(NAME, to, (length + 1).min(limit) * C::SIZE);
         length
     }
@@ -213,7 +213,7 @@ both! {
 
 wrap! {
     fn strtol | strtoul | strtoll | strtoull | strtoimax | strtoumax | __isoc23_strtol | __isoc23_strtoul
-        | __isoc23_strtoll | __isoc23_strtoull(string, end, base) {
+        | __isoc23_strtoll | __isoc23_strtoull | __isoc23_strtoimax | __isoc23_strtoumax(string, end, base) {
         converts(NAME, string, end, |stop| call!(string, stop, base))
     }
     fn atoi | atol | atoll(string) {

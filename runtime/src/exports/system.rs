@@ -173,6 +173,9 @@ table! {
     glob | glob64: Zero [Text(0), Writes(3, of::<glob_t>())];
     wordexp: Zero [Text(0), Writes(1, of::<[usize; 3]>())];
     getmntent_r: Pointer [stream(0), Writes(1, of::<mntent>())];
+    getmntent | fgetpwent | fgetgrent: Always [stream(0)];
+    name_to_handle_at: Zero [Text(1), Updates(2, of::<[c_int; 2]>()), Writes(3, of::<c_int>())];
+    open_by_handle_at: Always [Reads(1, of::<[c_int; 2]>())];
     pipe2: Zero [Writes(0, of::<[c_int; 2]>())];
     eventfd_read: Zero [Writes(1, of::<u64>())];
     tcgetattr: Zero [Writes(1, of::<termios>())];
@@ -225,6 +228,13 @@ table! {
     inet_addr | gethostbyname | gethostbyname2 | getnetbyname | getprotobyname | if_nametoindex | ether_aton: Always [Text(0)];
     gethostbyaddr: Always [Reads(0, EachInt(1, 1))];
     gethostbyname_r: Zero [Text(0), Writes(1, of::<hostent>()), Writes(4, of::<usize>())];
+    gethostbyname2_r: Zero [Text(0), Writes(2, of::<hostent>()), Writes(5, of::<usize>())];
+    gethostent_r: Zero [Writes(0, of::<hostent>()), Writes(3, of::<usize>())];
+    getprotoent_r: Zero [Writes(0, of::<protoent>()), Writes(3, of::<usize>())];
+    recvmmsg | sendmmsg: Count [Writes(1, Result(2, size_of::<libc::mmsghdr>()))];
+    ether_hostton: Zero [Text(0), Writes(1, Bytes(6))];
+    ether_line: Zero [Text(0), Writes(1, Bytes(6)), WritesText(2)];
+    ether_ntohost: Zero [Reads(1, Bytes(6)), WritesText(0)];
     getprotobyname_r: Zero [Text(0), Writes(1, of::<protoent>()), Writes(4, of::<usize>())];
     getprotobynumber_r: Zero [Writes(1, of::<protoent>()), Writes(4, of::<usize>())];
     getaddrinfo: Zero [Text(0), Text(1), Reads(2, of::<addrinfo>()), Writes(3, of::<usize>())];
@@ -244,6 +254,12 @@ table! {
     getgrgid_r: Zero [Writes(1, of::<group>()), Writes(4, of::<usize>())];
     getpwent_r: Zero [Writes(0, of::<passwd>()), Writes(3, of::<usize>())];
     getgrent_r: Zero [Writes(0, of::<group>()), Writes(3, of::<usize>())];
+    fgetpwent_r: Zero [stream(0), Writes(1, of::<passwd>()), Writes(4, of::<usize>())];
+    fgetgrent_r: Zero [stream(0), Writes(1, of::<group>()), Writes(4, of::<usize>())];
+    pututxline: Always [Reads(0, of::<libc::utmpx>())];
+    posix_spawn | posix_spawnp: Zero [Text(1), Writes(0, of::<libc::pid_t>())];
+    process_vm_readv | process_vm_writev: Always [Reads(1, Each(2, size_of::<libc::iovec>()))];
+    capget | capset: Always [Reads(0, of::<[u32; 2]>())];
     getgroups: Count [Writes(1, Result(0, size_of::<gid_t>()))];
     getgrouplist: Count [Text(0), Updates(3, of::<c_int>())];
     getresuid | getresgid: Zero [Writes(0, of::<uid_t>()), Writes(1, of::<uid_t>()), Writes(2, of::<uid_t>())];
@@ -266,11 +282,18 @@ table! {
     regerror: Pointer [Writes(2, Result(3, 1))];
     __xpg_strerror_r: Zero [WritesText(1)];
     msgsnd: Always [Reads(1, of::<c_long>())];
+    msgrcv: Length [Writes(1, of::<c_long>())];
 }
 
 // Signals and threads.
 table! {
     sigemptyset | sigfillset | sigpending: Zero [Writes(0, SIGNALS)];
+    sigandset | sigorset: Zero [Reads(1, SIGNALS), Reads(2, SIGNALS), Writes(0, SIGNALS)];
+    sigaltstack: Zero [Reads(0, of::<libc::stack_t>()), Writes(1, of::<libc::stack_t>())];
+    sem_open: Always [Text(0)];
+    pthread_setcancelstate | pthread_setcanceltype | pthread_mutexattr_getprioceiling | pthread_rwlockattr_getkind_np:
+        Zero [Writes(1, of::<c_int>())];
+    pthread_attr_getaffinity_np: Zero [Writes(2, Each(1, 1))];
     sigwait: Zero [Reads(0, SIGNALS), Writes(1, of::<c_int>())];
     sigwaitinfo | sigtimedwait: Positive [Reads(0, SIGNALS), Writes(1, of::<siginfo_t>())];
     pthread_mutex_init | pthread_mutex_destroy | pthread_mutex_lock | pthread_mutex_trylock | pthread_mutex_unlock:
@@ -344,6 +367,16 @@ mod others {
             reads_string(NAME, token);
             token
         }
+        fn wctomb(to, character) {
+            let length = call!();
+            writes(NAME, to, if to == 0 { 0 } else { (length as i32).max(0) as usize });
+            length
+        }
+        fn mincore(start, length, pages) {
+            let error = call!();
+            writes(NAME, pages, if error as i32 == 0 { length.div_ceil(crate::platform::PAGE) } else { 0 });
+            error
+        }
         fn strerror_r(error, to, room) {
             let text = call!();
             if text == to && room != 0 {
@@ -351,12 +384,12 @@ mod others {
             }
             text
         }
-        fn mbsrtowcs(to, from, limit, state) {
+        fn mbsrtowcs | mbsnrtowcs(to, from, third, fourth, fifth) {
             let length = call!();
             writes(NAME, to, if to == 0 || length == usize::MAX { 0 } else { length * Wide::SIZE });
             length
         }
-        fn wcsrtombs | wcrtomb(to, from, third, state) {
+        fn wcsrtombs | wcsnrtombs | wcrtomb(to, from, third, fourth, fifth) {
             let length = call!();
             writes(NAME, to, if to == 0 || length == usize::MAX { 0 } else { length });
             length

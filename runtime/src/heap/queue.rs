@@ -32,6 +32,10 @@ struct Queue {
     spare: *mut Batch,
     /// The bytes that threads have taken, in all.
     turnover: usize,
+    /// How many batches at the front are in the order of their addresses.
+    sorted: usize,
+    /// A bit for each slot of the class, all clear between sorts. Null until the first.
+    bits: *mut u64,
 }
 
 #[repr(align(64))]
@@ -42,7 +46,15 @@ struct Class {
 }
 
 static STATE: [Class; CLASSES] = [const {
-    let queue = Queue { first: null_mut(), last: null_mut(), length: 0, spare: null_mut(), turnover: 0 };
+    let queue = Queue {
+        first: null_mut(),
+        last: null_mut(),
+        length: 0,
+        spare: null_mut(),
+        turnover: 0,
+        sorted: 0,
+        bits: null_mut(),
+    };
     Class { queue: Lock::new(queue), used: AtomicUsize::new(0) }
 }; CLASSES];
 
@@ -115,6 +127,10 @@ impl Cache {
         // SAFETY: the queue's batches are its own, under its lock.
         STATE[class].queue.with(|queue| unsafe {
             let batch = if queue.length >= quarantine + size {
+                if queue.sorted == 0 {
+                    queue.sort(class, (queue.length - quarantine) / size);
+                }
+                queue.sorted = queue.sorted.saturating_sub(1);
                 queue.length -= size;
                 let batch = queue.first;
                 queue.first = (*batch).next;
@@ -174,6 +190,42 @@ impl Cache {
 }
 
 impl Queue {
+    /// Sorts the first batches, if they are many. A structure that is built after another was freed would otherwise be
+    /// scattered further each time, and every step through it would miss the cache.
+    fn sort(&mut self, class: usize, batches: usize) {
+        const FEWEST_BATCHES: usize = 16;
+        const BITS: usize = u64::BITS as usize;
+        let (size, stride, slots) = (batch_size(class), class::stride(class), handed_out(class));
+        if batches < FEWEST_BATCHES || class >= SMALL_CLASSES {
+            return;
+        }
+        let words = (slots.len() / stride).div_ceil(BITS);
+        if batches * size < words {
+            return;
+        }
+        if self.bits.is_null() {
+            self.bits = metadata::allocate(class::SMALL_REGION / stride / BITS + 1);
+        }
+        // SAFETY: the queue's own batches, which are full, and its own bits.
+        unsafe {
+            let bits = core::slice::from_raw_parts_mut(self.bits, words);
+            let all = || core::iter::successors(Some(self.first), |&batch| Some((*batch).next)).take(batches);
+            let places = || all().flat_map(|batch| &mut (&mut (*batch).slots)[..size]);
+            for index in places().map(|slot| (*slot - slots.start) / stride) {
+                bits[index / BITS] |= 1 << (index % BITS);
+            }
+            let mut word = 0;
+            for place in places() {
+                while bits[word] == 0 {
+                    word += 1;
+                }
+                *place = slots.start + (word * BITS + bits[word].trailing_zeros() as usize) * stride;
+                bits[word] &= bits[word] - 1;
+            }
+        }
+        self.sorted = batches;
+    }
+
     fn empty_batch(&mut self) -> *mut Batch {
         // SAFETY: the spare batches are the queue's own.
         match unsafe { self.spare.as_ref() } {

@@ -55,6 +55,18 @@ fn a_freed_slot_waits_out_its_quarantine_and_is_then_used_again() {
 }
 
 #[test]
+fn slots_that_were_freed_in_disorder_come_back_in_order() {
+    // No other test uses this class.
+    const SIZE: usize = 1400;
+    const COUNT: usize = 10_000;
+    let first: Vec<_> = (0..COUNT).map(|_| malloc(SIZE)).collect();
+    (0..COUNT).for_each(|index| free(first[index * 7919 % COUNT]));
+    let second: Vec<_> = (0..COUNT).map(|_| malloc(SIZE)).collect();
+    assert_eq!(second.iter().collect::<HashSet<_>>().len(), COUNT);
+    assert!(second.windows(2).filter(|pair| pair[0] > pair[1]).count() < 10);
+}
+
+#[test]
 fn reallocation_keeps_the_contents_across_small_and_large_blocks() {
     let mut start = malloc(8);
     // SAFETY: the first word of a live block.

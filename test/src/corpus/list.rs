@@ -109,18 +109,18 @@ pub static PATCHED: &[Project] = &[
     },
 ];
 
-/// Projects that are tested under the sanitizers by their maintainers, for `lab switch`. They are only unpacked.
+/// Projects whose test suites `lab switch` runs under the sanitizers' flags.
 pub static SANITIZED: &[Project] = &[
-    unbuilt("expat", "2.5.0-1+deb12u2"),
-    unbuilt("cmark", "0.30.2-6"),
-    unbuilt("brotli", "1.0.9-2"),
-    unbuilt("pcre2", "10.42-1"),
-    unbuilt("jansson", "2.14-2"),
-    unbuilt("xz-utils", "5.4.1-1+deb12u1"),
+    debian("expat", "2.5.0-1+deb12u2", Build::Files(&[], &[])),
+    debian("cmark", "0.30.2-6", Build::CMake(&[])),
+    debian("brotli", "1.0.9-2", Build::CMake(&[])),
+    debian("pcre2", "10.42-1", Build::CMake(&[])),
+    debian("jansson", "2.14-2", Build::CMake(&["-DJANSSON_BUILD_DOCS=OFF"])),
+    debian("xz-utils", "5.4.1-1+deb12u1", Build::CMake(&[])),
 ];
 
-const fn unbuilt(name: &'static str, version: &'static str) -> Project {
-    Project { name, origin: Origin::Source(name, version), build: Build::Files(&[], &[]) }
+const fn debian(name: &'static str, version: &'static str, build: Build) -> Project {
+    Project { name, origin: Origin::Source(name, version), build }
 }
 
 /// The named projects, or all of [`PROJECTS`] if none is named.
@@ -129,7 +129,7 @@ pub fn projects(names: &[String]) -> Result<Vec<&'static Project>> {
 }
 
 pub fn project(name: &str) -> Result<&'static Project> {
-    let all = || PROJECTS.iter().chain([&OPENSSL]);
+    let all = || PROJECTS.iter().chain([&OPENSSL]).chain(SANITIZED);
     let known = || all().map(|project| project.name).collect::<Vec<_>>().join(", ");
     all().find(|project| project.name == name).with_context(|| format!("no project `{name}` among {}", known()))
 }

@@ -6,6 +6,7 @@ pub mod constructors;
 mod fields;
 mod paths;
 mod trace;
+mod type_checks;
 mod unset;
 
 use crate::access::{self, Access, Bulk, bulk};
@@ -44,6 +45,9 @@ pub fn run(context: &Context) {
     for &function in &functions {
         if settings.autofree {
             autofree::run(context, function);
+        }
+        if settings.merge && !context::returns_twice(function) {
+            type_checks::merge(context, function);
         }
         if settings.unset && (is_checked(function) || !settings.bounds) {
             unset::run(context, function);

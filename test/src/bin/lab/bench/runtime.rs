@@ -8,15 +8,22 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Each is a file in `test/workloads`, and the project that it drives with the file that has a `main` of its own.
-const WORKLOADS: [(&str, Option<&str>); 7] = [
-    ("lua.c", Some("lua.c")),
-    ("bzip2.c", Some("bzip2.c")),
-    ("zlib.c", Some("")),
-    ("sqlite.c", Some("")),
+/// Each is a file in `test/workloads`. One that drives the project of its name has the parts of the paths to leave out.
+const WORKLOADS: [(&str, Option<&[&str]>); 13] = [
+    ("lua.c", Some(&["/lua.c"])),
+    ("bzip2.c", Some(&["/bzip2.c"])),
+    ("zlib.c", Some(&[])),
+    ("sqlite.c", Some(&[])),
     ("containers.cpp", None),
-    ("leveldb.cpp", Some("leveldbutil.cc")),
+    ("leveldb.cpp", Some(&["/leveldbutil.cc"])),
     ("numeric.c", None),
+    ("cmark.c", Some(&["/main.c", "/api_test/"])),
+    // The checks were not tuned on these.
+    ("brotli.c", Some(&["/c/tools/"])),
+    ("pcre2.c", Some(&["test.c", "grep.c", "posix.c"])),
+    ("jansson.c", Some(&["/test/", "/examples/"])),
+    ("xz-utils.c", Some(&["/tests/", "/src/xz/", "/src/xzdec/", "/tuklib_exit", "/tuklib_progname"])),
+    ("nlohmann.cpp", None),
 ];
 const TUNED: &str = "quarantine_size_mb=8:malloc_context_size=0:detect_stack_use_after_return=0";
 
@@ -78,12 +85,22 @@ impl Tool {
 }
 
 /// The compiles of a workload: its project's, and then its own with the same flags.
-fn entries(file: &str, name: &str, left_out: Option<&str>) -> Result<Vec<Entry>> {
+fn entries(file: &str, name: &str, left_out: Option<&[&str]>) -> Result<Vec<Entry>> {
     let (mut entries, mut flags) = (Vec::new(), Vec::new());
     if let Some(left_out) = left_out {
         let project = corpus::project(name)?.fetch()?;
-        entries.extend(project.entries.into_iter().filter(|entry| entry.file.file_name() != Some(left_out.as_ref())));
-        flags.extend(entries[0].flags().iter().cloned().chain([format!("-I{}", project.sources.display())]));
+        let is_kept = |entry: &Entry| {
+            let file = entry.file.strip_prefix(&project.folder).unwrap_or(&entry.file).to_string_lossy();
+            !left_out.iter().any(|part| file.contains(part))
+        };
+        entries.extend(project.entries.iter().filter(|entry| is_kept(entry)).cloned());
+        flags.extend(
+            entries[0]
+                .flags()
+                .iter()
+                .cloned()
+                .chain(["", "src"].map(|it| format!("-I{}", project.sources.join(it).display()))),
+        );
     }
     let folder = checkout().join("test/workloads");
     entries.push(Entry::new(&folder, &folder.join(file), flags));
