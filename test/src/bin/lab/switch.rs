@@ -7,7 +7,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const SANITIZERS: &str = "-g -O1 -fsanitize=address,undefined";
+/// Without tail calls, the stack of a leak names the line that allocates.
+const SANITIZERS: &str = "-g -O1 -fno-optimize-sibling-calls -fsanitize=address,undefined";
 
 #[derive(clap::Args)]
 pub struct Args {
