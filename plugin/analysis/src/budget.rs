@@ -2,8 +2,8 @@
 
 use crate::Profile;
 
-/// A function whose loops lie deeper is not analysed. Each `goto` that leads back makes a loop.
-pub const LOOP_NESTING: usize = 256;
+/// A loop that lies deeper makes one iteration for each of the loop around it. Each `goto` that leads back makes a loop.
+pub const LOOP_NESTING: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {

@@ -1,6 +1,5 @@
 //! Analyses a program's functions, callees first, and gathers their findings.
 
-use crate::budget::LOOP_NESTING;
 use crate::engine::{Executor, Setting};
 use crate::parallel::map;
 use crate::program::{EntityId, Program};
@@ -40,8 +39,8 @@ pub fn analyze(
     let analyze_one = |id: EntityId| {
         let cached = reuse.as_ref().and_then(|reuse| reuse.get(id));
         let reused = cached.is_some();
-        let Some(analysis) = cached.or_else(|| {
-            let body = program.body(id)?;
+        let analysis = cached.unwrap_or_else(|| {
+            let body = program.body(id).expect("only functions with code are scheduled");
             let mut reporter = Reporter::new(rules::judge);
             let mut executor =
                 Executor::new(Setting { program: &program, summaries: &summaries, options }, body, &mut reporter);
@@ -52,13 +51,8 @@ pub fn analyze(
             let mut analysis = Analysis { summary, reports: reporter.reports, finished, consulted };
             analysis.reports.extend(rules::survey(&program, body, &mut analysis.consulted, options));
             reuse.iter().for_each(|reuse| reuse.put(id, &analysis));
-            Some(analysis)
-        }) else {
-            return Done {
-                unfinished: Some(format!("its loops lie more than {LOOP_NESTING} deep")),
-                ..Done::default()
-            };
-        };
+            analysis
+        });
         summaries.insert(id, analysis.summary);
         Done {
             reports: analysis.reports,
@@ -122,11 +116,12 @@ fn distinct(reports: Vec<Report>) -> Vec<Finding> {
     };
     let mut findings: Vec<_> =
         reports.iter().filter(|report| !is_inherited(report)).map(|report| report.finding.clone()).collect();
+    findings.sort_by(|a, b| spot(a).cmp(&spot(b)).then_with(|| a.cmp(b)));
+    findings.dedup_by(|a, b| a.place.line != 0 && spot(a) == spot(b));
     findings.sort();
-    findings.dedup_by(|a, b| {
-        a.place.line != 0
-            && (&a.place.file, a.place.line, a.place.column, &a.rule)
-                == (&b.place.file, b.place.line, b.place.column, &b.rule)
-    });
     findings
+}
+
+fn spot(Finding { place, rule, exit, .. }: &Finding) -> impl Ord {
+    (&place.file, place.line, place.column, rule, exit.as_ref().map(|exit| (exit.line, exit.column)))
 }

@@ -48,18 +48,15 @@ fn what_a_path_has_to_forget_raises_no_alarm() {
 }
 
 #[test]
-fn a_function_whose_loops_lie_too_deep_is_named_and_the_others_are_analysed() {
+fn a_function_whose_loops_lie_very_deep_is_finished() {
     let nested = |name, depth: usize| {
         let labels = repeated(depth, |i| format!("l{i}: n++;"));
         let jumps = repeated(depth, |i| format!("if (*p++) goto l{};", depth - 1 - i));
         format!("unsigned {name}(char *p, unsigned n) {{\n{labels}{jumps}return n; }}\n")
     };
     let run = scan(&[nested("deep", 257) + "int zero(char *p) { return deep(p, 0) / (*p - *p); }\n"]);
-    let unfinished = &run.json()["coverage"]["unfinishedFunctions"];
-    assert_eq!(unfinished[0]["reason"], "its loops lie more than 256 deep", "{run}");
-    assert_eq!(unfinished[0]["location"]["function"], "deep");
     let rules: Vec<_> = run.findings().into_iter().map(|(rule, ..)| rule).collect();
-    assert_eq!(rules, ["AnalysisIncomplete", "DivisionByZero"], "{run}");
+    assert_eq!(rules, ["DivisionByZero"], "{run}");
 }
 
 /// They are analysed in one pass.

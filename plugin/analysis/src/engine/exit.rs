@@ -21,9 +21,11 @@ impl Executor<'_> {
         let Some(exits) = exits else { return Summary { model: None, cost, may_stop } };
         self.announce_late_checks();
         for exit in &exits {
-            self.trace.here = Site { frame: 0, location: exit.at, inst: None };
+            let location = exit.state.left_at.filter(|_| !exit.throws).unwrap_or(exit.at);
+            self.trace.here = Site { frame: 0, location, inst: None };
             let reachable = self.reachable(&exit.state, exit.value);
             self.check_leaks(&exit.state, |object| !reachable.contains(&object), exit.throws, None);
+            self.trace.here.location = exit.at;
             if !exit.throws {
                 self.check_escapes(exit);
                 self.check_destructor(exit);

@@ -78,7 +78,10 @@ impl<'a> Executor<'a> {
             .map_or(block.location, |inst| inst.location);
         let live = layout.live_in(id);
         paths.iter_mut().for_each(|path| self.heap.collect_path(path, live, self.trace.scope(self.trace.here.frame)));
-        self.reduce(&mut paths, live);
+        // Each `return` is checked for leaks before it meets the others.
+        if !layout.is_epilogue(id) || paths.len() > self.budget.paths_waiting / 2 || self.trace.here.frame != 0 {
+            self.reduce(&mut paths, live);
+        }
         if let Some(within) = layout.nest.innermost[id].filter(|&within| layout.nest.loops[within].cut == id) {
             paths = self.begin_iteration(within, paths);
         }
@@ -157,8 +160,11 @@ impl<'a> Executor<'a> {
         Ok(onward)
     }
 
-    fn leave_block(&mut self, work: &mut Work<'a>, id: BlockId, path: Path) {
+    fn leave_block(&mut self, work: &mut Work<'a>, id: BlockId, mut path: Path) {
         let at = self.trace.here.location;
+        if self.trace.here.frame == 0 && !work.body.layout.is_epilogue(id) {
+            path.state.left_at = Some(at);
+        }
         match &work.body.function.blocks[id].terminator {
             &Terminator::Jump(next) | &Terminator::Invoke { normal: next, .. } => self.go(work, path, id, next),
             &Terminator::Branch { condition, then, otherwise } => {
@@ -210,6 +216,9 @@ impl<'a> Executor<'a> {
             nest.innermost[to].map(|id| &nest.loops[id]).filter(|it| it.header == to && it.holds(nest.position[from]))
         {
             position = again.end;
+        } else if position <= nest.position[from] && nest.too_deep.contains(&to) {
+            self.lossy = true;
+            return;
         }
         let waiting = work.waiting.entry(position).or_default();
         waiting.push(path);

@@ -101,7 +101,7 @@ impl<'a> Executor<'a> {
     /// Runs the function from its [`entry`](Self::entry). Gives its summary, and whether it was finished.
     pub fn analyze(&mut self, body: Body<'a>, (arguments, state): (Vec<Value>, State)) -> (Summary, bool) {
         let exits = self.run(body, None, arguments, state).ok();
-        let finished = exits.is_some();
+        let finished = exits.is_some() && !self.heap.is_cut;
         (self.conclude(exits), finished)
     }
 

@@ -1,9 +1,9 @@
 //! Keeps a path within a fixed size, so that a function costs no more than its length. The oldest knowledge goes first.
 
 use super::object::INITIAL;
-use super::object::{Cell, Content, Life};
+use super::object::{Cell, Content, Life, Object};
 use super::state::State;
-use super::{Heap, Path, Phase};
+use super::{Heap, Path, Phase, Role};
 use crate::domain::Term;
 use crate::domain::{Kind, Stamp, Value};
 use fixedbitset::FixedBitSet;
@@ -30,10 +30,21 @@ impl Heap<'_> {
         }
         let has_ended = |life| matches!(life, Life::Released(_) | Life::OutOfScope(_));
         if state.objects.iter().filter(|entry| !has_ended(entry.1.life)).count() > kept {
+            let is_resource = |base| self.resource(base).is_some_and(|it| matches!(it.role, Role::Owned(_)));
+            let is_followed = |base, object: &Object| {
+                matches!(object.life, Life::Released(_)) || is_resource(base) && !object.escaped
+            };
+            let is_cut = state.objects.iter().any(|(base, object)| is_followed(*base, object));
+            self.is_cut |= is_cut;
             self.havoc_all(state);
             state.suspect_before(now);
         }
-        let mut leaving: Vec<_> = state.objects.iter().map(|entry| (!has_ended(entry.1.life), entry.0)).collect();
+        let worth = |life| match life {
+            Life::OutOfScope(_) => 0,
+            Life::Released(_) => 1,
+            _ => 2,
+        };
+        let mut leaving: Vec<_> = state.objects.iter().map(|entry| (worth(entry.1.life), entry.0)).collect();
         leaving.sort_unstable();
         leaving.truncate(leaving.len().saturating_sub(kept));
         leaving.iter().for_each(|&(_, base)| self.expose(state, base));

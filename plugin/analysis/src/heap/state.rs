@@ -34,6 +34,8 @@ pub struct State {
     pub thrown: Stamp,
     /// The object that was thrown, where that is known.
     pub exception: Option<Value>,
+    /// Where the path last left a block that does something. At the end, that is its `return`.
+    pub left_at: Option<Location>,
     pub decisions: Vec<Decision>,
     pub marks: Marks,
     /// What the executor's client knows on this path.
@@ -142,6 +144,7 @@ impl State {
             swept: 0,
             thrown: 0,
             exception: None,
+            left_at: None,
             decisions,
             marks,
             client: None,

@@ -2,7 +2,7 @@
 
 use super::loops::Nest;
 use super::usage::{Usage, Uses};
-use coretrace_ir::{BlockId, Function, InstId, Module, Op, Operand, Table};
+use coretrace_ir::{Block, BlockId, Function, InstId, Module, Op, Operand, Table, Terminator};
 use fixedbitset::FixedBitSet;
 
 /// A place in a path's row of values: the variables, then the parameters, then the instructions.
@@ -14,22 +14,29 @@ pub struct Layout {
     pub usage: Table<InstId, Usage>,
     /// Of the variables and parameters, by register.
     pub named: Vec<Usage>,
+    epilogue: Table<BlockId, bool>,
     register: Table<InstId, u32>,
     live_in: Table<BlockId, FixedBitSet>,
 }
 
 impl Layout {
-    pub fn new(module: &Module, function: &Function) -> Option<Self> {
+    pub fn new(module: &Module, function: &Function) -> Self {
         let Uses { insts: usage, named } = Uses::new(module, function);
-        let nest = Nest::new(module, function)?;
+        let nest = Nest::new(module, function);
         let (register, registers) = super::registers::assign(function, &nest, named.len());
-        let mut layout = Self { nest, registers, usage, named, register, live_in: Table::default() };
+        let mut layout =
+            Self { nest, registers, usage, named, register, live_in: Table::default(), epilogue: epilogue(function) };
         layout.solve_liveness(function);
-        Some(layout)
+        layout
     }
 
     pub fn register(&self, inst: InstId) -> Register {
         self.register[inst] as Register
+    }
+
+    /// Whether the block only leaves scopes or the function, as the compiler's blocks after a `return` do.
+    pub fn is_epilogue(&self, block: BlockId) -> bool {
+        self.epilogue[block]
     }
 
     fn register_of(&self, function: &Function, operand: Operand) -> Option<Register> {
@@ -93,4 +100,19 @@ pub fn phis(function: &Function, block: BlockId, from: BlockId) -> impl Iterator
         }
         _ => None,
     })
+}
+
+fn epilogue(function: &Function) -> Table<BlockId, bool> {
+    let is_epilogue = |block: &Block| {
+        let (mut only_leaves, mut leaves) = (true, matches!(block.terminator, Terminator::Return(_)));
+        for inst in block.insts() {
+            match function.insts[inst].op {
+                Op::End(_) => leaves = true,
+                Op::Get(variable) if function.variables[variable].location.is_none() => leaves = true,
+                _ => only_leaves = false,
+            }
+        }
+        only_leaves && leaves
+    };
+    function.blocks.values().iter().map(is_epilogue).collect()
 }

@@ -44,7 +44,7 @@ pub struct Entity<'a> {
     /// Its definition is the one that runs.
     pub trusted: bool,
     model: OnceLock<Option<Arc<Model>>>,
-    layout: OnceLock<Option<Box<Layout>>>,
+    layout: OnceLock<Box<Layout>>,
 }
 
 pub struct Program<'a> {
@@ -153,7 +153,7 @@ impl<'a> Program<'a> {
     pub fn body(&self, id: EntityId) -> Option<Body<'_>> {
         let entity = &self.entities[id];
         let (function, module) = (entity.symbol.body()?, self.modules[entity.module]);
-        let layout = entity.layout.get_or_init(|| Layout::new(module, function).map(Box::new)).as_deref()?;
+        let layout = entity.layout.get_or_init(|| Box::new(Layout::new(module, function)));
         let (system, resolved) = (self.is_system(id), &self.resolved[entity.module][..]);
         Some(Body { entity: id, module, function, layout, system, resolved })
     }

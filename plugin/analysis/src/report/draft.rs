@@ -11,6 +11,7 @@ pub struct Draft {
     pub(super) since: Stamp,
     pub(super) at: Option<Stamp>,
     pub(super) here: Option<&'static str>,
+    pub(super) is_per_exit: bool,
     pub(super) whatever_callee: bool,
     pub(super) about: Option<Term>,
     pub(super) notes: Vec<(Stamp, String)>,
@@ -24,6 +25,7 @@ impl Draft {
             since: 0,
             at: None,
             here: None,
+            is_per_exit: false,
             whatever_callee: false,
             about: None,
             notes: Vec::new(),
@@ -69,6 +71,11 @@ impl Draft {
     /// A note at the place that the path has reached, for a finding that is placed earlier.
     pub fn note_here(self, message: &'static str) -> Self {
         Self { here: Some(message), ..self }
+    }
+
+    /// Each way out of the function on which it happens is a finding of its own.
+    pub fn per_exit(self) -> Self {
+        Self { is_per_exit: true, ..self }
     }
 
     /// The caller is at fault even if only some paths of its callee show it.

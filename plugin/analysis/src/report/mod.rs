@@ -1,4 +1,4 @@
-//! Iterations faults into findings, as a client of the executor.
+//! Turns faults into findings, as a client of the executor.
 //!
 //! A fault inside a callee is reported at the call in the function under analysis, whose values make it real.
 
@@ -26,7 +26,7 @@ pub struct Reporter {
     judge: Judge,
     pub reports: Vec<Report>,
     /// The place in `reports` of each rule's finding at a location.
-    reported: FxHashMap<(&'static str, Location), usize>,
+    reported: FxHashMap<(&'static str, Location, Option<Location>), usize>,
     spoken_of: FxHashSet<(&'static str, Term)>,
 }
 
@@ -46,7 +46,7 @@ impl Reporter {
 
     fn file(&mut self, query: &Query, draft: Draft) {
         let Query { engine, state } = *query;
-        let Draft { rule, mut finding, since, at, here, whatever_callee, about, notes } = draft;
+        let Draft { rule, mut finding, since, at, here, is_per_exit, whatever_callee, about, notes } = draft;
         let called = engine.trace.chain(engine.trace.here).take_while(|site| site.frame != 0).last();
         let is_callers = called.is_some_and(|site| since < engine.trace.frame(site).started);
         let is_latent = state.latent != 0 && at.is_none() && !(whatever_callee && is_callers);
@@ -59,7 +59,8 @@ impl Reporter {
         }
         let site = at.map_or(engine.trace.here, |stamp| engine.trace.step(stamp).site);
         let sites: Vec<Site> = engine.trace.chain(site).collect();
-        let key = (rule.id, sites[sites.len() - 1].location);
+        let exit = is_per_exit.then_some(engine.trace.here);
+        let key = (rule.id, sites[sites.len() - 1].location, exit.map(|site| site.location));
         let earlier = self.reported.get(&key).copied();
         let is_repeat = about.is_some_and(|object| !self.spoken_of.insert((rule.id, object)));
         let path = engine.options.formulas.then(|| state.constraints.formula(&engine.heap.terms, engine.claim));
@@ -77,6 +78,7 @@ impl Reporter {
         }
         let chain: Vec<Place> = sites.iter().rev().map(|&site| query.place_of(site)).collect();
         finding.place = chain[0].clone();
+        finding.exit = exit.map(|site| query.place_of(site));
         if finding.severity < Severity::Error {
             finding.confidence =
                 if finding.severity == Severity::Warning { Confidence::Medium } else { Confidence::Low };

@@ -19,7 +19,8 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let draft = Draft::new(&RULE, format!("{what} is not released on every path")).subject(name).at(made).since(made);
     let draft = draft
         .note(thrown.unwrap_or(0), "an exception is thrown here")
-        .note_here("the function ends here without releasing it");
+        .note_here("the function ends here without releasing it")
+        .per_exit();
     let severity = if query.follows_failed_allocation() { Severity::Info } else { Severity::Error };
     (!query.arose_in_library(made)).then(|| draft.severity(severity))
 }

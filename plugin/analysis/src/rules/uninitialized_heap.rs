@@ -12,7 +12,10 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let &Event::UninitialisedRead { what: Uninitialised::Memory { object, access }, since } = event else { return None };
-    let draft = uninitialised::draft(&RULE, object, access, since, query).filter(|_| query.region(object) == Region::Heap)?;
+    let &Event::UninitialisedRead { what: Uninitialised::Memory { object, access }, since } = event else {
+        return None;
+    };
+    let draft =
+        uninitialised::draft(&RULE, object, access, since, query).filter(|_| query.region(object) == Region::Heap)?;
     Some(draft.note(query.acquired(object), "allocated here"))
 }

@@ -9,9 +9,8 @@ const FOUND: [(&str, &str, u64); 1] = [(OVERFLOW, "x.c", 1)];
 #[test]
 fn an_unfinished_function_is_a_warning_in_every_format() {
     let bench = Workbench::default();
-    let labels: String = (0..2000).map(|index| format!("l{index}: n++;")).collect();
-    let jumps: String = (0..2000).rev().map(|index| format!("if (*p++) goto l{index};")).collect();
-    bench.write("x.c", &format!("unsigned deep(char *p, unsigned n) {{ {labels}{jumps} return n; }}\n"));
+    let arrays: String = (0..250).map(|index| format!("char a{index}[4]; a{index}[0] = 1;")).collect();
+    bench.write("x.c", &format!("void free(void *); void many(char *p) {{ free(p); {arrays} free(p); }}\n"));
     let outcome =
         scan(&bench, "x.c").expect(0).finds(&[("AnalysisIncomplete", "x.c", 1)]).says("incomplete, with 1 warning");
     assert_eq!(outcome.json()["coverage"]["complete"], false);
@@ -163,4 +162,34 @@ fn what_narrows_an_analysis_is_in_the_report() {
     database(&bench, &[("new.c", "gcc -c new.c")]);
     assert!(scan(&bench, "").stdout.contains("what only GCC compiles is not analysed"));
     scan(&bench, "x.c --only-file unread.h").expect(3).says("matches nothing");
+}
+
+#[test]
+fn a_fault_behind_many_backward_gotos_or_many_scopes_is_found() {
+    let labels: String = (0..300).map(|index| format!("l{index}: n++;")).collect();
+    let jumps: String = (0..300).rev().map(|index| format!("if (*p++) goto l{index};")).collect();
+    let scopes = "{ char a[4]; a[0] = 1; }".repeat(250);
+    for between in [labels + &jumps, scopes] {
+        let bench = Workbench::default();
+        let function = format!("void f(char *p, char *q, unsigned n) {{ free(q); {between} free(q); }}");
+        bench.write("x.c", &format!("void free(void *); {function}\n"));
+        let outcome = scan(&bench, "x.c").expect(2).finds(&[("ResourceLifetime.DoubleRelease", "x.c", 1)]);
+        assert_eq!(outcome.json()["coverage"]["complete"], true);
+    }
+}
+
+#[test]
+fn a_baseline_does_not_hide_a_new_exit_of_a_known_leak() {
+    let bench = Workbench::default();
+    let source = |exits: &str| {
+        format!("#include <stdlib.h>\nint f(int n) {{\nchar *p = malloc(4);\n{exits}free(p);\nreturn 0;\n}}\n")
+    };
+    let known = "if (n == 1) return -1;\nif (n == 2) return -2;\nif (n == 3) return -3;\n";
+    bench.write("x.c", &source(known));
+    scan(&bench, "x.c --write-baseline known.json");
+    scan(&bench, "x.c --baseline known.json").expect(0);
+    bench.write("x.c", &source(&format!("{known}if (n == 4) return -4;\n")));
+    let outcome = scan(&bench, "x.c --baseline known.json").expect(2);
+    let report = outcome.finds(&[("ResourceLifetime.MissingRelease", "x.c", 3)]).json();
+    assert_eq!(report["diagnostics"][0]["exit"]["startLine"], 7, "{report}");
 }
