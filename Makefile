@@ -63,7 +63,8 @@ demo:
 test:
 	@.ci/setup test
 	@$(MAKE) --no-print-directory lint build
-	$(CARGO) test -p coretrace-runtime --lib
+	@# The runtime starts before a process has threads, so its tests must not race to start it.
+	$(CARGO) test -p coretrace-runtime --lib -- --test-threads=1
 	CT_CACHE_DIR="$(CURDIR)/target/cache" $(CARGO) test --workspace --exclude coretrace-runtime --tests --no-fail-fast
 
 corpus:

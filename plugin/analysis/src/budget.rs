@@ -3,7 +3,9 @@
 use crate::Profile;
 
 /// A loop that lies deeper makes one iteration for each of the loop around it. Each `goto` that leads back makes a loop.
-pub const LOOP_NESTING: usize = 64;
+pub const LOOP_NESTING: usize = 32;
+/// Where loops lie deeper than this, the last iteration of those that test at their end is not run by itself.
+pub const GUARDED_NESTING: usize = 6;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {

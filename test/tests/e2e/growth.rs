@@ -44,7 +44,9 @@ fn what_a_path_has_to_forget_raises_no_alarm() {
             ],
         ),
     ];
-    assert_eq!(scan(&[text.concat()]).findings(), []);
+    // The first and the third hold more blocks than a path can.
+    let rules: Vec<_> = scan(&[text.concat()]).findings().into_iter().map(|(rule, _, line)| (rule, line)).collect();
+    assert_eq!(rules, [3, 4807].map(|line| ("AnalysisIncomplete".to_owned(), line)));
 }
 
 #[test]

@@ -21,6 +21,15 @@ pub struct Scope<'s> {
     pub now: Stamp,
 }
 
+/// In the order in which objects are forgotten.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    /// Its scope has ended, acquiring it failed, or a merge has lost its state.
+    None,
+    Released,
+    Live,
+}
+
 impl Heap<'_> {
     /// Objects whose life has ended go before the others, since few faults rest on them any more.
     pub fn evict_objects(&mut self, state: &mut State, now: Stamp) {
@@ -28,23 +37,23 @@ impl Heap<'_> {
         if state.objects.len() <= self.budget.objects {
             return;
         }
-        let has_ended = |life| matches!(life, Life::Released(_) | Life::OutOfScope(_));
-        if state.objects.iter().filter(|entry| !has_ended(entry.1.life)).count() > kept {
-            let is_resource = |base| self.resource(base).is_some_and(|it| matches!(it.role, Role::Owned(_)));
-            let is_followed = |base, object: &Object| {
-                matches!(object.life, Life::Released(_)) || is_resource(base) && !object.escaped
-            };
-            let is_cut = state.objects.iter().any(|(base, object)| is_followed(*base, object));
+        let is_resource = |base| self.resource(base).is_some_and(|it| matches!(it.role, Role::Owned(_)));
+        let worth = |base, object: &Object| match object.life {
+            Life::OutOfScope(_) => Worth::None,
+            Life::Unsure if self.is_local(base) => Worth::None,
+            _ if is_resource(base) && !self.is_held(state, base) => Worth::None,
+            Life::Released(_) => Worth::Released,
+            _ => Worth::Live,
+        };
+        let mut leaving: Vec<_> = state.objects.iter().map(|(base, object)| (worth(*base, object), *base)).collect();
+        if leaving.iter().filter(|entry| entry.0 == Worth::Live).count() > kept {
+            let is_owned = |base| is_resource(base) && self.is_private(state, base);
+            let is_cut =
+                leaving.iter().any(|&(worth, base)| worth == Worth::Released || worth == Worth::Live && is_owned(base));
             self.is_cut |= is_cut;
             self.havoc_all(state);
             state.suspect_before(now);
         }
-        let worth = |life| match life {
-            Life::OutOfScope(_) => 0,
-            Life::Released(_) => 1,
-            _ => 2,
-        };
-        let mut leaving: Vec<_> = state.objects.iter().map(|entry| (worth(entry.1.life), entry.0)).collect();
         leaving.sort_unstable();
         leaving.truncate(leaving.len().saturating_sub(kept));
         leaving.iter().for_each(|&(_, base)| self.expose(state, base));
@@ -64,10 +73,12 @@ impl Heap<'_> {
     }
 
     /// What is known of the parameters stays, since any line may use them.
-    pub fn evict_constraints(&self, state: &mut State, scope: Scope) {
+    pub fn evict_constraints(&mut self, state: &mut State, scope: Scope) {
         if state.constraints.len() > self.budget.constraints {
             state.constraints.keep_newest(self.budget.constraints / 8, scope.outermost);
             state.suspect_before(scope.now);
+            let is_cut = state.objects.iter().any(|it| matches!(it.1.life, Life::Released(_)) && !self.is_local(it.0));
+            self.is_cut |= is_cut;
         }
     }
 
