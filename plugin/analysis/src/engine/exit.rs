@@ -7,12 +7,14 @@ use crate::domain::{Kind, Term, Value};
 use crate::heap::Region;
 use crate::heap::Role;
 use crate::heap::object::Life;
-use crate::heap::{Exit, State};
+use crate::heap::{Exit, Path, State};
 use crate::program::EntityId;
 use crate::summary::Summary;
 use crate::trace::Site;
 use coretrace_ir::{Call, Operand, Scalar};
+use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 impl Executor<'_> {
     /// Checks each way out, and sums the function up. `exits` is `None` if it ran out of steps.
@@ -31,7 +33,19 @@ impl Executor<'_> {
                 self.check_destructor(exit);
             }
         }
+        let exits = self.meet(exits);
         Summary { model: self.summarise(exits), cost, may_stop }
+    }
+
+    /// Merges the returns, which were kept apart for their leaks, as paths are merged anywhere else.
+    fn meet(&mut self, exits: Vec<Exit>) -> Vec<Exit> {
+        let (thrown, returned): (Vec<_>, Vec<_>) = exits.into_iter().partition(|exit| exit.throws);
+        let Some(at) = returned.first().map(|exit| exit.at) else { return thrown };
+        let as_path = |exit: Exit| Path { state: exit.state, registers: vec![exit.value], iterations: SmallVec::new() };
+        let mut paths = returned.into_iter().map(as_path).collect();
+        self.reduce(&mut paths, &FixedBitSet::from_iter([0]));
+        let as_exit = |path: Path| Exit { state: path.state, value: path.registers[0], throws: false, at };
+        thrown.into_iter().chain(paths.into_iter().map(as_exit)).collect()
     }
 
     /// The objects that the caller can get at: through the result, or through memory that is not the function's own.

@@ -101,7 +101,9 @@ impl<'a> Executor<'a> {
     /// Runs the function from its [`entry`](Self::entry). Gives its summary, and whether it was finished.
     pub fn analyze(&mut self, body: Body<'a>, (arguments, state): (Vec<Value>, State)) -> (Summary, bool) {
         let exits = self.run(body, None, arguments, state).ok();
-        let finished = exits.is_some() && !self.heap.is_cut;
+        // What its callees acquire and release for themselves is checked in them.
+        let is_users = |&base: &Term| self.birthplace(base).is_none_or(|site| site.frame == 0);
+        let finished = exits.is_some() && !self.heap.forgotten.iter().any(is_users);
         (self.conclude(exits), finished)
     }
 

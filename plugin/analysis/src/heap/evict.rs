@@ -47,10 +47,14 @@ impl Heap<'_> {
         };
         let mut leaving: Vec<_> = state.objects.iter().map(|(base, object)| (worth(*base, object), *base)).collect();
         if leaving.iter().filter(|entry| entry.0 == Worth::Live).count() > kept {
-            let is_owned = |base| is_resource(base) && self.is_private(state, base);
-            let is_cut =
-                leaving.iter().any(|&(worth, base)| worth == Worth::Released || worth == Worth::Live && is_owned(base));
-            self.is_cut |= is_cut;
+            let is_lost = |&&(worth, base): &&(Worth, Term)| match worth {
+                Worth::None => false,
+                Worth::Released => is_resource(base) || !self.is_local(base),
+                Worth::Live => is_resource(base) && self.is_private(state, base),
+            };
+            let lost = leaving.iter().filter(is_lost);
+            let lost: Vec<_> = lost.map(|it| it.1).collect();
+            self.forgotten.extend(lost);
             self.havoc_all(state);
             state.suspect_before(now);
         }
@@ -77,8 +81,9 @@ impl Heap<'_> {
         if state.constraints.len() > self.budget.constraints {
             state.constraints.keep_newest(self.budget.constraints / 8, scope.outermost);
             state.suspect_before(scope.now);
-            let is_cut = state.objects.iter().any(|it| matches!(it.1.life, Life::Released(_)) && !self.is_local(it.0));
-            self.is_cut |= is_cut;
+            let released = state.objects.iter().filter(|it| matches!(it.1.life, Life::Released(_)));
+            let lost: Vec<_> = released.map(|it| it.0).filter(|&base| !self.is_local(base)).collect();
+            self.forgotten.extend(lost);
         }
     }
 

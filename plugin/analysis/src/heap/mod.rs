@@ -36,8 +36,8 @@ pub struct Heap<'a> {
     pub version: Version,
     /// Objects that some path has dropped. Nothing is known of them on a path that does not hold them.
     evicted: FxHashSet<Term>,
-    /// Some path has had to forget what it knew of a resource.
-    pub is_cut: bool,
+    /// The resources of which some path has had to forget what it knew.
+    pub forgotten: FxHashSet<Term>,
     /// For a null that a merge made of two, the one of the path whose story is told.
     pub merged_nulls: FxHashMap<Term, Term>,
     /// Everything outside the function that the result depends on.
@@ -105,7 +105,7 @@ impl<'a> Heap<'a> {
             views,
             version: 1,
             evicted,
-            is_cut: false,
+            forgotten: FxHashSet::default(),
             merged_nulls,
             consulted,
         }
