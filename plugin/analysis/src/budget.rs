@@ -130,7 +130,9 @@ pub struct HabitBudget {
     pub lapses: usize,
     /// The calls that are looked at above the uses of a lock's data, for each use.
     pub ascent: usize,
-    /// The most functions between one use and its lapses.
+    /// How often the searches that this cuts short may go through the program's calls on their second try, together.
+    pub second_try: usize,
+    /// The most ways up from one use to its lapses.
     pub calls: usize,
     /// The uses with the lock that each one without is compared with.
     pub guards: usize,
@@ -141,7 +143,8 @@ pub struct HabitBudget {
 
 #[derive(Clone, Copy)]
 pub struct WalkBudget {
-    /// The steps after which a walk is given up, and those that each instruction of its root adds.
+    /// The steps after which a walk is degraded, and those that each instruction of its root adds. At three times as
+    /// many it is given up.
     pub total: u64,
     pub per_instruction: u64,
     /// The steps for which all threads, one thread and one call of it follow callees that they can do without.
@@ -149,15 +152,18 @@ pub struct WalkBudget {
     pub thread: u64,
     pub call: u64,
     pub locked_call: u64,
+    /// What a thread has that starts when those of all threads are spent.
+    pub late_thread: u64,
     /// The most instructions of such a callee, and of one that is no more than a wrapper.
     pub callee: usize,
     pub trivial: usize,
-    pub depth: usize,
     pub paths: usize,
     pub decisions: usize,
     /// How many locks may be held before no more callees are searched for others.
     pub nesting: usize,
+    /// The threads after which two stand for all that run one function, and after which none is started.
     pub threads: usize,
+    pub most_threads: usize,
     /// Turns of a counted loop that are run one by one, if it starts threads or if a turn takes so few steps.
     pub turns: u8,
     pub cheap_turn: u64,
@@ -173,13 +179,14 @@ impl ThreadBudget {
             thread: 15_000 * scale,
             call: 2500 * scale,
             locked_call: 2500 * scale,
+            late_thread: 500 * scale,
             callee: 2000,
             trivial: 60,
-            depth: 96,
             paths: 8,
             decisions: 24,
             nesting: 32,
             threads: 48,
+            most_threads: 256,
             turns: 8,
             cheap_turn: 200,
         };
@@ -202,7 +209,7 @@ impl ThreadBudget {
                 ..program
             },
             program,
-            habits: HabitBudget { lapses: 4, ascent: 32, calls: 64, guards: 24, callees: 24, uses: 64 },
+            habits: HabitBudget { lapses: 4, ascent: 32, second_try: 64, calls: 64, guards: 24, callees: 24, uses: 64 },
             walks: 4,
             nearby: 4,
             wrappers: 5,

@@ -4,6 +4,8 @@ use anyhow::Result;
 use coretrace_test::corpus;
 use coretrace_test::fixture;
 use coretrace_test::scan::{clang_path, clangs};
+use coretrace_test::shapes::repeated;
+use coretrace_test::workbench::{Outcome, Workbench};
 use rayon::prelude::*;
 use std::process::Command;
 
@@ -20,4 +22,75 @@ fn the_cxx_fixtures_give_the_same_findings_with_libcxx() -> Result<()> {
     let arguments = [format!("--clang={major}"), "--compile-arg=-stdlib=libc++".to_owned()];
     let fixtures = fixture::all()?.into_par_iter().filter(|it| it.name.starts_with("concurrency/") && it.is_cxx());
     fixture::all_pass(fixtures.map(|fixture| fixture.with(&arguments).check_driver()).collect())
+}
+
+fn scan(files: &[&str]) -> Outcome {
+    let bench = Workbench::default();
+    for (index, text) in files.iter().enumerate() {
+        bench.write(&format!("{index}.c"), &format!("#include <pthread.h>\n{text}"));
+    }
+    bench.sh("coretrace-driver --format=json --no-cache --rules=concurrency,AnalysisIncomplete *.c")
+}
+
+fn rules(outcome: &Outcome) -> Vec<String> {
+    outcome.findings().into_iter().map(|(rule, ..)| rule).collect()
+}
+
+const RACER: &str = "static int count; static void *bump(void *p) { count++; return p; }\n";
+const TWO: &str = "pthread_t a, b; pthread_create(&a, 0, run, 0); pthread_create(&b, 0, run, 0);
+    pthread_join(a, 0); pthread_join(b, 0);";
+
+#[test]
+fn a_race_is_found_far_down_the_calls() {
+    let chain = repeated(1000, |i| format!("static void f{}(void) {{ f{i}(); }}", i + 1));
+    let text = format!(
+        "{RACER} static void f0(void) {{ bump(0); }} {chain}
+         static void *run(void *p) {{ f1000(); return p; }} int main(void) {{ {TWO} }}"
+    );
+    assert_eq!(rules(&scan(&[&text])), ["DataRaceGlobal"]);
+}
+
+#[test]
+fn a_walk_that_passes_its_budget_is_degraded_and_finishes() {
+    let loops = repeated(24, |i| format!("for (int i{i} = 0; i{i} < n; i{i}++)"));
+    let text = format!(
+        "{RACER} static void *run(void *p) {{ return bump(p); }} int main(int n, char **v) {{ {loops} v[n]++; {TWO} }}"
+    );
+    assert_eq!(rules(&scan(&[&text])), ["DataRaceGlobal"]);
+}
+
+#[test]
+fn threads_beyond_the_budget_are_followed_or_reported() {
+    let program = |kinds: usize| {
+        let functions = repeated(kinds, |i| format!("static void *t{i}(void *p) {{ return p; }}"));
+        let starts = repeated(300, |i| format!("pthread_create(&t, 0, t{}, 0); pthread_detach(t);", i % kinds));
+        format!(
+            "{RACER} {functions} static void *run(void *p) {{ return bump(p); }}
+             int main(void) {{ pthread_t t; {starts} {TWO} }}"
+        )
+    };
+    assert_eq!(rules(&scan(&[&program(3)])), ["DataRaceGlobal"]);
+    assert_eq!(rules(&scan(&[&program(300)]).says("threads that are followed")), ["AnalysisIncomplete"]);
+}
+
+#[test]
+fn the_search_for_callers_that_hold_a_lock_goes_far_or_says_that_it_stopped() {
+    let library = |locks: usize| {
+        let bumps = repeated(locks, |i| format!("bump{i}(&s{i});"));
+        let types = repeated(locks, |i| format!("struct s{i} {{ pthread_mutex_t lock; int value; }} s{i};"));
+        let each = |i| {
+            format!(
+                "void lock{i}(struct s{i} *s) {{ pthread_mutex_lock(&s->lock); f1500(); pthread_mutex_unlock(&s->lock); }}
+                 static void bump{i}(struct s{i} *s) {{ s->value++; }}"
+            )
+        };
+        let chain = repeated(1500, |i| format!("static void f{}(void) {{ f{i}(); }}", i + 1));
+        format!(
+            "{types} static void f1500(void); {} static void f0(void) {{ {bumps} }} {chain}
+             int peek(struct s0 *s) {{ return s->value; }}",
+            repeated(locks, each)
+        )
+    };
+    assert_eq!(rules(&scan(&[&library(1), "int other;"])), ["DataRaceShared"]);
+    scan(&[&library(200), "int other;"]).says("the search for the callers that hold");
 }

@@ -9,13 +9,21 @@ const NEAREST: usize = 32;
 const OWN_TRIES: usize = 256;
 const SHARED_TRIES: usize = 16;
 
+pub const CUT: &str = "the search for cycles among its locks ran out of budget";
+
+pub struct Found {
+    pub cycles: Vec<Vec<usize>>,
+    /// The first edge whose search was cut short.
+    pub cut_at: Option<usize>,
+}
+
 /// The shortest cycle through each edge, by the edges' positions, with no pair of locks in two of them.
 /// `fits` says whether two edges can be waited on at once; its last operand, whether the second follows the first.
-pub fn find<N: Copy + Eq + Hash>(edges: &[(N, N)], fits: impl Fn(usize, usize, bool) -> bool) -> Vec<Vec<usize>> {
+pub fn find<N: Copy + Eq + Hash>(edges: &[(N, N)], fits: impl Fn(usize, usize, bool) -> bool) -> Found {
     let candidates = near_cycles(edges);
     let mut leaving: FxHashMap<N, Vec<usize>> = FxHashMap::default();
     candidates.iter().for_each(|&edge| leaving.entry(edges[edge].0).or_default().push(edge));
-    let (mut cycles, mut reported) = (Vec::new(), FxHashSet::default());
+    let (mut cycles, mut reported, mut cut_at) = (Vec::new(), FxHashSet::default(), None);
     let mut spare = SHARED_TRIES * (candidates.len() + 4096);
     for first in candidates {
         if reported.contains(&edges[first]) {
@@ -44,9 +52,12 @@ pub fn find<N: Copy + Eq + Hash>(edges: &[(N, N)], fits: impl Fn(usize, usize, b
             }
             at += 1;
         }
+        if tries == 0 && at == reached.len() {
+            cut_at.get_or_insert(first);
+        }
         spare = spare.min(tries);
     }
-    cycles
+    Found { cycles, cut_at }
 }
 
 /// The edges that are left once those that no cycle leads to have been peeled off.

@@ -21,7 +21,8 @@ pub struct Thread {
     pub context: Context,
     /// Who starts it, where and when. The root has none.
     pub origin: Option<(ThreadId, Site, Time)>,
-    /// The first of the user's functions that it runs.
+    /// The function that it is started with, and the first of the user's that it runs.
+    pub entry: Option<Value>,
     pub function: Option<EntityId>,
     pub detached: bool,
     /// Its handle has gone where the walk cannot follow it.
@@ -170,5 +171,7 @@ pub struct Log {
     /// The root releases, or waits with, a lock that its caller holds.
     pub borrows: bool,
     pub reaps: bool,
+    /// It starts more threads than are followed.
+    pub lacks_threads: bool,
     pub exits: Vec<(State, Value)>,
 }

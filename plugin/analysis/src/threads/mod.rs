@@ -42,7 +42,10 @@ struct Search<'i, 'a> {
     edges: Vec<survey::Edge<'a>>,
 
     hazards: Vec<Hazard>,
+    /// Functions whose walks were given up.
     unfinished: Vec<EntityId>,
+    /// Other searches that were cut short: where, and which.
+    cut: Vec<(EntityId, String)>,
 }
 
 /// Runs the concurrency rules. The result depends on the program alone.
@@ -60,12 +63,13 @@ pub fn analyze(program: &Program, models: &Models, options: Options, unfinished:
         return Vec::new();
     };
     search.unfinished.iter().for_each(|&id| give_up(id, "the concurrency rules ran out of budget"));
+    search.cut.iter().for_each(|(id, reason)| give_up(*id, reason));
     search.hazards
 }
 
 impl<'i, 'a> Search<'i, 'a> {
     fn run(index: &'i Index<'a>, options: Options, functions: &[EntityId]) -> Self {
-        let (wrappers, counted_locks, holders, handing, kept, under_main, edges, hazards, unfinished) =
+        let (wrappers, counted_locks, holders, handing, kept, under_main, edges, hazards, unfinished, cut) =
             Default::default();
         let budget = ThreadBudget::of(options.profile);
         let mut search = Self {
@@ -81,6 +85,7 @@ impl<'i, 'a> Search<'i, 'a> {
             edges,
             hazards,
             unfinished,
+            cut,
         };
         search.survey_locks();
         search.run_scenarios(functions);

@@ -29,6 +29,10 @@ impl<'a> Search<'_, 'a> {
                 self.unfinished.push(root);
                 continue;
             };
+            if log.lacks_threads {
+                self.cut
+                    .push((root, format!("it starts more than the {} threads that are followed", log.threads.len())));
+            }
             covered.extend(&log.followed);
             if index.is_main(root) && log.threads.len() > 1 {
                 self.under_main.extend(&log.followed);
@@ -80,7 +84,9 @@ impl<'a> Search<'_, 'a> {
                 && !order.excludes(&a.at.held, &b.at.held)
                 && !matches!(order.relate(&a.at, &b.at), Relation::Apart)
         };
-        for cycle in cycles::find(&edges, fits) {
+        let found = cycles::find(&edges, fits);
+        self.cut.extend(found.cut_at.map(|_| (walked.root, cycles::CUT.to_owned())));
+        for cycle in found.cycles {
             let links = cycle.iter().map(|&edge| walked.link(nestings[edge], |it| self.is_wrapper(it))).collect();
             self.hazards.push(Hazard::Cycle { links, shown: true });
         }

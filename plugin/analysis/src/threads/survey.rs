@@ -192,7 +192,9 @@ impl<'a> Search<'_, 'a> {
             let blocks = !follows || (a.locks[1].1, b.locks[0].1) != (Mode::Shared, Mode::Shared);
             blocks && !a.held.iter().any(|class| b.held.contains(class))
         };
-        for cycle in cycles::find(&ends, fits) {
+        let found = cycles::find(&ends, fits);
+        self.cut.extend(found.cut_at.map(|edge| (edges[edge].root, cycles::CUT.to_owned())));
+        for cycle in found.cycles {
             let links = cycle.iter().map(|&edge| edges[edge].link.clone()).collect();
             self.hazards.push(Hazard::Cycle { links, shown: false });
         }

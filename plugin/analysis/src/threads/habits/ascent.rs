@@ -6,6 +6,7 @@ use crate::program::EntityId;
 use crate::threads::class::Class;
 use coretrace_ir::{InstId, Linkage, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::Cell;
 use std::collections::VecDeque;
 
 coretrace_ir::ids! {
@@ -39,6 +40,8 @@ pub struct Ascent<'h, 'a> {
     lock: Class<'a>,
     nodes: Table<NodeId, Node>,
     known: FxHashMap<(EntityId, Origin), Option<NodeId>>,
+    /// What is left of the budget. `None` once more has been asked for.
+    steps: Cell<Option<usize>>,
 }
 
 /// A function that is never called with the lock, and from which the data is used.
@@ -52,18 +55,21 @@ pub struct Lapse {
 
 impl<'h, 'a> Ascent<'h, 'a> {
     /// The nearest callers come first, and those that lie beyond `steps` count for neither side.
-    pub(super) fn new(habits: &'h Habits<'h, 'a>, lock: Class<'a>, uses: &[&Use], mut steps: usize) -> Self {
-        let mut ascent = Self { habits, lock, nodes: Table::default(), known: FxHashMap::default() };
+    pub(super) fn new(habits: &'h Habits<'h, 'a>, lock: Class<'a>, uses: &[&Use], steps: usize) -> Self {
+        let mut ascent =
+            Self { habits, lock, nodes: Table::default(), known: FxHashMap::default(), steps: Cell::new(Some(steps)) };
         for used in uses.iter().filter(|used| !habits.holds((used.function, used.inst), lock)) {
             ascent.node(used.function, used.origin);
         }
         let mut next = NodeId(0);
-        while let Some(&Node { function, origin, .. }) = ascent.nodes.get(next).filter(|_| steps > 0) {
+        while let Some(&Node { function, origin, .. }) = ascent.nodes.get(next).filter(|_| !ascent.is_cut()) {
             if habits.callers.is_entry(function) && !habits.callers.is_hook(function, lock) {
                 ascent.nodes[next].open = Some(Way::Entry);
             }
-            for (caller, site) in habits.callers.of(function).take(steps) {
-                steps -= 1;
+            for (caller, site) in habits.callers.of(function) {
+                if ascent.spend().is_none() {
+                    break;
+                }
                 let origin = match origin {
                     Origin::Parameter(index) => site.arguments.get(usize::from(index)).copied().unwrap_or(Origin::Own),
                     _ => origin,
@@ -80,6 +86,15 @@ impl<'h, 'a> Ascent<'h, 'a> {
         ascent.spread(|node| &mut node.locked);
         ascent.spread(|node| &mut node.open);
         ascent
+    }
+
+    fn spend(&self) -> Option<usize> {
+        self.steps.set(self.steps.get().and_then(|steps| steps.checked_sub(1)));
+        self.steps.get()
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.steps.get().is_none()
     }
 
     fn node(&mut self, function: EntityId, origin: Origin) -> Option<NodeId> {
@@ -100,12 +115,12 @@ impl<'h, 'a> Ascent<'h, 'a> {
         }
     }
 
-    /// The nearest calls on a way, if there is one.
+    /// The calls on a way, if there is one. Only a long one is charged for.
     fn follow(&self, mut id: NodeId, way: fn(&Node) -> Option<Way>) -> Option<Vec<Point>> {
         let mut calls = Vec::new();
         loop {
             match way(&self.nodes[id])? {
-                Way::Through(above, inst) if calls.len() < self.habits.budget.calls => {
+                Way::Through(above, inst) if calls.len() < self.habits.budget.calls || self.spend().is_some() => {
                     calls.push((self.nodes[above].function, inst));
                     id = above;
                 }
@@ -127,13 +142,16 @@ impl<'h, 'a> Ascent<'h, 'a> {
         (is_nearest && self.habits.holds(last, self.lock)).then_some(way)
     }
 
-    /// `None` if there are too many to look at.
+    /// `None` if so many ways lead to the function without the lock that there is no habit, or if the budget ends.
     pub fn lapses(&self, function: EntityId, origin: Origin) -> Option<Vec<Lapse>> {
         let start =
             self.known.get(&(function, origin)).and_then(Option::as_ref).filter(|&&id| self.nodes[id].open.is_some());
-        let mut pending: VecDeque<_> = start.map(|&id| (id, Vec::new())).into_iter().collect();
+        // Each function that is reached, with the position here of its callee, and the call.
+        let mut reached: Vec<(NodeId, Option<(usize, Point)>)> = Vec::from_iter(start.map(|&id| (id, None)));
         let (mut seen, mut lapses) = (FxHashSet::from_iter(start.copied()), Vec::new());
-        while let Some((id, calls)) = pending.pop_front() {
+        let (mut next, mut ways) = (0, 1);
+        while let Some(&(id, call)) = reached.get(next) {
+            next += 1;
             let node = &self.nodes[id];
             let open = || node.callers.iter().filter(|caller| self.nodes[caller.0].open.is_some());
             let is_entry = matches!(node.open, Some(Way::Entry));
@@ -146,15 +164,20 @@ impl<'h, 'a> Ascent<'h, 'a> {
             };
             if is_entry || node.locked.is_none() && !is_helper() {
                 let above = self.follow(id, |node| node.open).unwrap_or_default();
-                lapses.push(Lapse { calls: calls.clone(), above, function: node.function });
+                let down = std::iter::successors(call, |call| reached[call.0].1);
+                let mut calls: Vec<_> = down.map(|call| call.1).collect();
+                calls.reverse();
+                lapses.push(Lapse { calls, above, function: node.function });
                 if node.locked.is_none() {
                     continue;
                 }
             }
+            let before = reached.len();
             for &(caller, inst) in open().filter(|caller| seen.insert(caller.0)) {
-                pending.push_back((caller, [&calls[..], &[(self.nodes[caller].function, inst)]].concat()));
+                reached.push((caller, Some((next - 1, (self.nodes[caller].function, inst)))));
             }
-            if seen.len() > self.habits.budget.calls {
+            ways += (reached.len() - before).saturating_sub(1);
+            if ways > self.habits.budget.calls || next > self.habits.budget.calls && self.spend().is_none() {
                 return None;
             }
         }

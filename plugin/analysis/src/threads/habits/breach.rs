@@ -28,10 +28,15 @@ struct Habit<'h, 'a> {
 }
 
 impl<'h, 'a> Habits<'h, 'a> {
-    /// `data` has the uses of each datum that the lock may guard.
-    pub(super) fn breaches(&self, lock: Class<'a>, takers: usize, data: &[&[&'h Use<'a>]]) -> Vec<Breach<'h, 'a>> {
+    /// `data` has the uses of each datum that the lock may guard. Also says whether the steps ran out.
+    pub(super) fn breaches(
+        &self,
+        lock: Class<'a>,
+        data: &[&[&'h Use<'a>]],
+        steps: usize,
+    ) -> (Vec<Breach<'h, 'a>>, bool) {
         let all = data.concat();
-        let ascent = Ascent::new(self, lock, &all, self.budget.ascent * (all.len() + takers));
+        let ascent = Ascent::new(self, lock, &all, steps + self.budget.ascent * all.len());
         let (mut breaches, mut filled) = (Vec::new(), FxHashMap::<_, u32>::default());
         for uses in data {
             let habit = self.habit(&ascent, uses);
@@ -44,7 +49,7 @@ impl<'h, 'a> Habits<'h, 'a> {
         }
         // A function that also fills in fields which the lock never guards is setting the object up.
         breaches.retain(|it| !it.bare.writes || filled.get(&it.bare.function).is_none_or(|&fields| fields < 2));
-        breaches
+        (breaches, ascent.is_cut())
     }
 
     fn habit(&self, ascent: &Ascent, uses: &[&'h Use<'a>]) -> Habit<'h, 'a> {

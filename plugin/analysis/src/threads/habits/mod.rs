@@ -61,6 +61,7 @@ impl<'a> Search<'_, 'a> {
                 takers.entry(class).or_default().push(id);
             }
         }
+        takers.values_mut().for_each(|functions| functions.sort_unstable());
         let readings = &self.read_functions(&takers);
         let callers = &Callers::new(index, readings, holders);
         let inherited = callers.inherited(index, readings, holders, &self.under_main);
@@ -78,8 +79,13 @@ impl<'a> Search<'_, 'a> {
         };
         habits.flags =
             holders.0.keys().flat_map(|&id| habits.raised_by(id)).filter(|it| it.0.owner().is_none()).collect();
-        let races = self.races(&habits, &takers);
+        let (races, cut) = self.races(&habits, &takers);
         self.hazards.extend(races);
+        for lock in cut {
+            let taker = takers[&lock][0];
+            let name = holders.of(taker).iter().find(|it| it.classes.contains(&lock)).map_or("", |it| &it.name);
+            self.cut.push((taker, format!("the search for the callers that hold `{name}` ran out of budget")));
+        }
         let tears = |id: &EntityId| readings[*id].managed.iter().any(|it| matches!(it, Origin::Parameter(_)));
         Setting { inherited, tearing: readings.ids().filter(tears).collect() }
     }
@@ -97,8 +103,8 @@ impl<'a> Search<'_, 'a> {
         readings
     }
 
-    /// At most one for each function that leaves a lock out.
-    fn races(&self, habits: &Habits<'_, 'a>, takers: &Takers<'a>) -> Vec<Hazard> {
+    /// At most one for each function that leaves a lock out. Also gives the locks whose searches were cut short.
+    fn races(&self, habits: &Habits<'_, 'a>, takers: &Takers<'a>) -> (Vec<Hazard>, Vec<Class<'a>>) {
         let mut data: FxHashMap<Datum, Vec<&Use>> = FxHashMap::default();
         for used in habits.readings.values().iter().flat_map(|reading| &reading.uses) {
             data.entry(used.datum).or_default().push(used);
@@ -115,7 +121,7 @@ impl<'a> Search<'_, 'a> {
             !self.counted_locks.contains(class) && !ids.iter().any(|id| lends(class, id))
         };
         let locks: Vec<_> = takers.iter().filter(is_plain).collect();
-        let breaches = parallel::map(&locks, self.options.parallel, |&(&lock, takers)| {
+        let search = |(&lock, takers): (&Class<'a>, &Vec<EntityId>), more_steps: usize| {
             let mut near: Vec<_> = match lock.owner() {
                 None => takers.iter().flat_map(|&taker| habits.globals_under(taker, lock)).collect(),
                 owner => fields.get(&owner).cloned().unwrap_or_default(),
@@ -126,11 +132,21 @@ impl<'a> Search<'_, 'a> {
             let is_affordable =
                 |uses: &&[&Use]| lock.owner().is_some() || uses.len() <= habits.budget.uses * takers.len();
             let data = near.iter().filter_map(|datum| Some(&data.get(datum)?[..])).filter(is_affordable);
-            habits.breaches(lock, takers.len(), &Vec::from_iter(data))
-        });
-        let (mut breaches, mut told) = (Vec::from_iter(breaches.into_iter().flatten()), FxHashSet::default());
+            habits.breaches(lock, &Vec::from_iter(data), habits.budget.ascent * takers.len() + more_steps)
+        };
+        let mut found = parallel::map(&locks, self.options.parallel, |&lock| search(lock, 0));
+        let again: Vec<_> = (0..locks.len()).filter(|&at| found[at].1).collect();
+        let calls: usize = habits.readings.values().iter().map(|reading| reading.calls.len()).sum();
+        let share = habits.budget.second_try * calls / again.len().max(1);
+        for (&at, second) in
+            again.iter().zip(parallel::map(&again, self.options.parallel, |&at| search(locks[at], share)))
+        {
+            found[at] = second;
+        }
+        let cut = again.iter().filter(|&&at| found[at].1).map(|&at| *locks[at].0).collect();
+        let (mut breaches, mut told) = (Vec::from_iter(found.into_iter().flat_map(|it| it.0)), FxHashSet::default());
         breaches.sort_by_key(|breach| (breach.lapse.calls.len(), !breach.bare.writes, breach.guard.len()));
-        breaches.iter().filter(|breach| told.insert(breach.lapse.function)).map(|it| habits.race(it)).collect()
+        (breaches.iter().filter(|it| told.insert(it.lapse.function)).map(|it| habits.race(it)).collect(), cut)
     }
 }
 

@@ -10,6 +10,10 @@ use crate::threads::value::{Kind, Value, digest};
 use coretrace_ir::{Call, Parameter, Passing, Scalar};
 use smallvec::SmallVec;
 
+/// The native stack that one call of the walk may take, and what is added when less than that is left.
+const STACK_NEEDED: usize = 256 << 10;
+const STACK_ADDED: usize = 4 << 20;
+
 pub struct Invocation<'c> {
     pub target: Value,
     pub arguments: &'c [Value],
@@ -106,13 +110,13 @@ impl<'a> Walk<'_, 'a> {
             && state.held.len() < self.budget.nesting
             && self.may_matter(body, invocation, &state)
             && (body.system || size <= self.budget.callee);
-        let frames = &self.frames[self.floor..];
-        let is_possible =
-            self.frames.len() < self.budget.depth && frames.iter().all(|it| it.body.entity != body.entity);
-        let exits = if is_possible && (essential || is_part || is_affordable) {
+        let is_recursive = || self.frames[self.floor..].iter().any(|frame| frame.body.entity == body.entity);
+        let exits = if (essential || is_part || is_affordable) && !is_recursive() {
             let arguments = self.pass(body, invocation.arguments, &mut state);
             let before = state.held.len();
-            let mut exits = self.run(body, &arguments, state, essential || is_part)?;
+            let mut exits = stacker::maybe_grow(STACK_NEEDED, STACK_ADDED, || {
+                self.run(body, &arguments, state, essential || is_part)
+            })?;
             // A wrapper that may give up before it unlocks has its reasons, and the caller has done its part.
             if wrapper.is_some() && size <= self.budget.trivial && exits.iter().any(|exit| exit.0.held.len() < before) {
                 exits.iter_mut().for_each(|exit| exit.0.doubtful |= exit.0.held.len() == before);

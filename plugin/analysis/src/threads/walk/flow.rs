@@ -87,7 +87,7 @@ impl<'a> Walk<'_, 'a> {
 
     /// Merges by the finest key that leaves few enough.
     fn reduce<T>(&mut self, items: &mut Vec<T>, keys: [&dyn Fn(&T) -> u64; 2], merge: impl Fn(&mut Self, &mut T, T)) {
-        let most = self.budget.paths;
+        let most = self.most_paths();
         for (key, allowed) in keys.into_iter().zip([1, most / 2]) {
             if items.len() > allowed {
                 fold_alike(items, |_, item| key(item), |kept, other| merge(self, kept, other));
@@ -165,7 +165,7 @@ impl<'a> Walk<'_, 'a> {
                     paths.push(Path { state, registers });
                 }
             }
-            if paths.len() > self.budget.paths {
+            if paths.len() > self.most_paths() {
                 let by_state = |path: &Path| path.state.key();
                 self.reduce(&mut paths, [&by_state, &by_state], |walk, kept, other| {
                     let pairs = kept.registers.iter_mut().zip(other.registers);
@@ -175,7 +175,7 @@ impl<'a> Walk<'_, 'a> {
             }
         }
         self.steps += 1;
-        if self.steps > self.budget.total {
+        if self.steps > 3 * self.budget.total {
             return Err(OutOfSteps);
         }
         let frame = self.frame_mut();
@@ -338,6 +338,7 @@ impl<'a> Walk<'_, 'a> {
             _ if is_flagged && turning.turn == 0 => 2,
             _ if self.scope == Scope::Function || !essential && self.steps > self.leisure => 1,
             _ if threads < turning.threads => u8::MAX,
+            _ if self.is_degraded() && threads == turning.threads => 1,
             _ if is_counted && (system || essential && is_cheap || threads > turning.threads) => self.budget.turns,
             _ => 2,
         };

@@ -110,6 +110,15 @@ impl<'w, 'a> Walk<'w, 'a> {
         Ok(walk.log)
     }
 
+    /// In this mode a loop runs once, and few paths stay apart.
+    fn is_degraded(&self) -> bool {
+        self.steps > self.budget.total
+    }
+
+    fn most_paths(&self) -> usize {
+        if self.is_degraded() { 2 } else { self.budget.paths }
+    }
+
     fn frame(&self) -> &Frame<'a> {
         self.frames.last().expect("a walk is always inside its root")
     }

@@ -26,19 +26,25 @@ impl Walk<'_, '_> {
             self.scope == Scope::Program && self.handler.is_none() && state.forked.is_none() && !is_recursive;
         let thread = match known {
             Some(thread) => thread,
-            None if is_wanted && self.log.threads.len() < self.budget.threads => {
-                self.start(state, function, arguments)?
-            }
+            None if is_wanted && self.has_room_for(function) => self.start(state, function, arguments)?,
             None => return Ok(self.fresh()),
         };
         state.live.extend((!state.live.contains(&thread)).then_some(thread));
         Ok(self.names.atoms.of(Kind::Handle(thread)))
     }
 
+    fn has_room_for(&mut self, function: Value) -> bool {
+        let threads = &self.log.threads;
+        let twins = threads.values().iter().filter(|thread| thread.entry == Some(function)).count();
+        let is_wanted = threads.len() < self.budget.threads || twins < 2;
+        self.log.lacks_threads |= is_wanted && threads.len() >= self.budget.most_threads;
+        is_wanted && !self.log.lacks_threads
+    }
+
     fn start(&mut self, state: &State, function: Value, arguments: &[Value]) -> Result<ThreadId, OutOfSteps> {
         let (context, site) = (self.context(), self.site());
         let origin = Some((self.thread, site, self.time(site)));
-        let thread = self.log.threads.push(Thread { context, origin, ..Thread::default() });
+        let thread = self.log.threads.push(Thread { context, origin, entry: Some(function), ..Thread::default() });
         let outer = (self.thread, self.names.atoms.owner);
         (self.thread, self.names.atoms.owner) = (thread, context);
         let (memory, live, decisions) = (state.memory.clone(), state.live.clone(), state.decisions.clone());
@@ -58,7 +64,8 @@ impl Walk<'_, '_> {
     fn run_apart(&mut self, target: Value, arguments: &[Value], state: State) -> Result<Exits, OutOfSteps> {
         let (floor, start, leisure) = (self.floor, self.steps, (self.thread_leisure, self.leisure));
         self.floor = self.frames.len();
-        self.thread_leisure = (start + self.budget.thread).min(self.budget.all_threads);
+        self.thread_leisure =
+            (start + self.budget.thread).min(self.budget.all_threads).max(start + self.budget.late_thread);
         let exits = self.invoke(&Invocation { target, arguments, result: Some(Scalar::Pointer) }, state);
         let spent = self.steps - start;
         (self.floor, self.thread_leisure, self.leisure) = (floor, leisure.0 + spent, leisure.1 + spent);
