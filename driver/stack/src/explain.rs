@@ -103,6 +103,7 @@ impl Analysis<'_, '_, '_> {
                 match gap {
                     Gap::External => say(Cause::External, &node.name, "has no code to read".into()),
                     Gap::Doubt(why) => say(Cause::Code, &node.name, format!("may take more: {why}")),
+                    Gap::Premise(text) => say(Cause::Premise, &node.name, text.clone()),
                     &Gap::OpenCall(at) => {
                         say(
                             Cause::Pointer,

@@ -1,10 +1,13 @@
 //! Frames and calls, whether they come from the facts or from generated code.
 
+use crate::code::Statement;
 use crate::link::{Id, Linked};
 use crate::model::{Model, stem};
 use crate::pointers::Pointers;
+use crate::premises::{Premises, unseen_statements};
 use crate::sites::{Targets, Unexplained};
 use crate::{Image, Input, Settings};
+use coretrace_finding::words::bare_name;
 use coretrace_ir::{BlockId, Function, InstId, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,6 +21,13 @@ const DEFERRED: [(&str, &str); 5] = [
 ];
 /// Those whose function runs as an entry point of its own.
 const REGISTERING: [&str; 4] = ["signal", "__cxa_thread_atexit", "pthread_key_create", "pthread_atfork"];
+/// The beginnings of library functions that call nothing back.
+const SELF_CONTAINED: [&str; 3] = ["__", "mem", "str"];
+
+/// Whether it is known when a library's function calls the functions that it is given.
+pub fn is_known_to_call(name: &str) -> bool {
+    REGISTERING.contains(&name) || DEFERRED.iter().any(|pair| pair.0 == name) || ["qsort", "bsearch"].contains(&name)
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {
@@ -44,6 +54,8 @@ pub enum Gap {
     /// A block whose size has no known bound.
     Block(Option<(Id, InstId)>),
     Doubt(String),
+    /// Something that is taken for granted, in words that go on from the node's name.
+    Premise(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +116,9 @@ pub struct Context<'l, 'a> {
     /// The names that the build's assembly files may define, if it has any and they are not read from an image.
     pub assembly: Option<&'l FxHashSet<String>>,
     pub unexplained: &'l [Unexplained],
+    pub premises: Premises,
+    /// The code that only the build's compiler sees.
+    pub unseen: Vec<&'l Statement>,
     /// No other code of the user's calls into the program.
     pub is_closed: bool,
     /// It runs on no operating system.
@@ -186,6 +201,8 @@ impl<'l, 'a> Context<'l, 'a> {
             home,
             assembly,
             unexplained,
+            premises: Premises::default(),
+            unseen: unseen_statements(input).collect(),
             is_closed,
             is_bare,
             extents: extents.collect(),
@@ -212,10 +229,20 @@ impl<'l, 'a> Context<'l, 'a> {
             name: name.to_owned(),
             kind: Kind::External,
             frame: frame.unwrap_or(0),
-            gaps: Vec::from_iter(frame.is_none().then_some(Gap::External)),
+            gaps: Vec::from_iter(if frame.is_none() { Some(Gap::External) } else { self.late_callback(name) }),
             is_assumed: stated.is_none() && frame.is_some(),
             ..Node::default()
         }
+    }
+
+    /// A library may call back what another of its functions was given, or what lies in a struct.
+    fn late_callback(&self, name: &str) -> Option<Gap> {
+        let linked = self.linked;
+        let own = linked.find(name).filter(|&id| linked.body(id).is_none() && self.model.calls(name).is_none())?;
+        let is_given = |function| self.premises.kept.contains(&(function, Some(own)));
+        let &(function, _) = self.premises.kept.iter().find(|kept| !is_given(kept.0))?;
+        let text = format!("is taken not to call back `{}`: state `calls`", bare_name(linked.name(function)));
+        (!SELF_CONTAINED.iter().any(|start| name.starts_with(start))).then_some(Gap::Premise(text))
     }
 
     /// Accounts for what a call through a pointer, made at `depth`, leaves out.

@@ -7,6 +7,7 @@ use crate::entry::{Cause, Entry, Role, Step, Via};
 use crate::graph::{Kind, Node};
 use crate::link::{Id, Linked};
 use crate::model::{Fact, stem};
+use crate::tasks::KERNEL_TASKS;
 use crate::{Analysis, Mode};
 use coretrace_finding::words::bare_name;
 use coretrace_ir::{Function, Operand};
@@ -111,12 +112,19 @@ impl Analysis<'_, '_, '_> {
                 node.kind == Kind::Library && !is_target[index] && node.edges.iter().any(|it| nodes[it.to].ends_trap);
             let is_trap = !self.machine.cortex_m && (node.ends_trap && !is_called[index] || is_stub);
             let is_sure = counts[index] > 0 || stated.is_some() || is_named || is_trap;
+            let has_escaped =
+                |id| context.has_escaped(id) && !run_otherwise.contains(&id) && is_used_as_value(linked, id);
+            // The C library's own names begin with an underscore.
+            let is_vendors = node.kind == Kind::Library
+                && !is_target[index]
+                && !node.name.starts_with('_')
+                && !KERNEL_TASKS.contains(&stem(&node.name))
+                && !context.model.explains(&node.name)
+                && context.image.is_some_and(|image| image.taken.iter().any(|taken| taken.0 == index));
             let is_guessed = !is_sure
                 && self.machine.cortex_m
                 && !IN_FIRST_FRAMES.contains(&stem(&node.name))
-                && plain.is_some_and(|id| {
-                    context.has_escaped(id) && !run_otherwise.contains(&id) && is_used_as_value(linked, id)
-                });
+                && (is_vendors || plain.is_some_and(has_escaped));
             let count = if node.never_returns { 1 } else { counts[index].max(1) };
             let handler = Handler { node: index, count, priority: stated.flatten(), is_guessed };
             ((is_sure || is_guessed) && Some(index) != reset).then_some(handler)
@@ -171,6 +179,13 @@ impl Analysis<'_, '_, '_> {
         } else if !are_all_seen {
             let cure = if context.image.is_none() { "give the linked image, or state" } else { "state" };
             entry.lacks("", &format!("the vector table is not in sight: {cure} each `interrupt`"));
+        }
+        if let Some(unread) = &context.premises.unread {
+            entry.note(
+                Cause::Premise,
+                "",
+                &format!("code that is not read, such as {unread}, is taken to install no handler"),
+            );
         }
         for (index, (handler, figure)) in handlers.iter().zip(figures).enumerate() {
             entry.inherit(&figure.entry);

@@ -12,6 +12,7 @@ mod image;
 mod interrupts;
 mod model;
 mod origins;
+mod premises;
 mod recursion;
 mod rules;
 mod sites;
@@ -134,7 +135,10 @@ pub fn screen(modules: Modules, limit: u64, system: bool) -> Option<Vec<Finding>
 }
 
 pub fn analyse(input: &Input) -> Usage {
-    let (linked, settings) = (&Linked::new(input.modules), input.settings);
+    let (mut linked, settings) = (Linked::new(input.modules), input.settings);
+    let image = input.image.map(|image| (image, image::Names::new(image, &linked)));
+    sites::mark_set_elsewhere(&mut linked, input, image.as_ref().map(|image| &image.1));
+    let linked = &linked;
     let vectors = interrupts::vectors(linked);
     let is_defined = |name| linked.find(name).is_some_and(|id| linked.body(id).is_some());
     let has_main = is_defined("main") || is_defined("app_main") && tasks::is_esp_idf(linked);
@@ -143,9 +147,12 @@ pub fn analyse(input: &Input) -> Usage {
     let creators = Creator::all(linked, input.model);
     let entries: Vec<_> = creators.iter().map(|creator| creator.and_then(Creator::entry_argument)).collect();
     let pointers = pointers::resolve(linked, &entries, is_closed, vectors.as_ref().map(|vectors| vectors.table));
-    let image = input.image.map(|image| (image, image::Names::new(image, linked)));
     let unexplained = sites::unexplained(linked, input, image.as_ref().map(|image| &image.1));
-    let context = &Context::new(linked, &pointers, input, is_closed, &unexplained);
+    let mut context = Context::new(linked, &pointers, input, is_closed, &unexplained);
+    if settings.is_detailed {
+        context.premises = premises::Premises::find(linked, &pointers, input, &entries);
+    }
+    let context = &context;
 
     let with_vectors = |mut graph: Graph| {
         if let Some(vectors) = &vectors {

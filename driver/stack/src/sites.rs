@@ -6,7 +6,9 @@ use crate::image::Names;
 use crate::link::{Id, Linked};
 use crate::model::Name;
 use crate::pointers::Site;
+use crate::premises::unseen_statements;
 use coretrace_ir::{InstId, Scalar};
+use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -14,6 +16,18 @@ use std::rc::Rc;
 pub struct Unexplained {
     pub name: String,
     pub function: Option<Id>,
+}
+
+/// Marks the globals that the image's code without a source names, and those that only the build's compiler sees assigned.
+pub fn mark_set_elsewhere(linked: &mut Linked, input: &Input, image: Option<&Names>) {
+    let named = input.image.zip(image).into_iter().flat_map(|(image, names)| names.named_without_source(image));
+    for id in Vec::from_iter(named.filter_map(|name| linked.find(name))) {
+        linked.entities[id].is_set_elsewhere = true;
+    }
+    let assigned: FxHashSet<_> = unseen_statements(input).filter_map(|it| it.assigned.as_ref()).collect();
+    for entity in &mut linked.entities {
+        entity.is_set_elsewhere |= entity.symbol.global().is_some_and(|global| assigned.contains(&global.name));
+    }
 }
 
 /// Those that the model does not account for.
@@ -25,7 +39,7 @@ pub fn unexplained(linked: &Linked, input: &Input, image: Option<&Names>) -> Vec
         None => function(name).is_some() || code().any(|code| code.routines.iter().any(|it| it.name == *name)),
     };
     let mut names: BTreeSet<_> =
-        code().flat_map(|code| &code.unseen_uses).map(String::as_str).filter(is_function).collect();
+        code().flat_map(|code| &code.unseen_uses.names).map(String::as_str).filter(is_function).collect();
     names.extend(input.image.zip(image).into_iter().flat_map(|(image, names)| names.unexplained(image, linked)));
     names.retain(|name| !input.model.explains(name));
     names.into_iter().map(|name| Unexplained { name: name.to_owned(), function: function(name) }).collect()
@@ -76,6 +90,9 @@ impl<'l> Context<'l, '_> {
         } else if site.is_open {
             targets.gaps.push(Gap::OpenCall(Some((function, inst))));
         }
+        targets
+            .gaps
+            .extend(self.premises.of_calls.get(&(function, inst)).into_iter().flatten().cloned().map(Gap::Premise));
         let arguments: Vec<Scalar> = self.linked.call_at(function, inst).arguments.iter().map(|it| it.1).collect();
         for Unexplained { name, function: known } in self.unexplained {
             let body = known.and_then(|id| self.linked.body(id));

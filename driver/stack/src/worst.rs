@@ -70,12 +70,12 @@ pub fn solve(graph: &Graph) -> Solution {
         let mut exits = Vec::with_capacity(members.len());
         for node in members.iter().map(|&member| &graph.nodes[member]) {
             let own = |gap: &Gap| match gap {
-                Gap::Unset(_) => Bound::Bounded,
+                Gap::Unset(_) | Gap::Premise(_) => Bound::Bounded,
                 Gap::Block(_) => Bound::Unbounded,
                 Gap::External | Gap::OpenCall(_) | Gap::Doubt(_) => Bound::AtLeast,
             };
             bound = node.gaps.iter().map(own).fold(bound, Bound::max);
-            is_assumed |= node.is_assumed || node.gaps.iter().any(|gap| matches!(gap, Gap::Unset(_)));
+            is_assumed |= node.is_assumed || node.gaps.iter().any(|gap| matches!(gap, Gap::Unset(_) | Gap::Premise(_)));
             let mut best: Best = (node.frame, None);
             for &edge in &node.edges {
                 let (callee, is_inner) = (&worst[edge.to], components.of[edge.to] == index);

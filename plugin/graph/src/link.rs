@@ -12,6 +12,8 @@ pub struct Entity<'a> {
     pub symbol: &'a Symbol,
     pub module: usize,
     pub address_taken: bool,
+    /// For a global: code that has no facts may store to it. Whoever knows of such code says so.
+    pub is_set_elsewhere: bool,
 }
 
 pub struct Linked<'a> {
@@ -25,7 +27,12 @@ pub struct Linked<'a> {
 impl<'a> Linked<'a> {
     pub fn new(modules: Modules<'a>) -> Self {
         let bindings = modules.bind();
-        let entity = |bound: &Bound<'a>| Entity { symbol: bound.symbol, module: bound.module, address_taken: false };
+        let entity = |bound: &Bound<'a>| Entity {
+            symbol: bound.symbol,
+            module: bound.module,
+            address_taken: false,
+            is_set_elsewhere: false,
+        };
         let mut entities: Vec<_> = bindings.bound.iter().map(entity).collect();
         for (module, ids) in modules.all.iter().zip(&bindings.resolved) {
             for (symbol, &id) in module.symbols.values().iter().zip(ids) {

@@ -148,7 +148,7 @@ fn a_pointer_that_only_the_builds_compiler_sets_is_not_bounded() {
     let main = "static void small(void) { USE(100); }\nstatic void large(void) { USE(900); }
         void (*volatile hook)(void), (*volatile other)(void);
         int main(void) {
-        #if __GNUC__ >= 8
+        #if __has_attribute(noipa)
             hook = large; other = small;
         #else
             hook = small; other = large;
@@ -162,6 +162,8 @@ fn a_pointer_that_only_the_builds_compiler_sets_is_not_bounded() {
         assert!(entry(&outcome, "main")["bytes"].as_u64().unwrap() > 900, "{outcome}");
         assert!(bound(&firmware.gate(&format!("{image} --stack-model model")).expect(0), "main") > 900);
     }
+    let seen = Firmware::new("gcc -O2", &main.replace("__has_attribute(noipa)", "__GNUC__ >= 8"), &[]);
+    assert!(bound(&seen.gate("").expect(0), "main") > 900);
 }
 
 /// The figures are those of FreeRTOS's ports for GCC: `PendSV_Handler` in each, and `prvInitialiseNewTask`.
@@ -422,4 +424,80 @@ fn an_image_is_read_alone_and_a_bad_one_is_refused() {
     stack("image short").expect(1).says("give one");
     firmware.bench.sh(&format!("{} {WITH_LLD} -s main.c -o stripped", firmware.compiler)).expect(0);
     stack("stripped").expect(1).says("no symbols");
+}
+
+#[test]
+fn a_handler_that_code_without_a_source_installs_is_on_the_main_stack() {
+    let vendor =
+        ".syntax unified\n.thumb\n.global install\n.thumb_func\ninstall: ldr r1, =vendor_irq\n str r1, [r0]\n bx lr
+        .thumb_func\nvendor_irq: sub sp, #400\n add sp, #400\n bx lr\n";
+    let main = "void install(void *); static long table[32]; int main(void) { install(table + 16); }";
+    let firmware = Firmware::new(M3, main, &["vectors.S", "vendor.S"]);
+    firmware.bench.write("vendor.S", vendor);
+    firmware.bench.write("model", "version 1\ncost install 0\ncost Reset_Handler 0\ninterrupt UART_IRQHandler\n");
+    firmware.bench.write("vectors.S", &VECTORS.replace("UART_IRQHandler", "0"));
+    firmware.gate("--stack-model model").expect(0).says("such as `install`, is taken to install no handler");
+    let read = firmware.link_bare().gate("image").expect(0).says("`vendor_irq` may be installed at run time");
+    assert!(bound(&read, "mainStack") > 400, "{read}");
+}
+
+#[test]
+fn a_pointer_that_code_without_a_source_names_is_not_bounded() {
+    let main = "static void small(void) { USE(40); } static void large(void) { USE(900); }
+        void (*hook)(void) = small, set(void (*)(void));
+        int main(void) { set(large); hook(); }";
+    let riscv = "riscv64-unknown-elf-gcc -march=rv32imac -mabi=ilp32 -Os";
+    let bare = "-nostdlib -Wl,-e,main";
+    for (compiler, flags, code) in [
+        ("gcc -O2", "", "set: mov %rdi, hook(%rip)\n ret"),
+        (M3, bare, ".thumb\n.thumb_func\nset: ldr r1, =hook\n str r0, [r1]\n bx lr"),
+        (riscv, bare, "set: sw a0, hook, t0\n ret"),
+    ] {
+        let firmware = Firmware::new(compiler, main, &["set.S"]);
+        firmware.bench.write("set.S", &format!(".global set\n.type set, %function\n{code}\n"));
+        firmware.bench.write("model", "version 1\ncost set 16\n");
+        firmware.gate("--stack-model model").says("calls `hook`, which code that is not read, such as `set`");
+        let read = firmware.link(flags).gate("image").expect(2);
+        assert_eq!(entry(&read, "main")["bound"], "atLeast", "{read}");
+    }
+}
+
+#[test]
+fn code_that_only_the_builds_compiler_sees_is_counted_or_named() {
+    let only_gcc =
+        |theirs: &str, ours: &str| format!("\n#if __has_attribute(noipa)\n{theirs}\n#else\n{ours}\n#endif\n");
+    let create = "int main(void) { xTaskCreate(large, \"t\", WORDS, 0, 0, 0); }";
+    let sized = Firmware::tasks(&(only_gcc("#define WORDS 100", "#define WORDS 1000") + create));
+    sized.gate("--stack-model model").expect(2).says("the size of its stack is not known");
+    let afar = Firmware::tasks(&(only_gcc("enum { WORDS = 100 };", "enum { WORDS = 1000 };") + create));
+    afar.gate("--stack-model model").says("is taken not to change the size of its stack");
+    let copy = only_gcc("hook = other;", "");
+    let copied = Firmware::tasks(&format!("Entry hook = small, other = large; int main(void) {{ {copy} hook(0); }}"));
+    copied.gate("--stack-model model").expect(2).says("whose targets are not all known");
+    let same =
+        Firmware::tasks(&format!("#include <stdint.h>\n#define WORDS (UINT16_MAX / 64 + (int)(uintptr_t)0)\n{create}"));
+    assert_eq!(entry(&same.gate("--stack-model model").expect(0), "large")["reasons"], json!([]));
+}
+
+#[test]
+fn a_callback_that_a_library_may_keep_is_named() {
+    let main = "void on_data(void (*)(int)), poll(void); static void got(int n) { USE(900); }
+        int main(void) { on_data(got); poll(); }";
+    let firmware = Firmware::new("gcc -O2", main, &[]);
+    firmware.bench.write("model", "version 1\ncost on_data 16\ncost poll 2000\n");
+    firmware.gate("--stack-model model").expect(0).says("`poll` is taken not to call back `got`");
+    firmware.bench.write("model", "version 1\ncost on_data 16\ncost poll 2000\ncalls poll got\n");
+    let stated = firmware.gate("--stack-model model").expect(0);
+    assert!(bound(&stated, "main") > 2900 && entry(&stated, "main")["reasons"] == json!([]), "{stated}");
+}
+
+#[test]
+fn structs_that_may_be_cast_to_each_other_are_named() {
+    let main = "static void small(void) { USE(40); } static void large(void) { USE(900); }
+        struct base { int kind; void (*run)(void); } first = { 0, small };
+        struct derived { int kind; void (*run)(void); int more; } second = { 1, large };
+        void *volatile any = &second;
+        void finish(void) { second.run(); }
+        int main(void) { struct derived *own = any; if (own->more) own->run(); ((struct base *)any)->run(); }";
+    Firmware::new("gcc -O2", main, &[]).gate("").says("a field of `base`, which is taken never to be a cast `derived`");
 }

@@ -36,6 +36,8 @@ pub(crate) struct Placed {
     pub routine: Routine,
     /// The addresses that its code makes, other than to call them at once.
     pub constants: Vec<u64>,
+    /// The fixed addresses that it loads from or stores to.
+    pub accessed: Vec<u64>,
 }
 
 /// The state within one basic block.
@@ -147,7 +149,8 @@ impl<'a> Disassembly<'a> {
 
         let mut listing = Listing::linked(elf.machine);
         let (mut block, mut constants) = (Block::default(), FxHashMap::<u64, Vec<u64>>::default());
-        let (mut function, mut end) = (u64::MAX, u64::MAX);
+        let (mut function, mut end, mut accessed) = (u64::MAX, u64::MAX, FxHashMap::<u64, Vec<u64>>::default());
+        let global_pointer = elf.symbols.iter().find(|symbol| symbol.name == "__global_pointer$").map(|it| it.address);
         for (index, line) in self.lines.iter().enumerate() {
             let start = listing.instructions.len();
             if starts.contains(&line.address) {
@@ -164,6 +167,9 @@ impl<'a> Disassembly<'a> {
             }
             if line.is_padding() {
                 continue;
+            }
+            if let Some(address) = self.accessed(line, &block, global_pointer) {
+                accessed.entry(owner.copied().unwrap_or(function)).or_default().push(address);
             }
             let mut steps =
                 self.steps(line, &mut block, constants.entry(owner.copied().unwrap_or(function)).or_default());
@@ -189,9 +195,32 @@ impl<'a> Disassembly<'a> {
             function.cold = cold.remove(address).unwrap_or_default();
         }
         let routines = listing.functions.iter().map(|function| walk::routine(&listing, function, &Figures::default()));
-        let placed =
-            |(address, routine)| Placed { address, routine, constants: constants.remove(&address).unwrap_or_default() };
+        let placed = |(address, routine)| {
+            let [constants, accessed] =
+                [&mut constants, &mut accessed].map(|all| all.remove(&address).unwrap_or_default());
+            Placed { address, routine, constants, accessed }
+        };
         starts.into_iter().zip(routines).map(placed).collect()
+    }
+
+    /// The address of a memory operand, `offset(base)` or `[base, #offset]`, where it is fixed.
+    fn accessed(&self, line: &Line, block: &Block, global_pointer: Option<u64>) -> Option<u64> {
+        let (base, offset) = match (self.elf.machine.isa, line.operands.split_once('[')) {
+            (Isa::X86_64, _) => return line.noted.filter(|_| line.operands.contains("(%rip)")).map(|noted| noted.0),
+            (_, Some((_, inner))) => {
+                let inner = inner.split(']').next()?;
+                inner.split_once(", ").unwrap_or((inner, "0"))
+            }
+            (_, None) => {
+                let (offset, base) = line.operands.rsplit(' ').next()?.strip_suffix(')')?.split_once('(')?;
+                (base, offset)
+            }
+        };
+        let base = match block.registers.get(self.elf.machine.isa, base) {
+            Some(Value::Constant { value, .. } | Value::Indexed(value)) => value,
+            _ => global_pointer.filter(|_| base == "gp")? as i64,
+        };
+        Some(self.address(base.wrapping_add(number(offset).unwrap_or(0))))
     }
 
     /// The name of the code at an address.

@@ -14,7 +14,7 @@ mod walk;
 pub(crate) use disassembly::Disassembly;
 pub use figures::Figures;
 pub use isa::Isa;
-pub use views::unseen_uses;
+pub use views::{Statement, Unseen, unseen_uses};
 
 use listing::Listing;
 use rustc_hash::FxBuildHasher;
@@ -30,8 +30,7 @@ pub struct Code {
     pub aliases: Vec<(String, Binding, String)>,
     /// Functions that the compiler found equal, so that the code of either may run for both.
     pub twins: Vec<(String, String)>,
-    /// Names that the build's compiler sees used as values where clang, which makes the facts, does not.
-    pub unseen_uses: Vec<String>,
+    pub unseen_uses: Unseen,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,7 +154,7 @@ impl Code {
             routines: routines.collect(),
             aliases: listing.aliases.iter().map(alias).collect(),
             twins: figures.twins.clone(),
-            unseen_uses: Vec::new(),
+            unseen_uses: Unseen::default(),
         }
     }
 

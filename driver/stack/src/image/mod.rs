@@ -37,6 +37,8 @@ pub(crate) struct Function {
     pub routine: Routine,
     /// It refers to the list of constructors.
     pub runs_constructors: bool,
+    /// The variables that its code refers to.
+    pub globals: Vec<String>,
 }
 
 pub(crate) enum Holder {
@@ -89,6 +91,8 @@ impl Image {
             }
         }
 
+        let is_variable = |symbol: &&elf::Symbol| symbol.kind == SymbolKind::Data && symbol.size > 0;
+        let variables: Vec<_> = elf.symbols.iter().filter(is_variable).collect();
         let mut functions = Vec::new();
         for (index, it) in read.into_iter().enumerate() {
             taken.extend(it.constants.iter().filter_map(|&value| Some((function_at(value)?, Holder::Code(index)))));
@@ -100,7 +104,12 @@ impl Image {
             names.extend(names.is_empty().then(|| (it.routine.name.clone(), None)));
             let runs_constructors =
                 it.constants.iter().any(|at| lists.iter().any(|list| (list.start..=list.end).contains(at)));
-            functions.push(Function { names, routine: it.routine, runs_constructors });
+            let variable_at = |at: &u64| {
+                let last = variables[..variables.partition_point(|symbol| symbol.address <= *at)].last()?;
+                (at - last.address < last.size).then(|| last.name.to_owned())
+            };
+            let globals = it.constants.iter().chain(&it.accessed).filter_map(variable_at).collect();
+            functions.push(Function { names, routine: it.routine, runs_constructors, globals });
         }
         let mut vectors = table.map(|table| table.1.iter().map(|address| places[address]).collect::<Vec<_>>());
         let entry = vectors.as_mut().map(|vectors| vectors.remove(0)).or(places.get(&elf.entry).copied());

@@ -52,6 +52,16 @@ impl Names {
         names
     }
 
+    /// The globals that code without a source refers to. Start-up code names the first of a section, as its start.
+    pub fn named_without_source<'i>(&self, image: &'i Image) -> Vec<&'i str> {
+        let is_start = |index: usize| {
+            let name = image.functions[index].names[0].0.to_lowercase();
+            image.entry == Some(index) || name.starts_with('_') && name.contains("start")
+        };
+        let others = (0..image.functions.len()).filter(|&index| self.sources[index].is_empty() && !is_start(index));
+        others.flat_map(|index| &image.functions[index].globals).map(String::as_str).collect()
+    }
+
     /// The functions whose addresses the image takes, although the sources do not.
     pub fn unexplained<'i>(&self, image: &'i Image, linked: &Linked) -> Vec<&'i str> {
         let mut is_explained = vec![false; image.functions.len()];

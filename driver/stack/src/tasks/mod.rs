@@ -14,12 +14,13 @@ use crate::interrupts::Handler;
 use crate::link::Linked;
 use crate::model::{Fact, Model, stem};
 use crate::pointers::Pointers;
+use coretrace_finding::Place;
 use coretrace_finding::words::bare_name;
 use kernel::Kernel;
 use starts::Start;
 
 /// The tasks that kernels create for themselves. They are sought by name where the kernel is linked without its source.
-const KERNEL_TASKS: [&str; 4] = ["prvIdleTask", "prvPassiveIdleTask", "prvTimerTask", "_tx_timer_thread_entry"];
+pub const KERNEL_TASKS: [&str; 4] = ["prvIdleTask", "prvPassiveIdleTask", "prvTimerTask", "_tx_timer_thread_entry"];
 
 /// Whether the program creates a thread or a task with a stack of a size of its own choosing.
 pub fn has_sized_stacks(linked: &Linked) -> bool {
@@ -89,8 +90,16 @@ impl Analysis<'_, '_, '_> {
         let (context, kernel) = (self.context, start.kernel);
         let mut found = self.found(if kernel == Kernel::Hosted { Role::Thread } else { Role::Task }, node);
         found.created_at = start.at.map(|(function, inst)| context.linked.place_of(function, Some(inst)));
+        let is_unseen = |at: &Place| {
+            context.unseen.iter().any(|it| it.lines.contains(&at.line) && at.file.rsplit('/').next() == Some(&it.file))
+        };
         let entry = &mut found.entry;
-        let size = self.stated_task(&entry.function).flatten().or(start.size);
+        let stated = self.stated_task(&entry.function).flatten();
+        let size = stated.or(start.size.filter(|_| !found.created_at.as_ref().is_some_and(is_unseen)));
+        if let Some(place) = context.premises.unseen.as_ref().filter(|_| stated.is_none() && size.is_some()) {
+            let text = format!("code that only GCC sees ({place}) is taken not to change the size of its stack");
+            entry.note(Cause::Premise, "", &text);
+        }
         found.declared_size = size.filter(|&size| start.buffer.is_some_and(|buffer| buffer < size));
         entry.stack_size = size.map(|size| size.min(start.buffer.unwrap_or(size)));
         entry.name.clone_from(&start.name);

@@ -1,6 +1,6 @@
 //! Which cell of the points-to graph an address names.
 
-use super::graph::{Cell, FOREIGN, Graph, HANDED};
+use super::graph::{Cell, FOREIGN, Graph, HANDED, Node};
 use super::scan::Scan;
 use crate::constants::Reader;
 use crate::link::Id;
@@ -121,24 +121,30 @@ impl<'a> Scan<'_, 'a> {
 
     /// Code that is out of sight may put any pointer in the object that it is given.
     pub fn overwrite(&mut self, at: &Reader<'_, 'a>, address: Operand) {
-        let (mut cells, mut types) = (vec![self.bare_cell(at, address)], Vec::from_iter(pointee(at, address)));
+        let cell = self.bare_cell(at, address);
+        self.overwrite_object(at.module, cell, pointee(at, address), &[FOREIGN, HANDED]);
+    }
+
+    /// Lets what `sources` hold into each pointer of an object.
+    pub fn overwrite_object(&mut self, module: &'a Module, whole: Cell, ty: Option<TypeId>, sources: &[Node]) {
+        let (mut cells, mut types) = (vec![whole], Vec::from_iter(ty));
         let mut seen = rustc_hash::FxHashSet::default();
         while let Some(ty) = types.pop() {
-            let ty = element_type(at.module, ty);
+            let ty = element_type(module, ty);
             if !seen.insert(ty) {
                 continue;
             }
-            let TypeKind::Struct { fields, .. } = &at.module.types[ty].kind else { continue };
+            let TypeKind::Struct { fields, .. } = &module.types[ty].kind else { continue };
             for field in fields {
-                match innermost(at.module, field.ty) {
-                    TypeKind::Pointer => cells.push(self.graph.locate(at.module, ty, field.offset, Cell::Loose, None)),
+                match innermost(module, field.ty) {
+                    TypeKind::Pointer => cells.push(self.graph.locate(module, ty, field.offset, Cell::Loose, None)),
                     _ => types.push(field.ty),
                 }
             }
         }
         for cell in cells {
             if let Cell::Named(node) = cell {
-                [FOREIGN, HANDED].into_iter().for_each(|from| self.graph.join(from, node));
+                sources.iter().for_each(|&from| self.graph.join(from, node));
             }
         }
     }

@@ -102,6 +102,9 @@ impl<'l, 'a> Scan<'l, 'a> {
         let is_data = !is_virtual_table(name) && !name.starts_with("_ZTI");
         let whole = Graph::contents_of(id);
         self.graph.join((is_exported && !global.constant).then_some(FOREIGN), whole);
+        if linked.entities[id].is_set_elsewhere && !global.constant {
+            self.overwrite_object(linked.module(id), Cell::Named(whole), Some(global.ty), &[NUMBER]);
+        }
         for address in global.initializer.iter().filter(|_| is_data).flat_map(|first| &first.addresses) {
             let target = linked.resolve(id, address.symbol);
             let value = self.symbol(target, address.offset);
