@@ -165,13 +165,14 @@ impl Project {
         let (mut compiled, mut places, mut refused) = (0, Vec::new(), BTreeSet::new());
         for (unit, result) in units.iter().zip(results) {
             let reported = inputs.is_reported(&unit.source);
-            let mut added = Vec::new();
+            let mut remedies = None;
             let index = match result {
                 Ok(scanned) => {
                     compiled += usize::from(scanned.compiled);
                     refused.extend(scanned.remedies.refused.iter().filter(|flag| unit.options.contains(flag)).cloned());
-                    dropped.extend(scanned.remedies.refused);
-                    added = scanned.remedies.added;
+                    dropped.extend(scanned.remedies.refused.iter().cloned());
+                    by_compiler.extend(scanned.remedies.as_clang.then(|| status.name(&unit.source)));
+                    remedies = Some(scanned.remedies);
                     self.findings.extend(scanned.findings);
                     if reported {
                         for header in scanned.headers.iter().map(|header| header.as_os_str()) {
@@ -181,7 +182,6 @@ impl Project {
                         }
                         self.coverage.analysed.push(unit.source.to_string_lossy().into_owned());
                         dumped.push(unit);
-                        by_compiler.extend(scanned.has_gcc_branch.then(|| status.name(&unit.source)));
                     }
                     let targets = unit.outputs.iter().filter_map(|output| programs::target_of(output));
                     Some(self.add(&unit.source, scanned.facts, targets))
@@ -199,26 +199,23 @@ impl Project {
                 }
             };
             places.push(index);
-            built.extend(self.add_build(unit, scanner.build_flags(unit, added)).then_some(index));
+            built.extend(self.add_build(unit, scanner.build_flags(unit, remedies)).then_some(index));
         }
         for unit in &inputs.hidden {
-            built.extend(self.add_build(unit, scanner.build_flags(unit, Vec::new())).then_some(None));
+            built.extend(self.add_build(unit, scanner.build_flags(unit, None)).then_some(None));
         }
         status.caveats(&unread);
         if let Some(first) = by_compiler.first() {
             let others =
                 if by_compiler.len() > 1 { format!(" and {} more", by_compiler.len() - 1) } else { String::new() };
             status.caveat(format!(
-                "an `#if` in {first}{others} tells clang from GCC; what only GCC compiles is not analysed"
+                "clang cannot compile the `#if` branches that GCC takes in {first}{others}, so clang's are analysed instead"
             ));
         }
         if !refused.is_empty() {
             let flags = Vec::from_iter(refused).join(" ");
             status
                 .caveat(format!("clang refuses {flags}, so code that depends on that may not be seen as it is built"));
-        }
-        if args.scan.uncalled && args.launcher.is_some() {
-            status.note("through --launcher the plugin sees no declarations, so their attributes are not used");
         }
 
         status.detail(|| format!("compiled {compiled} of {} units with {}", units.len(), toolchain.clang.display()));

@@ -1,5 +1,6 @@
 //! `libcoretrace.so`: analyses and instruments code inside clang.
 
+mod declared;
 mod diagnose;
 mod settings;
 mod store;
@@ -8,7 +9,7 @@ use coretrace_analysis::Options;
 use coretrace_finding::Place;
 use coretrace_llvm::host::{FrontEnd, Plugin};
 use coretrace_llvm::inkwell::module::Module;
-use coretrace_llvm::{front_end, output};
+use coretrace_llvm::output;
 use coretrace_lower::guarded;
 use diagnose::{Printer, say};
 use settings::Settings;
@@ -20,6 +21,8 @@ static PLUGIN: Plugin = Plugin {
         is_scan: || Settings::read().is_ok_and(|settings| settings.scan),
         wants_uncalled: || Settings::read().is_ok_and(|settings| settings.uncalled),
         is_system_header,
+        saves_declared: declared::is_saved,
+        save_declared: declared::save,
     },
     early,
     in_loop: coretrace_instrument::in_loop,
@@ -83,7 +86,7 @@ fn read(module: &Module, settings: &Settings) -> Result<(), String> {
     if !assembly.records.is_empty() || !(settings.facts || settings.dump_ir || settings.analysis.is_some()) {
         return Ok(());
     }
-    let lowered = coretrace_lower::lower(module, &front_end::take(), &settings.system_directories);
+    let lowered = coretrace_lower::lower(module, &declared::take(settings)?, &settings.system_directories);
     if settings.dump_ir {
         say(&lowered.to_string());
     }

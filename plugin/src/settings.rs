@@ -7,6 +7,10 @@ use std::path::PathBuf;
 
 static ADVICE: Flag = Flag { name: "coretrace-advice", help: "Also report advice" };
 static ANALYZE: Flag = Flag { name: "coretrace-analyze", help: "Analyse the file (default: true)" };
+static DECLARATIONS: Flag =
+    Flag { name: "coretrace-declarations", help: "For bitcode, its source's saved declarations" };
+static SAVE_DECLARATIONS: Flag =
+    Flag { name: "coretrace-save-declarations", help: "With -fsyntax-only, write the declarations to this file" };
 static DUMP_IR: Flag = Flag { name: "coretrace-dump-ir", help: "Print the facts as text on stderr" };
 static FACTS: Flag = Flag { name: "coretrace-facts", help: "Store the facts in the object (default: true)" };
 static PROFILE: Flag = Flag { name: "coretrace-profile", help: "The analysis budgets: full (default) or fast" };
@@ -24,6 +28,8 @@ static RESOURCE_MODEL: Flag = Flag { name: "coretrace-resource-model", help: "Re
 pub static FLAGS: &[&Flag] = &[
     &ADVICE,
     &ANALYZE,
+    &DECLARATIONS,
+    &SAVE_DECLARATIONS,
     &DUMP_IR,
     &FACTS,
     &PROFILE,
@@ -47,6 +53,8 @@ pub struct Settings {
     /// Only in a scan, since it changes what clang generates.
     pub uncalled: bool,
     pub system_directories: Vec<PathBuf>,
+    pub declarations: Option<PathBuf>,
+    pub save_declarations: Option<PathBuf>,
 }
 
 impl Settings {
@@ -66,6 +74,8 @@ impl Settings {
             dump_ir: DUMP_IR.switch(false)?,
             uncalled: UNCALLED.switch(false)? && scan,
             system_directories: paths(&SYSTEM)?,
+            declarations: DECLARATIONS.value().map(PathBuf::from),
+            save_declarations: SAVE_DECLARATIONS.value().map(PathBuf::from),
         })
     }
 }

@@ -35,8 +35,8 @@ pub struct Unit {
     /// Flags that reach GCC's own headers, such as `omp.h`. They are for a file that lacks a header without them, since
     /// clang's `stdatomic.h` would defer to GCC's, which it cannot compile.
     pub spare: Vec<String>,
-    /// Flags that have clang claim the version of the build's GCC, for a file that insists on it. They are not the rule,
-    /// since headers then use what only GCC has.
+    /// Flags that have clang claim the version of the build's GCC to the system's headers too, for one that insists on it.
+    /// They are not the rule, since those headers then use what only GCC has.
     pub as_gcc: Vec<String>,
     /// The folders that it searches as the system's, although they are a part of the project.
     pub own_folders: Vec<PathBuf>,
@@ -52,6 +52,11 @@ impl Unit {
     pub fn bare(source: PathBuf, directory: PathBuf, kind: Kind) -> Self {
         let (options, fixed, spare, as_gcc, own_folders, outputs, dropped, native) = Default::default();
         Self { source, directory, kind, options, fixed, spare, as_gcc, own_folders, outputs, dropped, native }
+    }
+
+    /// MAJOR.MINOR.PATCH, if GCC builds it.
+    pub fn gcc_version(&self) -> Option<&str> {
+        self.as_gcc.iter().find_map(|flag| flag.strip_prefix("-fgnuc-version="))
     }
 
     /// The folders whose headers are not the user's code.

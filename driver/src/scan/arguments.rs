@@ -12,6 +12,9 @@ use std::path::Path;
 /// The IR as the front end leaves it.
 pub const BITCODE: &[&str] = &["-emit-llvm", "-Xclang=-disable-llvm-passes"];
 
+/// Begins each flag of [`gcc_macros`].
+pub const GCC_MACROS: &str = "-fplugin-arg-coretrace-";
+
 /// `-w` would leave on the errors that clang, unlike GCC, makes of old C.
 const LENIENT: &str = "-Wno-everything";
 
@@ -114,6 +117,13 @@ pub fn for_plugin(unit: &Unit, args: &BuildArgs) -> Vec<String> {
     let system = (!folders.is_empty()).then(|| format!("-coretrace-system-dirs={folders}"));
     let uncalled = args.scan.uncalled.then(|| "-coretrace-uncalled".to_owned());
     ["-coretrace-scan".to_owned()].into_iter().chain(uncalled).chain(system).collect()
+}
+
+/// Has the plugin show the user's code the macros of the GCC that builds it.
+pub fn gcc_macros(unit: &Unit, remedies: &Remedies, args: &BuildArgs) -> Vec<String> {
+    let Some(version) = unit.gcc_version().filter(|_| !remedies.as_clang) else { return Vec::new() };
+    let folders = others_folders(unit, args.include_compdb_deps).map(|folder| format!("system={}", folder.display()));
+    folders.chain([format!("gcc={version}")]).map(|argument| format!("{GCC_MACROS}{argument}")).collect()
 }
 
 /// Generated files, such as CMake's precompiled headers and unity sources, include others by their old absolute paths.

@@ -21,6 +21,8 @@ pub struct Remedies {
     /// The unit's options that clang does not take.
     pub refused: Vec<String>,
     pub added: Vec<String>,
+    /// GCC builds it, but clang cannot compile the branches that GCC takes.
+    pub as_clang: bool,
 }
 
 impl Scanner<'_> {
@@ -40,7 +42,7 @@ impl Scanner<'_> {
         more: &[OsString],
         output: &Path,
     ) -> Result<(String, Remedies)> {
-        let mut remedies = Remedies { refused: self.learn(unit, &[]), added: Vec::new() };
+        let mut remedies = Remedies { refused: self.learn(unit, &[]), ..Remedies::default() };
         loop {
             let mut command = self.command(unit, launcher, &remedies, more);
             let finished = process::capture(command.arg("-o").arg(output), Some(COMPILE_LIMIT))?;
@@ -63,6 +65,10 @@ impl Scanner<'_> {
         let mut flags = arguments::for_scan(unit, remedies, &self.extra);
         self.modules.redirect(unit, &mut flags);
         command.args(words).args(if launcher.is_empty() { flags } else { arguments::for_launcher(flags) });
+        let macros = arguments::gcc_macros(unit, remedies, self.args);
+        if launcher.is_empty() && !macros.is_empty() {
+            command.arg(format!("-fplugin={}", self.toolchain.plugin().display())).args(macros);
+        }
         if let Some(overlay) = self.moves.as_ref().filter(|_| launcher.is_empty()) {
             command.arg("-ivfsoverlay").arg(overlay);
         }
@@ -105,9 +111,14 @@ impl Remedies {
             None if says("[-W") => &["-w".to_owned()],
             _ => &[],
         };
-        let is_new = flags.iter().any(|flag| !self.added.contains(flag));
-        self.added.extend_from_slice(flags);
-        is_new
+        if flags.iter().any(|flag| !self.added.contains(flag)) {
+            self.added.extend_from_slice(flags);
+        } else if unit.gcc_version().is_some() && !self.as_clang {
+            (self.as_clang, self.added) = (true, Vec::new());
+        } else {
+            return false;
+        }
+        true
     }
 }
 

@@ -41,7 +41,7 @@ impl Scanner<'_> {
         let compiler = match &unit.native.compiler {
             Compiler::Clang(path) | Compiler::Gcc(path) => {
                 let options = unit.native_flags().into_iter().chain(passed()).collect();
-                command.extend(self.build_flags(&Unit { options, fixed: Vec::new(), ..unit.clone() }, Vec::new()));
+                command.extend(self.build_flags(&Unit { options, fixed: Vec::new(), ..unit.clone() }, None));
                 path
             }
             Compiler::Ours => {
@@ -77,7 +77,11 @@ impl Scanner<'_> {
                 };
                 if is_gcc {
                     let theirs = [&command[..], &["-ftrack-macro-expansion=0".to_owned()]].concat();
-                    let ours = [&command[..2], flags].concat();
+                    let mut ours = [&command[..2], flags].concat();
+                    // `-E` does not run the plugin, which shows the user's code GCC's macros.
+                    if flags.iter().any(|flag| flag.starts_with(arguments::GCC_MACROS)) {
+                        ours.extend(unit.as_gcc.iter().take(1).cloned().chain(["-U__clang__".to_owned()]));
+                    }
                     let ours = preprocess(&self.toolchain.clang, &ours, &unit.source, &folder)?;
                     code.unseen_uses = unseen_uses(&preprocess(compiler, &theirs, &unit.source, &folder)?, &ours);
                 }

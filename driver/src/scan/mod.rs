@@ -6,6 +6,7 @@ mod depfile;
 pub(crate) mod dump;
 mod front_end;
 mod generate;
+mod launcher;
 mod memory;
 mod modules;
 mod preamble;
@@ -45,8 +46,6 @@ pub(crate) struct Scanned {
     /// What clang's own warnings showed.
     pub findings: Vec<Finding>,
     pub remedies: Remedies,
-    /// GCC builds it, and it has code that depends on not being read by clang.
-    pub has_gcc_branch: bool,
     /// The user's headers that it includes.
     pub headers: Arc<[PathBuf]>,
     #[serde(skip)]
@@ -165,15 +164,10 @@ impl<'a> Scanner<'a> {
         let mut included = depfile::files_read(&depfile, unit, &[]).unwrap_or_default();
         included.extend(preamble.iter().flat_map(|preamble| preamble.files()));
         let headers = self.users_headers(unit, included);
-        let text =
-            || std::fs::read(self.args.scan.overlay.text_of(&unit.source).unwrap_or(&unit.source)).unwrap_or_default();
-        let is_plain_clang = unit.as_gcc.first().is_some_and(|flag| !remedies.added.contains(flag));
-        let has_gcc_branch = is_plain_clang && String::from_utf8_lossy(&text()).lines().any(tells_clang_from_gcc);
 
         // Clang does not list what modules were made of, and an editor's text is soon another.
         let flags = arguments::for_scan(unit, &remedies, &self.extra);
-        let mut scanned =
-            Scanned { facts: Arc::new(facts), findings, remedies, has_gcc_branch, headers, compiled: true };
+        let mut scanned = Scanned { facts: Arc::new(facts), findings, remedies, headers, compiled: true };
         let can_be_kept = self.store.is_enabled() && !self.modules.is_imported_by(unit);
         if let Some(mut read) = depfile::files_read(&depfile, unit, &flags).filter(|_| can_be_kept) {
             let is_plain = read.extract_if(.., |file| self.is_replaced(file)).count() == 0;
@@ -197,40 +191,27 @@ impl<'a> Scanner<'a> {
         included.into_iter().filter(is_users).map(|file| resolve(Path::new("/"), file)).filter(is_users).collect()
     }
 
-    /// The unit's flags for a real build with clang.
-    pub fn build_flags(&self, unit: &Unit, added: Vec<String>) -> Vec<String> {
-        arguments::for_build(unit, &Remedies { refused: self.learn(unit, &[]), added }, &self.extra)
+    /// The unit's flags for a real build with clang. `remedies` are those of its scan, if it has compiled.
+    pub fn build_flags(&self, unit: &Unit, remedies: Option<Remedies>) -> Vec<String> {
+        let macros = remedies.as_ref().map(|remedies| arguments::gcc_macros(unit, remedies, self.args));
+        let remedies = Remedies { refused: self.learn(unit, &[]), ..remedies.unwrap_or_default() };
+        [arguments::for_build(unit, &remedies, &self.extra), macros.unwrap_or_default()].concat()
     }
 
     /// Writes the object that holds the facts. Returns clang's messages.
     fn compile(&self, unit: &Unit, object: &Path, depfile: &Path, more: &[OsString]) -> Result<(String, Remedies)> {
-        let lower = self.toolchain.plugin_args(&arguments::for_plugin(unit, self.args));
-        let mut output = depfile::flags(depfile);
-        output.extend_from_slice(more);
-        if self.launcher.is_empty() || unit.kind == Kind::Ir || !more.is_empty() || self.modules.is_imported_by(unit) {
-            output.extend(lower);
-            return self.front_end(unit, &[], &output, object);
+        let mut flags = depfile::flags(depfile);
+        let can_launch = !self.launcher.is_empty() && unit.kind != Kind::Ir && more.is_empty();
+        if can_launch
+            && !self.modules.is_imported_by(unit)
+            && let Some(declarations) = self.save_declarations(unit, object)
+        {
+            return self.launch(unit, flags, &declarations, object);
         }
-        // A launcher gets the front end alone. Another machine then needs clang and nothing of ours, and no cache
-        // but our own ever holds what a plugin made.
-        let bitcode = object.with_extension("bc");
-        output.extend(arguments::BITCODE.iter().map(OsString::from));
-        // Without the plugin, clang can only emit the uncalled functions of every header. Lowering drops the system's.
-        output.extend(self.args.scan.uncalled.then(|| "-femit-all-decls".into()));
-        let said = self.front_end(unit, &self.launcher, &output, &bitcode)?;
-        let mut lowering = Unit::bare(bitcode.clone(), unit.directory.clone(), Kind::Ir);
-        lowering.options.clone_from(&unit.options);
-        self.front_end(&lowering, &[], &lower, object)?;
-        _ = std::fs::remove_file(bitcode);
-        Ok(said)
+        flags.extend_from_slice(more);
+        flags.extend(self.toolchain.plugin_args(&arguments::for_plugin(unit, self.args)));
+        self.front_end(unit, &[], &flags, object)
     }
-}
-
-fn tells_clang_from_gcc(line: &str) -> bool {
-    let directive = line.trim_start().strip_prefix('#').map_or("", str::trim_start);
-    let compares_version = ["__GNUC__", "GCC_VERSION"].iter().any(|it| line.contains(it)) && line.contains(['<', '>']);
-    (directive.starts_with("if") || directive.starts_with("elif"))
-        && (compares_version || line.contains("__clang__") || line.contains("__GNUC_PREREQ"))
 }
 
 fn read_facts(unit: &Unit, object: &Path, messages: &str) -> Result<Facts> {

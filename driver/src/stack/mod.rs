@@ -226,7 +226,7 @@ fn generate(build: &BuildArgs, project: &mut Project, has_image: bool, status: &
         bar.set_message(status.name(&unit.source));
         let flags = match builds.get(&(&unit.source, &unit.outputs)) {
             Some(flags) => flags.iter().map(|flag| flag.to_string_lossy().into_owned()).collect(),
-            None => scanner.build_flags(unit, Vec::new()),
+            None => scanner.build_flags(unit, None),
         };
         let triple = &project.facts[*member].module().target.triple;
         let code =

@@ -58,12 +58,12 @@ impl<'a> Annotated<'a> {
         let (file, modules) = (self.file.display(), project.facts.iter().map(|it| it.module()).collect::<Vec<_>>());
         match Schema::bind(self.annotation, &modules) {
             Ok(schema) => {
-                schema.unused.iter().for_each(|problem| status.note(format_args!("{file}:{problem}")));
+                schema.unused.iter().for_each(|problem| status.caveat(format!("{file}:{problem}")));
                 Ok(Some(schema))
             }
             Err(problem) if project.coverage.is_complete() => Err(anyhow!("{file}:{problem}")),
             Err(problem) => {
-                status.note(format_args!("no tag was checked: {file}:{problem}"));
+                status.caveat(format!("no tag was checked: {file}:{problem}"));
                 Ok(None)
             }
         }
@@ -89,8 +89,18 @@ impl<'a> Annotated<'a> {
     /// What the main command adds to its results.
     pub fn outcome(self, project: &Project, models: &Models, options: Options, status: &Status) -> Result<Outcome> {
         let Checked { casts, unfinished } = self.check(project, models, options, status)?;
+        mention_unproved(&casts, status);
         let findings = tags::findings(casts.iter().filter(|cast| cast.verdict >= Verdict::Unchecked), false);
         Ok(Outcome { findings, unfinished, ..Outcome::default() })
+    }
+}
+
+fn mention_unproved(casts: &[tags::Cast], status: &Status) {
+    let unproved = casts.iter().filter(|cast| cast.verdict == Verdict::Unproved).count();
+    if unproved > 0 {
+        let uses = coretrace_finding::words::count(unproved, "use");
+        status
+            .caveat(format!("{uses} of tagged values could be neither proved nor faulted; `typechk --all` lists them"));
     }
 }
 
@@ -114,6 +124,9 @@ pub(crate) fn command(args: &TypechkCommand) -> Result<ExitCode> {
         project.named.as_ref().is_some_and(|named| !named.contains(file) && project.sources.iter().any(|it| it == file))
     };
     casts.retain(|cast| !is_context(Path::new(&cast.place.file)));
+    if !args.all {
+        mention_unproved(&casts, &status);
+    }
     let (analyzed, least) = (casts.len(), if args.all { Verdict::Unproved } else { Verdict::Unchecked });
     casts.retain(|cast| cast.verdict >= least);
     let outcome = Outcome { findings: tags::findings(&casts, args.debug), unfinished, ..Outcome::default() };
@@ -121,6 +134,7 @@ pub(crate) fn command(args: &TypechkCommand) -> Result<ExitCode> {
     let mut report = Report::default();
     project.findings.clear();
     crate::analysis::gather(&mut project, vec![outcome], &mut report);
+    report.coverage.caveats.extend(status.take_caveats());
     report.runs.iter_mut().for_each(|run| run.rules.clear());
     report.add(STATIC_TOOL, tags::RULES, Vec::new());
     report.meta.input_files = args.build.files.iter().map(|path| path.to_string_lossy().into_owned()).collect();

@@ -1,4 +1,5 @@
 #include "front_end.h"
+#include "gcc_macros.h"
 #include "coretrace-llvm/src/bridge/front_end.rs.h"
 
 #include "clang/AST/ASTConsumer.h"
@@ -238,7 +239,9 @@ private:
 // Runs before the code generator. Unless a scan asks for the uncalled functions, it changes nothing.
 class Reader : public ASTConsumer, ASTMutationListener, ASTDeserializationListener {
 public:
-  explicit Reader(CompilerInstance &compiler) : compiler(compiler), uncalled(wants_uncalled()) {
+  Reader(CompilerInstance &compiler, const GccMacros *macros)
+      : compiler(compiler), macros(macros), uncalled(wants_uncalled()), only_declarations(saves_declared()) {
+    compiler.getFrontendOpts().SkipFunctionBodies |= only_declarations;
     // The main file may be a header that one of its own includes names again, and has `#pragma once`.
     compiler.getLangOpts().IsHeaderFile |= uncalled;
   }
@@ -247,6 +250,7 @@ public:
   ASTDeserializationListener *GetASTDeserializationListener() override { return this; }
   void DeclarationMarkedUsed(const Decl *decl) override { remember(decl); }
   void DeclRead(GlobalDeclID, const Decl *decl) override { remember(decl); }
+  bool shouldSkipFunctionBody(Decl *decl) override { return !is_users(*decl); }
 
   void HandleTranslationUnit(ASTContext &context) override {
     DiagnosticsEngine &diagnostics = compiler.getDiagnostics();
@@ -260,7 +264,10 @@ public:
       emit_definitions(context);
     describe_functions(context);
     diagnostics.setSuppressAllDiagnostics(were_suppressed);
-    keep_declared(std::move(declared));
+    if (!only_declarations)
+      keep_declared(std::move(declared));
+    else if (!changes_code && !(macros && macros->has_mattered()))
+      save_declared(declared);
   }
 
 private:
@@ -289,11 +296,15 @@ private:
         decl = befriended->getFriendDecl();
       if (auto *generic = dyn_cast_or_null<TemplateDecl>(decl))
         decl = generic->getTemplatedDecl();
-      if (!decl || !isa<DeclContext>(decl) || decl->isInvalidDecl() || !is_users(*decl))
+      if (!decl || !isa<DeclContext>(decl) || decl->isInvalidDecl() || !(is_users(*decl) || only_declarations))
         continue;
-      if (auto *function = dyn_cast<FunctionDecl>(decl))
+      auto *function = dyn_cast<FunctionDecl>(decl);
+      // A body that was skipped may call it.
+      if (function && only_declarations && !function->isDefined())
+        undefined.push_back(function);
+      if (function && is_users(*decl))
         visit(*function);
-      if (auto *record = dyn_cast<RecordDecl>(decl); record && !record->isDependentContext())
+      if (auto *record = dyn_cast<RecordDecl>(decl); record && !record->isDependentContext() && is_users(*decl))
         visit(*record);
       walk(*cast<DeclContext>(decl));
     }
@@ -340,6 +351,7 @@ private:
       // C's `inline` makes no code of its own. This makes it what C++'s is: one of several equal definitions.
       if (!options.CPlusPlus && context.GetGVALinkageForFunction(function) == GVA_AvailableExternally &&
           !function->getBuiltinID() && !function->hasAttr<AsmLabelAttr>()) {
+        changes_code = true;
         function->setImplicitlyInline(false);
         function->addAttr(SelectAnyAttr::CreateImplicit(context));
       }
@@ -355,7 +367,7 @@ private:
     for (const FunctionDecl *function : std::vector(seen))
       if (function->isUsed())
         functions.insert(function->getMostRecentDecl());
-    for (const FunctionDecl *function : definitions)
+    for (const FunctionDecl *function : llvm::concat<FunctionDecl *>(definitions, undefined))
       functions.insert(function->getMostRecentDecl());
 
     for (const FunctionDecl *function : functions) {
@@ -387,11 +399,23 @@ private:
   }
 
   CompilerInstance &compiler;
+  const GccMacros *macros;
   bool uncalled;
+  // Another clang, without the plugin, makes the code. That is right only if the plugin would not change it.
+  bool only_declarations, changes_code = false;
   llvm::DenseMap<const char *, bool> users_files;
   std::vector<const FunctionDecl *> seen;
-  std::vector<FunctionDecl *> definitions;
+  std::vector<FunctionDecl *> definitions, undefined;
   Declared declared;
+};
+
+struct MacroRestorer : ASTConsumer {
+  explicit MacroRestorer(GccMacros *macros) : macros(macros) {}
+  void HandleTranslationUnit(ASTContext &) override {
+    if (macros)
+      macros->show_clang();
+  }
+  GccMacros *macros;
 };
 
 struct Action : PluginASTAction {
@@ -401,12 +425,29 @@ struct Action : PluginASTAction {
     const LangOptions &language = compiler.getLangOpts();
     auto action = compiler.getFrontendOpts().ProgramAction;
     bool makes_code = llvm::is_contained({frontend::EmitObj, frontend::EmitAssembly, frontend::EmitBC, frontend::EmitLLVM}, action);
-    if (!makes_code || language.ObjC || language.CUDA || language.OpenCL || language.HLSL)
-      return std::make_unique<ASTConsumer>();
-    return std::make_unique<Reader>(compiler);
+    GccMacros *macros = nullptr;
+    if (!gcc.empty()) {
+      macros = new GccMacros(compiler.getPreprocessor(), gcc, others);
+      compiler.getPreprocessor().addPPCallbacks(std::unique_ptr<PPCallbacks>(macros));
+    }
+    if (!(makes_code || saves_declared()) || language.ObjC || language.CUDA || language.OpenCL || language.HLSL)
+      return std::make_unique<MacroRestorer>(macros);
+    return std::make_unique<Reader>(compiler, macros);
   }
-  bool ParseArgs(const CompilerInstance &, const std::vector<std::string> &) override { return true; }
+
+  // Unlike those of `-mllvm`, these do no harm to a compile that does not load the plugin.
+  bool ParseArgs(const CompilerInstance &, const std::vector<std::string> &arguments) override {
+    for (StringRef argument : arguments)
+      if (argument.consume_front("gcc="))
+        gcc = argument;
+      else if (argument.consume_front("system="))
+        others.emplace_back(argument.rtrim('/'));
+    return true;
+  }
   ActionType getActionType() override { return AddBeforeMainAction; }
+
+  std::string gcc;
+  std::vector<std::string> others;
 };
 
 } // namespace

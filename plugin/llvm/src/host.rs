@@ -2,6 +2,7 @@
 
 use crate::bridge::host::ffi;
 use crate::edit::{Flow, Loop};
+use crate::front_end::Declared;
 use crate::read::Value;
 use inkwell::module::Module;
 use std::mem::ManuallyDrop;
@@ -54,6 +55,9 @@ pub struct FrontEnd {
     /// Whether to generate the user's functions that nothing calls.
     pub wants_uncalled: fn() -> bool,
     pub is_system_header: fn(&str) -> bool,
+    /// Whether this compile is only to read the declarations, for `save_declared`.
+    pub saves_declared: fn() -> bool,
+    pub save_declared: fn(&Declared),
 }
 
 static PLUGIN: OnceLock<&Plugin> = OnceLock::new();
@@ -76,6 +80,16 @@ pub(crate) fn wants_uncalled() -> bool {
 
 pub(crate) fn is_system_header(path: &str) -> bool {
     PLUGIN.get().is_some_and(|plugin| (plugin.front_end.is_system_header)(path))
+}
+
+pub(crate) fn saves_declared() -> bool {
+    PLUGIN.get().is_some_and(|plugin| (plugin.front_end.saves_declared)())
+}
+
+pub(crate) fn save_declared(declared: &Declared) {
+    if let Some(plugin) = PLUGIN.get() {
+        (plugin.front_end.save_declared)(declared);
+    }
 }
 
 /// # Safety

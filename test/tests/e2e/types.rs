@@ -37,8 +37,16 @@ fn downcasts_are_checked_and_all_adds_the_unproved() {
     assert_marked(&bench, "shapes.cpp", "typechk --annot shapes.lisp shapes.cpp");
     driver(&bench, "typechk --annot shapes.lisp shapes.cpp --debug --verbose")
         .says("5 possibly unsafe cast(s) found (9 analyzed)")
+        .says("1 use of tagged values could be neither proved")
         .says("casts `s` to `Square`, but its tag is 1, which stands for `Circle` [tag in {1}, allowed {2}]")
         .says("casts `s` to `Circle`, which its tag allows");
+    for command in ["typechk --annot", "--annot"] {
+        assert!(
+            driver(&bench, &format!("{command} shapes.lisp shapes.cpp --format=sarif"))
+                .stdout
+                .contains("neither proved")
+        );
+    }
     driver(&bench, "typechk --annot shapes.lisp shapes.cpp --all").says("6 possibly unsafe cast(s) found (9 analyzed)");
 }
 

@@ -1,10 +1,10 @@
 use crate::front_end::keep_declared;
-use crate::host::{is_scan, is_system_header, wants_uncalled};
+use crate::host::{is_scan, is_system_header, save_declared, saves_declared, wants_uncalled};
 
 #[cxx::bridge(namespace = "coretrace")]
 pub mod ffi {
     /// What clang's front end knows of a translation unit, and the IR does not.
-    #[derive(Default)]
+    #[derive(Default, Serialize, Deserialize)]
     struct Declared {
         functions: Vec<Signature>,
         counts: Vec<Count>,
@@ -13,6 +13,7 @@ pub mod ffi {
     }
 
     /// All the declarations of one function.
+    #[derive(Serialize, Deserialize)]
     struct Signature {
         /// The linker's.
         name: String,
@@ -27,6 +28,7 @@ pub mod ffi {
     }
 
     /// How many of the IR's arguments something is passed in.
+    #[derive(Serialize, Deserialize)]
     enum Slot {
         One,
         /// A struct or a wide number, which the target may split, or leave out if it is empty.
@@ -34,6 +36,7 @@ pub mod ffi {
     }
 
     /// One attribute. `slot` and `other` are places in [`Signature::slots`], or negative.
+    #[derive(Serialize, Deserialize)]
     struct Claim {
         kind: ClaimKind,
         slot: i32,
@@ -42,6 +45,7 @@ pub mod ffi {
         word: String,
     }
 
+    #[derive(Serialize, Deserialize)]
     enum ClaimKind {
         ToConst,
         NonNull,
@@ -68,6 +72,7 @@ pub mod ffi {
     }
 
     /// A field with `counted_by` or `sized_by`. Offsets and sizes are in bytes.
+    #[derive(Serialize, Deserialize)]
     struct Count {
         /// As LLVM names the struct.
         record: String,
@@ -79,6 +84,7 @@ pub mod ffi {
         or_null: bool,
     }
 
+    #[derive(Serialize, Deserialize)]
     struct Template {
         name: String,
         file: String,
@@ -96,5 +102,7 @@ pub mod ffi {
         fn wants_uncalled() -> bool;
         fn is_system_header(path: &str) -> bool;
         fn keep_declared(declared: Declared);
+        fn saves_declared() -> bool;
+        fn save_declared(declared: &Declared);
     }
 }

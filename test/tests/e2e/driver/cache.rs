@@ -111,11 +111,12 @@ fn runs_may_share_a_cache_and_be_killed_at_any_moment() {
 #[test]
 fn ctrl_c_stops_every_child_and_cleans_up() {
     let bench = Workbench::default();
-    // Each compile waits for ever to read its header, once the launcher has told us its id.
-    bench.write("note", "#!/bin/sh\necho $$ > \"started-$$\"\nexec \"$@\"\n");
+    // Each compile waits for ever to read its header, once this wrapper has told us its id.
+    let clang = format!("clang-{}", coretrace_test::scan::clangs()[0]);
+    bench.write(&clang, &format!("#!/bin/sh\necho $$ > \"started-$$\"\nexec {clang} \"$@\"\n"));
     ["a.c", "b.c", "c.c"].iter().for_each(|file| bench.write(file, "#include \"never.h\"\n"));
-    bench.sh("chmod +x note; mkfifo never.h").expect(0);
-    let run = start(&bench, &["a.c", "b.c", "c.c", "--jobs=2", "--launcher=./note"]);
+    bench.sh("chmod +x clang-*; mkfifo never.h").expect(0);
+    let run = start(&bench, &["a.c", "b.c", "c.c", "--jobs=2", &format!("--clang=./{clang}")]);
     let children = bench
         .sh("for _ in $(seq 600); do [ $(cat started-* | wc -l) = 2 ] && break; sleep 0.05; done; cat started-*")
         .stdout;

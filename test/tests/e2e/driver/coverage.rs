@@ -158,10 +158,35 @@ fn what_narrows_an_analysis_is_in_the_report() {
             "{report}"
         );
     }
-    bench.write("new.c", &format!("#if __GNUC__ >= 9\n{}#endif\n", faulty()));
+    bench.write(
+        "nested.h",
+        "#ifndef __clang__\nint outer(void) { int inner(void) { return 1; } return inner(); }\n#endif\n",
+    );
+    bench.write("new.c", &format!("{}#include \"nested.h\"\n", faulty()));
     database(&bench, &[("new.c", "gcc -c new.c")]);
-    assert!(scan(&bench, "").stdout.contains("what only GCC compiles is not analysed"));
+    let report = scan(&bench, "").finds(&[(OVERFLOW, "new.c", 1)]).stdout;
+    assert!(report.contains("cannot compile the `#if` branches that GCC takes in new.c"), "{report}");
     scan(&bench, "x.c --only-file unread.h").expect(3).says("matches nothing");
+}
+
+#[test]
+fn the_branches_that_gcc_takes_are_analysed_and_run() {
+    let bench = Workbench::default();
+    let choice = "#if defined __clang__ || __GNUC__ < 9\n#define INDEX 3\n#else\n#define INDEX 4\n#endif\n";
+    bench.write("choice.h", &format!("#include <math.h>\n{choice}#include <stdlib.h>\n"));
+    let main = "int main(int count, char **words) { char *p = (char *)malloc(4); p[INDEX - 1 + count] = 1; free(p); }";
+    bench.write("x.c", &format!("#include \"choice.h\"\n{WRITES_AT_INDEX}{main}\n"));
+    for major in coretrace_test::scan::clangs() {
+        for compiler in ["gcc -D_GNU_SOURCE -O2", "g++ -include string"] {
+            database(&bench, &[("x.c", &format!("{compiler} -c x.c"))]);
+            scan(&bench, &format!("--clang {major}")).finds(&[(OVERFLOW, "x.c", 2)]);
+        }
+        database(&bench, &[("x.c", &format!("clang-{major} -c x.c"))]);
+        scan(&bench, &format!("--clang {major}")).finds(&[]);
+    }
+    database(&bench, &[("x.c", "gcc -c x.c")]);
+    scan(&bench, "--launcher env").finds(&[(OVERFLOW, "x.c", 2)]);
+    assert!(scan(&bench, "--dyn").stdout.contains("heap-buffer-overflow"));
 }
 
 #[test]

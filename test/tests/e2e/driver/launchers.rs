@@ -108,3 +108,37 @@ fn a_cmake_build_under_ccache_follows_the_plugin() {
         scan(&bench, "build/libx.a").finds(&[(OVERFLOW, "x.c", 1)]);
     }
 }
+
+#[test]
+fn a_launcher_loses_no_declaration_and_no_function() {
+    let bench = Workbench::default();
+    bench.write("note", "#!/bin/sh\necho >> launched; exec \"$@\"\n");
+    bench.write("inline.c", &format!("inline {}", faulty()));
+    bench.write("unused.cpp", "template <class T> T unused(T value) { return value; }\nint used() { return 1; }\n");
+    let reports = ["", "--launcher ./note"].map(|more| {
+        bench.sh(&format!("chmod +x note; coretrace-driver --no-cache --format=json inline.c unused.cpp {more}"))
+    });
+    assert_eq!(reports[0].stdout, reports[1].stdout);
+    assert!(reports[1].stdout.contains("\"unused\"") && reports[1].stdout.contains(OVERFLOW), "{}", reports[1]);
+    assert_eq!(bench.read("launched"), "\n", "only the plugin makes code of C's `inline`");
+
+    // The two steps of a launched compile keep what one step does.
+    for (major, extension) in clangs().into_iter().flat_map(|major| [(major, "c"), (major, "cpp")]) {
+        let source = coretrace_test::checkout().join(format!("test/fixtures/lowering/declarations.{extension}"));
+        let (source, plugin) = (source.display(), coretrace_test::plugin(major));
+        let plain = format!("clang-{major} -g -w -c -o x.o");
+        let ours = format!("{plain} -fplugin={0} -fpass-plugin={0} -mllvm -coretrace-scan -mllvm", plugin.display());
+        let declared = |script: String| {
+            let dump = bench.sh(&script).expect(0).stderr;
+            Vec::from_iter(dump.lines().filter(|line| line.contains("declared @")).map(str::to_owned))
+        };
+        let local = declared(format!("{ours} -coretrace-dump-ir {source}"));
+        let launched = declared(format!(
+            "{ours} -coretrace-save-declarations=saved -fsyntax-only {source}
+             {plain} -emit-llvm -Xclang=-disable-llvm-passes {source} -o x.bc
+             {ours} -coretrace-declarations=saved -mllvm -coretrace-dump-ir x.bc"
+        ));
+        assert!(local.len() > 5);
+        assert_eq!(local, launched);
+    }
+}

@@ -1,0 +1,79 @@
+#include "gcc_macros.h"
+#include "coretrace-llvm/src/bridge/front_end.rs.h"
+
+#include "clang/Lex/ExternalPreprocessorSource.h"
+
+using namespace clang;
+
+namespace coretrace {
+
+GccMacros::GccMacros(Preprocessor &preprocessor, StringRef version, std::vector<std::string> others)
+    : preprocessor(preprocessor), others(std::move(others)) {
+  auto define = [&](StringRef name, StringRef number) {
+    Token token;
+    token.startToken();
+    token.setKind(tok::numeric_constant);
+    preprocessor.CreateString(number, token);
+    MacroInfo *macro = preprocessor.AllocateMacroInfo(token.getLocation());
+    macro->setTokens(token, preprocessor.getPreprocessorAllocator());
+    macro->setDefinitionEndLoc(token.getLocation());
+    hidden[preprocessor.getIdentifierInfo(name)] = macro;
+  };
+  auto [major, rest] = version.split('.');
+  define("__GNUC__", major);
+  define("__GNUC_MINOR__", rest.split('.').first);
+  define("__GNUC_PATCHLEVEL__", rest.split('.').second);
+  if (preprocessor.getLangOpts().CPlusPlus)
+    define("__GNUG__", major);
+  for (StringRef name :
+       {"__clang__", "__clang_major__", "__clang_minor__", "__clang_patchlevel__", "__clang_version__", "__llvm__"})
+    hidden[preprocessor.getIdentifierInfo(name)] = nullptr;
+}
+
+void GccMacros::FileChanged(Location at, FileChangeReason, SrcMgr::CharacteristicKind, FileID) {
+  here = at;
+  PresumedLoc place = preprocessor.getSourceManager().getPresumedLoc(at);
+  // The main file is entered once before the predefined macros are read.
+  if (place.isValid() && preprocessor.getPredefinesFileID().isValid())
+    show(is_users(place.getFilename()));
+}
+
+bool GccMacros::is_users(const char *file) {
+  auto [known, is_new] = users_files.try_emplace(file);
+  auto holds = [name = StringRef(file)](const std::string &folder) { return name.starts_with(folder + "/"); };
+  if (is_new)
+    known->second = *file != '<' && llvm::none_of(others, holds) && !is_system_header(rust::String::lossy(file));
+  return known->second;
+}
+
+void GccMacros::show(bool gcc) {
+  if (std::exchange(shows_gcc, gcc) == gcc)
+    return;
+  for (auto &[name, other] : hidden) {
+    if (name->isOutOfDate())
+      preprocessor.getExternalSource()->updateOutOfDateIdentifier(*name);
+    if (MacroInfo *macro = std::exchange(other, preprocessor.getMacroInfo(name)))
+      preprocessor.appendDefMacroDirective(name, macro, here);
+    else if (other)
+      preprocessor.appendMacroDirective(name, new (preprocessor.getPreprocessorAllocator()) UndefMacroDirective(here));
+  }
+}
+
+void GccMacros::MacroExpands(const Token &name, const Definition &, SourceRange, const MacroArgs *) {
+  mattered |= shows_gcc && hidden.contains(name.getIdentifierInfo());
+}
+
+void GccMacros::tested(const Token &name, const Definition &macro) {
+  mattered |= shows_gcc && !macro && hidden.lookup(name.getIdentifierInfo());
+}
+
+// Nothing tells of a name that is not defined, as in `#if __clang_major__ > 9`, so the condition's text is read.
+void GccMacros::evaluated(SourceRange condition) {
+  if (!shows_gcc || mattered)
+    return;
+  const SourceManager &sources = preprocessor.getSourceManager();
+  StringRef text = Lexer::getSourceText(sources.getExpansionRange(condition), sources, preprocessor.getLangOpts());
+  mattered = text.contains_insensitive("clang") || text.contains("__llvm__");
+}
+
+} // namespace coretrace
