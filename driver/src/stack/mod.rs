@@ -30,7 +30,7 @@ use std::cmp::Reverse;
 use std::collections::hash_map::{Entry, HashMap};
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// What the flags ask for, read before any work is done.
@@ -41,6 +41,8 @@ pub(crate) struct Request {
     linked: Option<Linked>,
     /// No output shows the figures, and no flag bears on them.
     findings_only: bool,
+    /// Where the names of files start.
+    base: PathBuf,
 }
 
 impl Request {
@@ -64,7 +66,8 @@ impl Request {
             is_detailed: reporter.format() == Format::Html || report.html_out.is_some(),
             ..Settings::default()
         };
-        Ok(Self { settings, model, model_texts, linked: None, findings_only: false })
+        let base = std::path::absolute(report.base_dir.as_deref().unwrap_or(Path::new(".")))?;
+        Ok(Self { settings, model, model_texts, linked: None, findings_only: false, base })
     }
 
     pub fn of(args: &Args, reporter: &Reporter) -> Result<Self> {
@@ -87,9 +90,9 @@ impl Request {
         status: &Status,
     ) -> Result<()> {
         let usage = self.measure(build, project, (models, cached), report, status)?;
-        report
-            .html_sections
-            .extend((!usage.entries.is_empty()).then(|| view::page(&usage.entries, self.settings.mode, None)));
+        report.html_sections.extend(
+            (!usage.entries.is_empty()).then(|| view::page(&usage.entries, self.settings.mode, None, &self.base)),
+        );
         project.findings.extend(usage.findings);
         Ok(())
     }
@@ -328,12 +331,11 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
     });
     report.add(STATIC_TOOL, RULES, findings);
 
-    let base = std::path::absolute(args.report.base_dir.as_deref().unwrap_or(Path::new(".")))?;
     let mut saved = Saved::new(mode, usage.entries.iter().map(|(entry, _)| entry.clone()).collect());
-    saved.spell_from(&base);
+    saved.spell_from(&request.base);
     let changes = earlier.map(|earlier| earlier.changes(&saved));
     report.summary = view::text(&saved.entries, mode, changes.as_deref(), args.all);
-    report.html_sections.push(view::page(&usage.entries, mode, changes.as_deref()));
+    report.html_sections.push(view::page(&usage.entries, mode, changes.as_deref(), &request.base));
     report.extra.insert("stack".to_owned(), serde_json::to_value(&saved)?);
     report.extra.extend(changes.map(|changes| ("stackChanges".to_owned(), json!(changes))));
     // The figures of an incomplete run must not replace those that later runs are compared with.

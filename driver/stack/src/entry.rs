@@ -5,6 +5,7 @@ use crate::worst::Bound;
 use coretrace_finding::Place;
 use coretrace_finding::words::bare_name;
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -100,17 +101,6 @@ pub struct Reason {
     pub text: String,
 }
 
-/// A node of the flame graph.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Flame {
-    pub function: String,
-    pub frame: u64,
-    pub worst: u64,
-    pub bound: Bound,
-    /// The deepest first.
-    pub callees: Vec<Flame>,
-}
-
 impl Step {
     pub fn place(&self) -> Place {
         Place { file: self.file.clone(), line: self.line, column: 0, function: self.function.clone() }
@@ -182,6 +172,18 @@ impl Entry {
 
     pub fn has_own_stack(&self) -> bool {
         matches!(self.kind, Role::Task | Role::Thread)
+    }
+
+    pub(crate) fn spell_from(&mut self, base: &Path) {
+        for step in &mut self.path {
+            if let Ok(within) = Path::new(&step.file).strip_prefix(base) {
+                step.file = within.to_string_lossy().into_owned();
+            }
+        }
+    }
+
+    pub(crate) fn overhead_name(&self) -> &'static str {
+        if self.has_own_stack() { "(exception frame and saved registers)" } else { "(exception frames)" }
     }
 
     /// Without markup, for a table.

@@ -1,6 +1,6 @@
 //! Turns the figure of a node into what a user reads: its path, its largest locals and the reasons for its bound.
 
-use crate::entry::{Cause, Entry, Flame, Local, Reason, Role, Step, Via};
+use crate::entry::{Cause, Entry, Local, Reason, Role, Step, Via};
 use crate::graph::{Gap, Kind};
 use crate::link::Id;
 use crate::worst::{Bound, Cycle};
@@ -8,15 +8,11 @@ use crate::{Analysis, estimate};
 use coretrace_finding::words::bare_name;
 use coretrace_ir::{InstId, Op};
 use rustc_hash::FxHashSet;
-use std::cmp::Reverse;
 
 const LOCALS_SHOWN: usize = 5;
 const SMALLEST_LOCAL: u64 = 16;
 const MOST_REASONS: usize = 100;
 const MOST_STEPS: usize = 1000;
-/// A flame graph has room for this many boxes side by side, and this many rows.
-const FLAME_WIDTH: u64 = 48;
-const FLAME_HEIGHT: usize = 64;
 
 impl Analysis<'_, '_, '_> {
     pub(crate) fn steps(&self, start: usize, most: usize) -> Vec<Step> {
@@ -154,31 +150,5 @@ impl Analysis<'_, '_, '_> {
         names.reverse();
         let through = if names.is_empty() { String::new() } else { format!(" through {}", names.join(", ")) };
         format!("calls itself{through}, and no depth is stated")
-    }
-
-    pub(crate) fn flame(&self, node: usize) -> Flame {
-        self.flame_within(node, FLAME_WIDTH, &mut Vec::new())
-    }
-
-    /// Callees share their caller's width by their figures, and those that get none are left out.
-    fn flame_within(&self, index: usize, width: u64, above: &mut Vec<usize>) -> Flame {
-        let (nodes, worst) = (&self.graph.nodes, &self.solution.worst);
-        above.push(index);
-        let targets = |to: usize| match nodes[to].kind {
-            Kind::Choice => nodes[to].edges.iter().map(|edge| edge.to).collect(),
-            _ => vec![to],
-        };
-        let mut callees: Vec<_> = nodes[index].edges.iter().flat_map(|edge| targets(edge.to)).collect();
-        callees.retain(|callee| !above.contains(callee) && above.len() < FLAME_HEIGHT);
-        callees.sort_by_key(|&callee| (Reverse(worst[callee].bytes), callee));
-        callees.dedup();
-        callees.truncate(width.div_ceil(4) as usize);
-        let weight = |callee: usize| u128::from(worst[callee].bytes.max(1));
-        let total: u128 = callees.iter().map(|&callee| weight(callee)).sum();
-        let share = |callee| ((u128::from(width) * weight(callee) / total) as u64).max(1);
-        let callees = callees.iter().map(|&callee| self.flame_within(callee, share(callee), above)).collect();
-        above.pop();
-        let (function, frame) = (nodes[index].name.clone(), nodes[index].frame);
-        Flame { function, frame, worst: worst[index].bytes, bound: worst[index].bound, callees }
     }
 }

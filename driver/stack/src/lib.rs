@@ -6,6 +6,7 @@ mod entries;
 mod entry;
 mod estimate;
 mod explain;
+mod flame;
 mod generated;
 mod graph;
 mod image;
@@ -20,7 +21,8 @@ mod tasks;
 pub mod view;
 mod worst;
 
-pub use entry::{Entry, Flame, Role};
+pub use entry::{Entry, Role};
+pub use flame::Flame;
 pub use image::{Image, is_linked};
 pub use model::Model;
 pub use rules::RULES;
@@ -217,10 +219,10 @@ pub fn analyse(input: &Input) -> Usage {
     let has_main_stack = found.iter().any(|it| it.entry.kind == Role::MainStack);
     for (index, found) in found.into_iter().enumerate() {
         usage.findings.extend(analysis.judge(&found, has_main_stack));
-        let has_flame = index < FLAMES && found.entry.kind != Role::MainStack;
-        usage
-            .entries
-            .extend(settings.is_detailed.then(|| (found.entry, has_flame.then(|| analysis.flame(found.node)))));
+        if settings.is_detailed {
+            let flame = (index < FLAMES).then(|| analysis.flame(&found.entry, found.node));
+            usage.entries.push((found.entry, flame));
+        }
     }
     usage
 }

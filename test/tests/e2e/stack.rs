@@ -145,6 +145,34 @@ fn a_run_is_compared_with_a_saved_one_and_drawn() {
 }
 
 #[test]
+fn the_flame_graph_marks_and_lists_the_reported_path() {
+    let source = "#define USE(n) volatile char b[n]; b[more] = 1\n#define F __attribute__((noinline)) void\n\
+        volatile int more;\nF big(void) { USE(750); }\nF small(void) { USE(600); }\nF tiny(void) { USE(200); }\n\
+        F again(void) { USE(40); if (more) again(); more = 0; }\n\
+        F middle(void) { { USE(300); small(); tiny(); again(); more = 0; } big(); }\n\
+        int main(void) { middle(); return 0; }\n";
+    let bench = with("a.c", source);
+    for (depth, deepest) in [(2, "small"), (150, "again")] {
+        bench.write("model", &format!("version 1\ndepth again {depth}\n"));
+        let report = |format| driver(&bench, &format!("stack a.c --stack-model model --format={format} -- -O2"));
+        let (entry, page) = (report("json").json()["stack"]["entries"][0].clone(), report("html").stdout);
+        let figure = page.split("<figure>").nth(1).unwrap();
+        let marked = figure.split("class=\"flame worst").skip(1).map(|rest| rest.split('>').nth(2).unwrap());
+        let marked: Vec<Vec<_>> = marked.map(|text| text.trim_end_matches("</span").split(' ').collect()).collect();
+        let path = entry["path"].as_array().unwrap().iter().map(|step| step["function"].as_str().unwrap());
+        assert_eq!(Vec::from_iter(marked.iter().map(|words| words[0])), Vec::from_iter(path));
+        assert_eq!(
+            entry["bytes"],
+            marked.iter().map(|words| words.last().unwrap().parse::<u64>().unwrap()).sum::<u64>()
+        );
+        assert_eq!(marked.last().unwrap()[0], deepest);
+        assert!(figure.contains(">big ") && figure.contains(">middle 0<"), "the tail call stands on nothing: {figure}");
+        let listed = figure.split("<pre>").nth(1).and_then(|rest| rest.split("</pre>").next()).unwrap();
+        assert!(listed.contains(deepest) && report("human").stdout.contains(listed), "{listed}");
+    }
+}
+
+#[test]
 fn a_build_that_is_not_reproduced_gives_no_bound() {
     let bench = with("a.c", "int main(void) { return 0; }\n");
     for (command, bound) in

@@ -42,11 +42,7 @@ impl Saved {
 
     /// Makes the paths under `base` relative.
     pub fn spell_from(&mut self, base: &Path) {
-        for step in self.entries.iter_mut().flat_map(|entry| &mut entry.path) {
-            if let Ok(within) = Path::new(&step.file).strip_prefix(base) {
-                step.file = within.to_string_lossy().into_owned();
-            }
-        }
+        self.entries.iter_mut().for_each(|entry| entry.spell_from(base));
     }
 
     /// Reads a JSON report that is to be compared with a run in `mode`.

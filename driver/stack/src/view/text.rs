@@ -22,7 +22,10 @@ pub fn text(entries: &[Entry], mode: Mode, changes: Option<&[Change]>, all: bool
         lines.extend(table(&[COLUMNS.map(str::to_owned)].into_iter().chain(rows).collect::<Vec<_>>(), &[2, 4, 5]));
         let hidden = program.len() - first(LISTED).len();
         lines.extend((hidden > 0).then(|| format!("  and {hidden} more functions, which --all lists")));
-        first(DETAILED).iter().for_each(|entry| lines.extend(details(entry, mode, all)));
+        for entry in first(DETAILED) {
+            lines.push(String::new());
+            lines.extend(details(entry, mode, all));
+        }
     }
     if entries.is_empty() {
         lines.push("No entry point was found.".to_owned());
@@ -49,9 +52,10 @@ fn table<const N: usize>(rows: &[[String; N]], numeric: &[usize]) -> Vec<String>
     rows.iter().map(line).collect()
 }
 
-fn details(entry: &Entry, mode: Mode, all: bool) -> Vec<String> {
+/// A heading, and under it the path and what the figure rests on.
+pub(super) fn details(entry: &Entry, mode: Mode, all: bool) -> Vec<String> {
     let [label, _, figure, bound, ..] = row(entry, mode);
-    let mut lines = vec![String::new(), format!("{label}: {figure} bytes, {bound}")];
+    let mut lines = vec![format!("{label}: {figure} bytes, {bound}")];
     let steps = entry.path.iter().map(|step| {
         let how = match step.via {
             Via::Start | Via::Call => "",
@@ -63,8 +67,8 @@ fn details(entry: &Entry, mode: Mode, all: bool) -> Vec<String> {
         let place = if step.file.is_empty() { String::new() } else { format!("{}:{}", step.file, step.line) };
         [format!("{times}{}", step.bytes), format!("{}{how}", bare_name(&step.function)), place]
     });
-    let pushed = if entry.has_own_stack() { "(exception frame and saved registers)" } else { "(exception frames)" };
-    let overhead = (entry.overhead > 0).then(|| [entry.overhead.to_string(), pushed.to_owned(), String::new()]);
+    let overhead =
+        (entry.overhead > 0).then(|| [entry.overhead.to_string(), entry.overhead_name().to_owned(), String::new()]);
     lines.extend(table(&steps.chain(overhead).collect::<Vec<_>>(), &[0]));
     lines.extend((entry.reserved > 0).then(|| format!("  {} more must stay spare", entry.reserved)));
     let locals =
