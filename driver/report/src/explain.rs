@@ -1,5 +1,6 @@
 //! `explain`, and the manual's page of rules.
 
+use crate::Example;
 use crate::render::{Palette, cwe_url, level};
 use crate::selection::{lookup, short_name};
 use anyhow::Result;
@@ -17,6 +18,16 @@ pub fn explain(name: Option<&str>, lists: &[&[&Rule]]) -> Result<()> {
             writeln!(text, "{gap}{}: {}", palette.strong(rule.id), rule.title)?;
             writeln!(text, "{}\n", palette.faint(facts(rule, |cwe| format!("CWE-{cwe} ({})", cwe_url(cwe)))))?;
             text += &wrap(rule.explanation);
+            if let Some(Example { arguments, bad, good }) = Example::of(rule.id) {
+                for (heading, code) in [("Bad:", bad), ("Good:", good)] {
+                    writeln!(text, "\n{}\n", palette.strong(heading))?;
+                    code.lines().try_for_each(|line| writeln!(text, "{}", format!("    {line}").trim_end()))?;
+                }
+                let advice =
+                    if rule.severity == Severity::Info { format!(" --rules=+{}", rule.id) } else { String::new() };
+                let check = format!("With its standard headers included: coretrace-driver {arguments}{advice}");
+                writeln!(text, "\n{}", palette.faint(check))?;
+            }
         }
     } else {
         let rules = sorted(&lists.concat());

@@ -4,6 +4,7 @@
 
 mod args;
 mod baseline;
+mod examples;
 mod explain;
 mod files;
 mod filter;
@@ -19,6 +20,7 @@ mod source;
 mod suppress;
 
 pub use args::{FailOn, Format, ReportArgs};
+pub use examples::Example;
 pub use explain::{explain, rules_page};
 pub use files::File;
 pub use filter::names_function;

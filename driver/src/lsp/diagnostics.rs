@@ -2,7 +2,7 @@
 
 use super::Documents;
 use coretrace_finding::{ANALYSIS_INCOMPLETE, Finding, Note, Place, Severity};
-use coretrace_report::{Entry, Reviewed};
+use coretrace_report::{Entry, Example, Reviewed};
 use coretrace_text::real_path;
 use lsp_types::{
     CodeDescription, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, Location, NumberOrString, Position,
@@ -107,7 +107,10 @@ fn finding(reviewed: &Reviewed, entry: &Entry) -> Shown {
         related_information: Some(steps.chain(others).flatten().collect()),
         ..Diagnostic::default()
     };
-    let page = reviewed.rule(entry).map(|rule| format!("**{}**: {}\n\n{}", rule.id, rule.title, rule.explanation));
+    let example = Example::of(&finding.rule).map(|example| example.markdown()).unwrap_or_default();
+    let page = reviewed
+        .rule(entry)
+        .map(|rule| format!("**{}**: {}\n\n{}\n\n{example}", rule.id, rule.title, rule.explanation));
     let within = finding.trace.first().map_or(&finding.place, |step| &step.place).function.clone();
     Shown { diagnostic, finding: Some(finding.clone()), page: page.unwrap_or_default(), within: Some(within) }
 }

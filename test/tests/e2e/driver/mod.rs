@@ -5,6 +5,7 @@ mod cache;
 mod changes;
 mod coverage;
 mod databases;
+mod examples;
 mod flags;
 mod inputs;
 mod launchers;
