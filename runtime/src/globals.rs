@@ -1,7 +1,7 @@
 //! The redzones of global variables.
 
 use crate::lock::Lock;
-use crate::{options, shadow};
+use crate::{options, report, shadow};
 use coretrace_abi::layout::{Unit, Variable, padded};
 
 static UNITS: Lock<*mut Unit> = Lock::new(core::ptr::null_mut());
@@ -27,17 +27,37 @@ pub extern "C" fn construct(unit: &Unit) {
     }
 }
 
+/// Marks the end of a padded variable that is valid, and its redzone.
+pub unsafe fn guard(start: usize, size: usize) {
+    let end = size.next_multiple_of(8);
+    // SAFETY: the caller vouches for the padding.
+    unsafe {
+        shadow::poison(start + end, padded(size as u64) as usize - end);
+        shadow::mark_end(start, size);
+    }
+}
+
 pub fn register(unit: &mut Unit) {
     for global in globals(unit) {
         let (start, size) = (global.place as usize, global.size as usize);
-        let end = size.next_multiple_of(8);
         // SAFETY: the plugin padded the variable, and its shadow is still 0.
         unsafe {
-            shadow::poison(start + end, padded(global.size) as usize - end);
-            if awaits_constructor(global) { shadow::poison(start, size) } else { shadow::mark_end(start, size) }
+            guard(start, size);
+            if awaits_constructor(global) {
+                shadow::poison(start, size);
+            }
         }
     }
     UNITS.with(|first| unit.next = core::mem::replace(first, unit));
+}
+
+/// Takes the name of a global that could not be given a redzone.
+pub extern "C" fn note_bare(name: *const core::ffi::c_char) {
+    static SAID: report::Once = report::Once::new();
+    SAID.note(format_args!(
+        "common globals and those that a section may make a table of, such as `{}`, have no redzones",
+        report::string(name)
+    ));
 }
 
 /// Forgets the variables of a library that is being unloaded.

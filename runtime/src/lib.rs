@@ -28,6 +28,7 @@ mod signals;
 mod stack;
 mod start;
 mod thread;
+mod thread_locals;
 mod trace;
 mod unloaded;
 mod unset;

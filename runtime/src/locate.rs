@@ -2,7 +2,7 @@
 
 use crate::heap::{self, Block, Site, State};
 use crate::platform::maps::module_at;
-use crate::{frames, globals, mappings};
+use crate::{frames, globals, mappings, thread_locals};
 use coretrace_abi::event::{Family, Kind, Storage};
 use coretrace_abi::layout::Variable;
 
@@ -72,9 +72,13 @@ pub fn distance(address: usize, start: usize, size: usize) -> usize {
 }
 
 pub fn object_near(address: usize) -> Option<Found> {
-    on_heap(address).or_else(|| in_frame(address)).or_else(|| in_mapping(address)).or_else(|| {
-        globals::near(address).map(|global| Found::variable(global, global.place as usize, global.size as usize))
-    })
+    thread_locals::near(address)
+        .or_else(|| on_heap(address))
+        .or_else(|| in_frame(address))
+        .or_else(|| in_mapping(address))
+        .or_else(|| {
+            globals::near(address).map(|global| Found::variable(global, global.place as usize, global.size as usize))
+        })
 }
 
 fn on_heap(address: usize) -> Option<Found> {

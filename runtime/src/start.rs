@@ -1,7 +1,7 @@
 //! Start-up, which the first allocation or the first instrumented module sets off, and `fork`.
 
 use crate::platform::{self, FRAMES, LARGE_HEAP, METADATA, SHADOW, SMALL_HEAP, sys};
-use crate::{exports, globals, heap, leaks, mappings, options, report, shadow, signals, thread, unset};
+use crate::{exports, globals, heap, leaks, mappings, options, report, shadow, signals, thread, thread_locals, unset};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
@@ -135,6 +135,7 @@ fn start_again() -> ! {
 pub fn hold_locks(take: bool) {
     thread::hold_lock(take);
     globals::hold_lock(take);
+    thread_locals::hold_lock(take);
     mappings::hold_lock(take);
     heap::hold_locks(take);
 }
@@ -152,4 +153,5 @@ extern "C" fn in_child() {
     heap::next_generation();
     options::clear(options::ENDING | options::REAPED);
     report::reset_locks();
+    thread_locals::forget_other_threads();
 }

@@ -6,7 +6,7 @@ use crate::lock::Lock;
 use crate::platform::{self, local, sys};
 use crate::report::Finding;
 use crate::signals::Crash;
-use crate::{metadata, signals, start};
+use crate::{metadata, signals, start, thread_locals};
 use core::ffi::{c_char, c_void};
 use core::ops::Range;
 use core::ptr::null_mut;
@@ -52,6 +52,7 @@ pub struct Thread {
     /// The bytes that `realloc` has lately copied without need.
     pub copied: usize,
     pub rings: [Ring; FRAME_CLASSES],
+    member: thread_locals::Member,
     signal_stack: usize,
     next_idle: *mut Thread,
 }
@@ -126,6 +127,7 @@ fn attach(thread: *mut Thread) {
     unsafe {
         (*local()).thread = thread;
         libc::pthread_setspecific(KEY.load(Relaxed), thread.cast());
+        thread_locals::begin_thread(&mut (*thread).member);
     }
 }
 
@@ -170,6 +172,7 @@ unsafe extern "C" fn end(_: *mut c_void) {
     // SAFETY: this thread's variables.
     unsafe { ((*local()).thread, (*local()).ended) = (null_mut(), true) };
     frames::end_thread(thread, &stack);
+    thread_locals::end_thread(&mut thread.member);
     signals::end_thread(thread.signal_stack);
     make_idle(thread);
     if stack.contains(&platform::stack_pointer()) {

@@ -180,13 +180,23 @@ pub fn calls(instruction: Value, prefix: &str) -> bool {
     called(instruction).is_some_and(|callee| callee.name().starts_with(prefix))
 }
 
-/// Whether `setjmp` or the like may bring the function back to an earlier point.
-pub fn returns_twice(function: Value) -> bool {
-    instructions(function).any(|inst| {
+/// The calls, of `setjmp` or the like, to which a function may be brought back.
+pub fn resumable_calls(function: Value) -> impl Iterator<Item = Value> {
+    instructions(function).filter(|&inst| {
         inst.is_call() && inst.has_attribute("returns_twice")
             || called(inst)
                 .is_some_and(|callee| callee.has_attribute("returns_twice") || callee.name() == "llvm.eh.sjlj.setjmp")
     })
+}
+
+pub fn returns_twice(function: Value) -> bool {
+    resumable_calls(function).next().is_some()
+}
+
+/// The instruction that a call returns to.
+pub fn after_return(call: Value) -> Value {
+    let of_invoke = || call.successors().next()?.first_insertion_point();
+    call.next().or_else(of_invoke).expect("a call returns to a block with room for code")
 }
 
 /// The instructions before which a function's last work must go.

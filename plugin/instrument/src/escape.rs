@@ -2,7 +2,7 @@
 
 use crate::access::{self, Access, Mark};
 use crate::address::{self, Offset};
-use crate::context::{Context, called};
+use crate::context::{Context, called, calls};
 use crate::marker::Marker;
 use coretrace_llvm::read::{Opcode, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -82,6 +82,10 @@ impl<'c, 'm> Escapes<'c, 'm> {
                         user.ty().is_plain_pointer()
                     }
                     Some(Opcode::LLVMICmp) => true,
+                    Some(Opcode::LLVMCall) if calls(user, "llvm.threadlocal.address") => {
+                        pending.push((user, offset));
+                        true
+                    }
                     // Only its distance from another pointer, or their order, is taken. Programs learn in this way how
                     // their stack grows, and need the locals to be on the real one.
                     Some(Opcode::LLVMPtrToInt) => user.users().all(|sum| {

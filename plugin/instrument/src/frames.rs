@@ -138,8 +138,8 @@ fn enter<'m>(
     frame
 }
 
-/// Moves locals of constant size. If the function can return twice, markers do not tell which are in scope.
-pub fn fixed<'m>(context: &Context<'m>, function: Value<'m>, allocas: &[(Value<'m>, u64)], returns_twice: bool) {
+/// Moves locals of constant size.
+pub fn fixed<'m>(context: &Context<'m>, function: Value<'m>, allocas: &[(Value<'m>, u64)]) {
     let mut end = HEADER;
     let place = |&(alloca, size): &(Value<'m>, u64)| {
         let local =
@@ -151,14 +151,9 @@ pub fn fixed<'m>(context: &Context<'m>, function: Value<'m>, allocas: &[(Value<'
     if locals.is_empty() || frame_class(end) >= FRAME_CLASSES {
         return;
     }
-    if returns_twice {
-        locals
-            .iter()
-            .flat_map(|local| scopes::markers(local.alloca).collect::<Vec<_>>())
-            .for_each(|(marker, _)| marker.erase());
-    }
+    let resumptions: Vec<_> = context::resumable_calls(function).map(context::after_return).collect();
     let (order, mut scopes) = (Order::of(function, |_| false), Scopes::of(function));
-    let sinks = !returns_twice && !function.has_attribute("optnone");
+    let sinks = resumptions.is_empty() && !function.has_attribute("optnone");
     let home = if sinks { first_needed(&order, &mut scopes, &locals) } else { order.blocks[0] };
     let first = if home == order.blocks[0] {
         context::start(function)
@@ -181,6 +176,13 @@ pub fn fixed<'m>(context: &Context<'m>, function: Value<'m>, allocas: &[(Value<'
     let opening = alive_at(first, true, false);
     let exits = context::exits(function).into_iter().filter(|&exit| follows(exit));
     let mut changes: Vec<_> = exits.map(|exit| alive_at(exit, false, true)).collect();
+    // `longjmp` passes over the markers, and so the scopes are set again where it arrives.
+    for before in resumptions {
+        let mut change = alive_at(before, true, false);
+        let ended: Vec<_> = (0..locals.len()).filter(|&it| !change.locals.contains(&(it, true))).collect();
+        change.locals.extend(ended.into_iter().map(|it| (it, false)));
+        changes.push(change);
+    }
     let markers: Vec<_> = locals
         .iter()
         .enumerate()
@@ -252,6 +254,13 @@ pub fn dynamic<'m>(context: &Context<'m>, function: Value<'m>, allocas: &[Origin
             alloca.set_operand(0, at.select(is_scanned, count, count.ty().zero()));
             Place::either(&context.after(alloca), is_scanned, place).take_over(alloca);
         }
+    }
+    // Those that `longjmp` has left are gone from the stack, and the runtime collects their frames.
+    for resumable in context::resumable_calls(function).collect::<Vec<_>>() {
+        let (before, at) = (context.before(resumable), context.before(context::after_return(resumable)));
+        let saved = before.load(unit.pointer(), latest);
+        let stack_pointer = at.call("llvm.stacksave.p0", Convention::C, unit.pointer(), &[]);
+        at.store(at.select(at.compare(IntPredicate::LLVMIntUGE, saved, stack_pointer), saved, context.null()), latest);
     }
     for restore in instructions(function).filter(|&inst| calls(inst, "llvm.stackrestore")) {
         let at = context.before(restore);

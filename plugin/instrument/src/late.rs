@@ -83,7 +83,7 @@ fn keep_frame_pointer(function: Value) {
 }
 
 fn check<'m>(context: &Context<'m>, function: Value<'m>, barriers: &Barriers<'m>, escapes: &mut Escapes<'_, 'm>) {
-    let (mut scopes, returns_twice) = (Scopes::of(function), context::returns_twice(function));
+    let mut scopes = Scopes::of(function);
     let (mut fixed, mut dynamic) = (Vec::new(), Vec::new());
     let allocas =
         instructions(function).filter(|inst| inst.opcode() == Some(Opcode::LLVMAlloca) && inst.ty().is_plain_pointer());
@@ -92,7 +92,7 @@ fn check<'m>(context: &Context<'m>, function: Value<'m>, barriers: &Barriers<'m>
         if escapes.escapes(local, size, |at| scopes.surely_alive(local, at)) {
             if scopes.is_fixed(local) {
                 fixed.push((local, size));
-            } else if !returns_twice {
+            } else {
                 dynamic.push(origin);
             }
         }
@@ -118,7 +118,7 @@ fn check<'m>(context: &Context<'m>, function: Value<'m>, barriers: &Barriers<'m>
         .for_each(Value::erase);
     note_mappings(context, function);
     frames::dynamic(context, function, &dynamic);
-    frames::fixed(context, function, &fixed, returns_twice);
+    frames::fixed(context, function, &fixed);
 }
 
 /// A fault that a library function finds is reported at its caller, which must then still be on the stack.

@@ -41,9 +41,8 @@ impl<'m> Origin<'m> {
             let whole_array =
                 matches!(ty.shape(), Shape::Array { count: 2.., .. }) && !object.name().starts_with("_ZT");
             let open_ended = object.is_left_alone()
-                || object.has_section()
                 || object.may_be_replaced()
-                || object.is_declaration() && !whole_array;
+                || (object.is_declaration() || object.section().is_some()) && !whole_array;
             return Some(Self { open_ended, ..sized(Storage::Global, unit.word(1), unit.word(unit.size_of(ty)))? });
         }
         let (size, _) = library::allocator(&library::called_by(object)?)?;

@@ -48,6 +48,8 @@ pub struct Settings {
     pub unset: bool,
     /// The front end believes in AddressSanitizer, and has marked the functions to check.
     pub as_asan: bool,
+    /// The build asked for that sanitizer, or for LeakSanitizer, itself.
+    pub replaces_asan: bool,
     /// Let one check serve several accesses.
     pub merge: bool,
     /// Check a loop's ranges before it starts.
@@ -94,6 +96,7 @@ impl Settings {
             aggressive: AGGRESSIVE.switch(false)?,
             optnone: OPTNONE.switch(false)?,
             as_asan: AS_ASAN.switch(false)?,
+            replaces_asan: LEAKS_FAIL.switch(false)?,
             unset: UNSET.switch(false)?,
             merge,
             loops,

@@ -158,6 +158,8 @@ const Value *pad_global(const Value &value, uint64_t padding, uint32_t alignment
   auto *padded = new GlobalVariable(module, contents->getType(), old.isConstant(), old.getLinkage(), contents);
   padded->copyAttributesFrom(&old);
   padded->copyMetadata(&old, 0);
+  padded->setComdat(old.getComdat());
+  old.setComdat(nullptr);
   padded->setAlignment(std::max(module.getDataLayout().getPreferredAlign(&old), Align(alignment)));
   padded->setUnnamedAddr(GlobalValue::UnnamedAddr::None);
   padded->takeName(&old);
@@ -165,12 +167,21 @@ const Value *pad_global(const Value &value, uint64_t padding, uint32_t alignment
   retire(old);
   if (padded->hasLocalLinkage())
     return padded;
-  return GlobalAlias::create(GlobalValue::PrivateLinkage, "", padded);
+  auto *alias = GlobalAlias::create(GlobalValue::PrivateLinkage, "__ct_alias", padded);
+  alias->setThreadLocalMode(padded->getThreadLocalMode());
+  return alias;
+}
+
+void join_comdat(const Value &symbol, const Value &member) {
+  as<GlobalObject>(symbol).setComdat(as<GlobalObject>(*member.stripPointerCastsAndAliases()).getComdat());
 }
 
 void run_at_load(const Value &value, bool unload, int32_t priority) {
   auto &function = as<Function>(value);
-  (unload ? appendToGlobalDtors : appendToGlobalCtors)(*function.getParent(), &function, priority, nullptr);
+  Module &module = *function.getParent();
+  // The entry must be dropped with the function.
+  Constant *key = function.hasComdat() ? module.getNamedValue(function.getComdat()->getName()) : nullptr;
+  (unload ? appendToGlobalDtors : appendToGlobalCtors)(module, &function, priority, key);
 }
 
 } // namespace coretrace

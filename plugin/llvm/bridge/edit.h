@@ -36,6 +36,7 @@ bool has_dynamic_initialiser(const Value &global);
 void inline_position_into(const Value &inst, rust::Str name);
 
 const Value *pad_global(const Value &global, uint64_t padding, uint32_t alignment);
+void join_comdat(const Value &symbol, const Value &member);
 void run_at_load(const Value &function, bool unload, int32_t priority);
 
 } // namespace coretrace

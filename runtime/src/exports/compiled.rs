@@ -4,7 +4,7 @@ use crate::heap::{self, Block, State};
 use crate::locate::{self, Found};
 use crate::platform::{Caller, local};
 use crate::report::Finding;
-use crate::{check, collectors, frames, globals, options, shadow, start, trace, unloaded, unset};
+use crate::{check, collectors, frames, globals, options, shadow, start, thread_locals, trace, unloaded, unset};
 use coretrace_abi::event::{Access, Kind, Storage};
 use coretrace_abi::layout::{Unit, Variable, feature, outside};
 
@@ -16,6 +16,7 @@ extern "C" fn register(unit: &mut Unit) {
     }
     if unit.features & feature::ALLOC != 0 {
         super::malloc::say_if_unchecked();
+        super::new::say_if_replaced();
     }
     collectors::notice(unit.features);
     globals::register(unit);
@@ -27,6 +28,7 @@ extern "C" fn unregister(unit: &mut Unit, _: usize, _: usize, _: usize, caller: 
         unloaded::note(caller.pc);
     }
     globals::unregister(unit);
+    thread_locals::unregister(unit);
 }
 
 pub extern "C" fn load(start: usize, size: usize) {
@@ -112,6 +114,8 @@ unsafe extern "C" fn poison(start: usize, size: usize) {
 export!("__ct_start", start::start);
 export!("__ct_register", register);
 export_with_caller!("__ct_unregister", unregister);
+export!("__ct_register_thread_local", thread_locals::register);
+export!("__ct_note_bare_global", globals::note_bare);
 export!("__ct_construct", globals::construct);
 export!("__ct_unset_fill", unset::fill);
 export_with_caller!("__ct_unset_use", unset::used);

@@ -39,6 +39,7 @@ fn prepare_for_deep_binding() {
     // A C++ library that comes only now keeps its own `operator new`, which calls `malloc`.
     if loader::first("_ZSt9terminatev").is_none() {
         options::set(options::MIXED_FAMILIES);
+        super::new::say_if_replaced();
     }
 }
 

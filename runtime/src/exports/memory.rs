@@ -3,6 +3,7 @@
 use super::fuzzing::{compared, watches_memcmp};
 use super::{reads, writes};
 use crate::check::apart;
+use crate::frames::snapshots;
 use crate::shadow::plainly_valid;
 
 const WIDE: usize = size_of::<libc::wchar_t>();
@@ -50,7 +51,11 @@ unsafe extern "C" fn copy_or_move<const COPY: bool>(to: usize, from: usize, leng
             moves("memmove", to, from, length)
         }
         // SAFETY: the program's own call.
-        unsafe { copy(to as *mut u8, from as *const u8, length) }
+        unsafe {
+            copy(to as *mut u8, from as *const u8, length);
+            snapshots::follow(to, from, length);
+        }
+        to
     }
     let plain = plainly_valid(to, length) && plainly_valid(from, length) && (!COPY || to.abs_diff(from) >= length);
     // SAFETY: the program's own call.

@@ -1,13 +1,17 @@
 //! C++'s `operator new` and `operator delete`, in all their forms.
 //!
 //! If the program replaces some, the rest do as the standard says they must: they call the simpler forms, and the
-//! simplest call `malloc` and `free`.
+//! simplest call `malloc` and `free`. A block from `malloc` is then marked with the outermost form that returns it, until
+//! the first form of `delete` that it comes to.
 
 use super::malloc::with_caller;
-use crate::platform::{Caller, loader};
+use crate::heap::{Block, State};
+use crate::platform::{Caller, PAGE, loader};
+use crate::report::Once;
 use crate::stack::is_runtime;
 use crate::{heap, options, report};
-use coretrace_abi::event::Family::{self, New, NewArray};
+use coretrace_abi::event::Family::{self, Malloc, New, NewArray};
+use coretrace_abi::event::Kind;
 
 /// The forms that others are defined by: single and array, then the same with an alignment.
 const NEW: [&str; 4] = ["_Znwm", "_Znam", "_ZnwmSt11align_val_t", "_ZnamSt11align_val_t"];
@@ -26,6 +30,45 @@ pub fn start() {
         options::set(options::MIXED_FAMILIES);
     }
 }
+
+/// For a module that asks for the heap to be checked.
+pub fn say_if_replaced() {
+    static SAID: Once = Once::new();
+    if options::any(options::MIXED_FAMILIES) && !options::any(options::FOREIGN_HEAP) {
+        SAID.note(format_args!(
+            "not every `operator new` and `delete` is the runtime's, so they are not told from `malloc` and `free`"
+        ));
+    }
+}
+
+fn live_block(start: usize) -> Option<Block> {
+    Block::containing(start).filter(|block| block.state() == State::Live && block.start() == start)
+}
+
+/// The program's own `operator new` returns this.
+extern "C" fn made(start: usize, size: usize, family: Family) {
+    static SAID: Once = Once::new();
+    // It may round the size up to an alignment.
+    match live_block(start).filter(|block| block.size() <= size.max(1).next_multiple_of(PAGE)) {
+        Some(block) => block.set_family(family),
+        None if start == 0 || options::any(options::FOREIGN_HEAP) => {}
+        None => SAID.note(format_args!(
+            "the program's `operator new` returns parts of larger blocks, so a fault that stays in such a block is missed"
+        )),
+    }
+}
+
+/// The program's own `operator delete` is given this.
+extern "C" fn given_back(start: usize, family: Family) {
+    let Some(block) = live_block(start).filter(|_| options::any(options::MIXED_FAMILIES)) else { return };
+    if ![Malloc, family].contains(&block.family()) && !options::any(options::NO_FAMILY_CHECK) {
+        report::bad_release(Kind::AllocDeallocMismatch, start, family, None);
+    }
+    block.set_family(Malloc);
+}
+
+export!("__ct_own_new", made);
+export!("__ct_own_delete", given_back);
 
 /// The program's function that a form comes down to.
 fn replacement(table: usize, family: Family, aligned: bool) -> Option<extern "C" fn(usize, usize) -> usize> {
@@ -73,7 +116,9 @@ fn new_otherwise(
     };
     if let Some(replacement) = replacement(0, family, alignment.is_some()) {
         // Only the C++ library can catch what that throws.
-        return nothrow.and_then(call).unwrap_or_else(|| replacement(size, alignment.unwrap_or(0)));
+        let start = nothrow.and_then(call).unwrap_or_else(|| replacement(size, alignment.unwrap_or(0)));
+        made(start, size, family);
+        return start;
     }
     loop {
         let start = match alignment {
@@ -109,6 +154,7 @@ fn delete(start: usize, size: Option<usize>, alignment: Option<usize>, family: F
 
 #[inline(never)]
 fn delete_otherwise(start: usize, alignment: Option<usize>, family: Family, caller: Caller) -> usize {
+    given_back(start, family);
     match replacement(1, family, alignment.is_some()) {
         Some(replacement) => _ = replacement(start, alignment.unwrap_or(0)),
         // SAFETY: the process's own allocator.

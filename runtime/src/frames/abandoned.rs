@@ -3,7 +3,7 @@
 //! That a call's word on the stack has been overwritten does not show that the call is over: coroutines that share one
 //! stack keep copies of it elsewhere. So frames are garbage-collected: one is free when no memory holds its address.
 
-use super::{Frame, in_use, locals, reach, release, set_reached};
+use super::{Frame, in_use, locals, reach, release, set_reached, snapshots};
 use crate::heap::{self, State};
 use crate::platform::maps::each_used_part;
 use crate::platform::{FRAMES, PAGE, SMALL_HEAP, sys};
@@ -90,5 +90,6 @@ fn search() -> Option<usize> {
     }
     // A coroutine's stack may itself be a local.
     in_use().for_each(|frame| scan(locals(frame), true));
+    in_use().filter_map(snapshots::original).for_each(|frame| set_reached(frame, true));
     readable.then_some(searched)
 }

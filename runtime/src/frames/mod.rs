@@ -5,6 +5,7 @@
 //! of its ring, which is what shows a use after return.
 
 mod abandoned;
+pub mod snapshots;
 
 use crate::platform::{FRAMES, local, sys};
 use crate::thread::{self, Thread};
@@ -78,7 +79,8 @@ unsafe fn make_room(thread: &mut Thread, class: usize, at: Frame) -> Frame {
         let in_use = || members(at, count).filter(|&frame| !(*frame).owner.is_null());
         let is_unclaimed = |&frame: &Frame| {
             let owner = (*frame).owner as usize;
-            let mark = if stack.contains(&owner) { Ok(*(owner as *const usize)) } else { sys::peek(owner) };
+            let is_mapped = stack.contains(&owner) || FRAMES.contains(&owner);
+            let mark = if is_mapped { Ok(*(owner as *const usize)) } else { sys::peek(owner) };
             mark.map_or_else(|error| error == libc::EFAULT, |mark| mark != frame as usize)
         };
         if abandoned::is_worth_a_search(in_use().filter(is_unclaimed).count() * size) {

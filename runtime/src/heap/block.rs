@@ -119,6 +119,10 @@ impl Block {
         [Family::Malloc, Family::New, Family::NewArray, Family::Mmap][self.get(FAMILY)]
     }
 
+    pub fn set_family(self, family: Family) {
+        self.set(FAMILY, family as usize);
+    }
+
     pub fn mark(self) -> Mark {
         [Mark::Unreached, Mark::Reached, Mark::Indirect, Mark::Kept][self.get(MARK)]
     }

@@ -62,6 +62,9 @@ pub fn read_environment() {
             set(bit);
         }
     }
+    if variable("CT_DISABLE_LEAKS").is_some_and(|value| value != b"0") {
+        crate::report::note_limit(format_args!("leaks are not checked, since CT_DISABLE_LEAKS is set"));
+    }
     if let Some(value) = variable("CT_QUARANTINE_MB") {
         let Some(megabytes) = str::from_utf8(value).ok().and_then(|text| text.trim().parse::<u32>().ok()) else {
             crate::report::fatal(format_args!(

@@ -74,6 +74,9 @@ pub fn read() {
             }
         }
     }
+    for (name, _) in SWITCHES.iter().filter(|&&(_, bit)| options::any(bit)) {
+        report::note_limit(format_args!("a check is off, since the sanitizers' options have `{name}=0`"));
+    }
     if aborts == Some(true) {
         options::clear(options::EXITS);
     }

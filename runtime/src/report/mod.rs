@@ -18,6 +18,8 @@ use crate::shadow;
 use crate::stack::{DEPTH, Stack};
 use core::ffi::{CStr, c_char};
 use core::fmt::{Arguments, Write};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 use coretrace_abi::event::{Access, Call, Event, Family, Fault, Kind, Level, Object, Source};
 use coretrace_abi::layout::feature;
 use log::Frames;
@@ -284,6 +286,32 @@ pub fn describe(address: usize) {
 
 pub fn notice(message: Arguments) {
     exclusively(|_| tell(Level::Note, message));
+}
+
+/// Says what a check cannot do in this run. Only the driver's report has it: tests compare what programs print.
+pub fn note_limit(message: Arguments) {
+    if has_listener() {
+        exclusively(|_| {
+            let mut text = text::Buffer::<400>::new();
+            let _ = text.write_fmt(message);
+            log::write(&Event::Notice { level: Level::Note, text: text.as_str() });
+        });
+    }
+}
+
+/// Such a note that a process gives only once.
+pub struct Once(AtomicBool);
+
+impl Once {
+    pub const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    pub fn note(&self, message: Arguments) {
+        if !self.0.load(Relaxed) && !self.0.swap(true, Relaxed) {
+            note_limit(message);
+        }
+    }
 }
 
 /// Says that a check is off, which makes the run incomplete.

@@ -9,8 +9,6 @@ use crate::platform::{self, FRAMES, LARGE_HEAP, SMALL_HEAP};
 use crate::report::{self, Finding};
 use crate::{check, locate, options, thread};
 use class::{Class, Header};
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
 use coretrace_abi::event::{Call, Kind};
 use coretrace_abi::layout::{CallSite, NULL_AREA, feature};
 use memory::{Memory, is_code};
@@ -160,10 +158,6 @@ impl<'s> Seen<'s> {
 }
 
 fn note_missing_rtti() {
-    static SAID: AtomicBool = AtomicBool::new(false);
-    if options::any(feature::VTABLE_DIAG) && !SAID.swap(true, Relaxed) {
-        report::notice(format_args!(
-            "virtual calls on objects of classes without RTTI are not checked for their class"
-        ));
-    }
+    static SAID: report::Once = report::Once::new();
+    SAID.note(format_args!("virtual calls on objects of classes without RTTI are not checked for their class"));
 }

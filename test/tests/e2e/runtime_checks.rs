@@ -73,6 +73,11 @@ fn objects() {
 }
 
 #[test]
+fn replaced_operators() {
+    check("operators.cpp");
+}
+
+#[test]
 fn virtual_calls() {
     check("vcalls.cpp");
 }

@@ -62,6 +62,7 @@ situations! {
     coroutines_keep_their_locals: "coroutines.cpp",
     handlers_run_on_an_alternate_stack: "sigaltstack.c",
     coroutines_may_share_one_stack: "shared_stack.c",
+    a_continuation_may_enter_calls_that_have_returned: "continuation.c",
     a_programs_own_collector_sees_its_locals: "own_collector.c",
     an_array_grows_in_linear_time: "growth.c",
     a_program_keeps_its_own_operator_new: "own_new.cpp",
@@ -101,6 +102,39 @@ fn a_link_that_hides_symbols_keeps_the_heap_checked() {
     bench.write("hide.ld", "VERSION { { global: main; local: *; }; }");
     build(&bench, "library_heap.c", "hide.ld");
     exec(&bench, "./program fault").expect(3).says("the heap is not checked");
+}
+
+#[test]
+fn an_inline_variable_has_a_redzone_unless_the_linker_takes_a_plain_one() {
+    let bench = bench();
+    bench.write("other.cpp", "inline char table[10];\nchar *other() { return table; }");
+    bench.sh("coretrace-c++ -std=c++20 -c other.cpp; c++ -std=c++20 -c other.cpp -o plain.o").expect(0);
+    for flags in [
+        "-O0",
+        "-O2 -fuse-ld=gold",
+        "-O2 -fuse-ld=lld-19 -Wl,--gc-sections",
+        "-O2 --ct-clang=19 -fuse-ld=lld-19 -flto=thin",
+    ] {
+        build(&bench, "inline_variable.cpp", &format!("other.cpp plain.o -Wl,-z,muldefs {flags}"));
+        check_runs(&bench, "inline_variable.cpp", "");
+    }
+    build(&bench, "plain.o inline_variable.cpp", "-O2");
+    exec(&bench, "./program").expect(0);
+}
+
+#[test]
+fn a_check_that_is_off_is_named_in_the_report_alone() {
+    let bench = bench();
+    let run = |file: &str, text: &str, options: &str| {
+        bench.write(file, &format!("#include <stdlib.h>\n{text}\nint main(void) {{ return 0; }}"));
+        bench.sh(&format!("coretrace-driver run -o program {options} -- {file}")).expect(0)
+    };
+    assert!(!run("plain.c", "int table[2];", "").to_string().contains("note"));
+    run("plain.c", "", "--env ASAN_OPTIONS=detect_leaks=0").says("`detect_leaks=0`");
+    run("table.c", r#"__attribute__((section("entries"))) int entry;"#, "").says("such as `entry`, have no redzones");
+    assert_eq!(bench.sh("./program 2>&1").expect(0).stdout, "");
+    let pool = "alignas(16) char pool[64]; void *operator new(size_t) { return pool; } int *made = new int;";
+    run("pool.cpp", pool, "").says("not told from `malloc`").says("parts of larger blocks");
 }
 
 #[test]

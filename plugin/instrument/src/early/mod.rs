@@ -4,6 +4,7 @@ mod arrays;
 mod autofree;
 pub mod constructors;
 mod fields;
+mod operators;
 mod paths;
 mod trace;
 mod type_checks;
@@ -43,6 +44,9 @@ pub fn run(context: &Context) {
     }
     let mut fields = Fields::new(context);
     for &function in &functions {
+        if settings.alloc {
+            operators::run(context, function);
+        }
         if settings.autofree {
             autofree::run(context, function);
         }

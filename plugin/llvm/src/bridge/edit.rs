@@ -34,6 +34,7 @@ pub mod ffi {
         fn inline_position_into(inst: &Value, name: &str);
 
         fn pad_global(global: &Value, padding: u64, alignment: u32) -> *const Value;
+        fn join_comdat(symbol: &Value, member: &Value);
         fn run_at_load(function: &Value, unload: bool, priority: i32);
     }
 }

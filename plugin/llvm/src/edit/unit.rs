@@ -121,9 +121,14 @@ impl<'m> Unit<'m> {
         })
     }
 
-    /// Adds an empty function that runs as the module is loaded or unloaded, and returns its `ret`.
-    pub fn add_hook(self, name: &str, unload: bool, priority: i32) -> Value<'m> {
-        let function = self.declare(name, self.void(), &[]);
+    /// Adds an empty function that runs as the module is loaded or unloaded, and returns its `ret`. The linker keeps
+    /// it only if it keeps the definition `beside`.
+    pub fn add_hook(self, name: &str, unload: bool, priority: i32, beside: Option<Value<'m>>) -> Value<'m> {
+        let signature = checked!(LLVMFunctionType(self.void().raw(), std::ptr::null_mut(), 0, 0));
+        let function = checked!(value(LLVMAddFunction(self.raw(), c_name(name).as_ptr(), signature)));
+        if let Some(member) = beside {
+            function.join_comdat(member);
+        }
         ffi::run_at_load(function.0, unload, priority);
         checked!(function.is_declaration(), {
             LLVMSetLinkage(function.raw(), Linkage::LLVMInternalLinkage);

@@ -227,13 +227,20 @@ impl Value<'_> {
         ffi::is_resolver(self.0)
     }
 
-    pub fn has_section(self) -> bool {
+    /// The section that the source names for it.
+    pub fn section(self) -> Option<String> {
         let name = checked!(self.is_symbol(), LLVMGetSection(self.raw()));
-        !name.is_null() && checked!(*name) != 0
+        let name = (!name.is_null()).then(|| checked!(std::ffi::CStr::from_ptr(name)))?;
+        (!name.is_empty()).then(|| name.to_string_lossy().into_owned())
     }
 
     pub fn has_comdat(self) -> bool {
         !checked!(self.is_variable(), inkwell::llvm_sys::comdat::LLVMGetComdat(self.raw())).is_null()
+    }
+
+    /// Makes the linker keep or drop this definition together with another.
+    pub fn join_comdat(self, member: Value) {
+        ffi::join_comdat(self.0, member.0);
     }
 
     /// Whether the front end has exempted a global from AddressSanitizer, by an attribute or an ignore list.
