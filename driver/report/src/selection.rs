@@ -20,6 +20,12 @@ pub const CONCURRENCY: &[(&str, &str)] = &[
     ("WeakPublicationOrdering", "weak-publication"),
     ("ForkAfterThreadCreation", "fork-after-thread"),
     ("UnreapedChildProcess", "unreaped-child"),
+    ("InterruptRace", "data-race"),
+    ("FlagNotVolatile", "flag-not-volatile"),
+    ("BlockingCallInInterrupt", "blocking-in-interrupt"),
+    ("InterruptsLeftMasked", "interrupts-left-masked"),
+    ("TaskReturns", "task-returns"),
+    ("InterruptOverrunsBuffer", "interrupt-overrun"),
 ];
 
 pub fn short_name(id: &str) -> Option<&'static str> {

@@ -1,7 +1,7 @@
 //! Which functions are interrupt handlers, and the main stack with all of them nested on it.
 
 use crate::code::Isa;
-use crate::constants::{Known, initializer, read};
+use crate::constants::initializer;
 use crate::entries::Found;
 use crate::entry::{Cause, Entry, Role, Step, Via};
 use crate::graph::{Kind, Node};
@@ -17,14 +17,6 @@ const STARTS: [&str; 2] = ["Reset_Handler", "_start"];
 /// Kernels leave these functions' addresses in each task's first frame.
 const IN_FIRST_FRAMES: [&str; 2] = ["prvTaskExitError", "_tx_thread_shell_entry"];
 
-/// A Cortex-M vector table in the sources: the first stack pointer, the reset handler, and then the other handlers.
-pub struct Vectors {
-    pub table: Id,
-    pub reset: Id,
-    /// One for each vector that is set.
-    pub handlers: Vec<Id>,
-}
-
 pub struct Handler {
     pub node: usize,
     /// How many vectors it serves.
@@ -32,28 +24,6 @@ pub struct Handler {
     priority: Option<i64>,
     /// Its address may be put in a table at run time. Nothing else says that it is a handler.
     is_guessed: bool,
-}
-
-pub fn vectors(linked: &Linked) -> Option<Vectors> {
-    let table = |table: Id| {
-        let triple = &linked.module(table).target.triple;
-        let addresses = &initializer(linked, table).filter(|_| triple.starts_with("thumb"))?.addresses;
-        let mut handlers = addresses.iter().filter(|it| it.at > 0).map(|it| linked.resolve(table, it.symbol));
-        let is_handler = |id| linked.is_function(id) && linked.body(id).is_none_or(|body| body.parameters.is_empty());
-        let (Known::Address(reset, 0), true) = (read(linked, table, 4, 4), handlers.clone().all(is_handler)) else {
-            return None;
-        };
-        let says = |id, words: &[&str]| words.iter().any(|word| linked.name(id).to_lowercase().contains(word));
-        let is_stack = match read(linked, table, 0, 4) {
-            Known::Address(top, _) => linked.body(top).is_none() && (says(top, &["stack"]) || !linked.is_function(top)),
-            Known::Number(top) => top != 0 && top % 4 == 0,
-            _ => true,
-        };
-        let is_named = says(table, &["vec", "isr"]) || says(reset, &["reset", "start"]);
-        handlers.next();
-        (is_stack && is_named).then(|| Vectors { table, reset, handlers: handlers.collect() })
-    };
-    linked.ids().find_map(table)
 }
 
 /// `__attribute__((used))` alone also counts as taking an address, and installs nothing.

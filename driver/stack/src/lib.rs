@@ -141,7 +141,7 @@ pub fn analyse(input: &Input) -> Usage {
     let image = input.image.map(|image| (image, image::Names::new(image, &linked)));
     sites::mark_set_elsewhere(&mut linked, input, image.as_ref().map(|image| &image.1));
     let linked = &linked;
-    let vectors = interrupts::vectors(linked);
+    let vectors = coretrace_graph::vectors::find(linked);
     let is_defined = |name| linked.find(name).is_some_and(|id| linked.body(id).is_some());
     let has_main = is_defined("main") || is_defined("app_main") && tasks::is_esp_idf(linked);
     let is_closed =

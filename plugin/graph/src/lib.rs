@@ -4,3 +4,4 @@
 pub mod constants;
 pub mod link;
 pub mod pointers;
+pub mod vectors;

@@ -138,6 +138,26 @@ effects! {
     Reap "reap" 0..=1,
     Unsafe "unsafe" 0..=0,
     Inert "inert" 0..=0,
+    // From here on, those of kernels and interrupts.
+    Task "task" 2..=5,
+    Threshold "threshold" 2..=2,
+    Endless "endless" 1..=2,
+    EndTask "end_task" 1..=1,
+    Schedule "schedule" 0..=0,
+    OnInterrupt "on_interrupt" 1..=4,
+    OnTimer "on_timer" 1..=4,
+    Handler "handler" 0..=1,
+    AtStart "at_start" 0..=0,
+    InInterrupt "in_interrupt" 0..=0,
+    TaskOnly "task_only" 0..=0,
+    Sleep "sleep" 1..=2,
+    Mask "mask" 1..=2,
+    Masked "masked" 0..=1,
+    CriticalSection "critical_section" 0..=0,
+    Scheduler "scheduler" 0..=0,
+    NewLock "new_lock" 0..=0,
+    Take "take" 2..=3,
+    Give "give" 1..=1,
 }
 
 impl Effect {
@@ -151,6 +171,10 @@ impl Effect {
 
     pub fn concerns_threads(self) -> bool {
         self as u8 >= Self::Lock as u8
+    }
+
+    pub fn concerns_firmware(self) -> bool {
+        self as u8 >= Self::Task as u8
     }
 
     pub fn reads_memory(self) -> bool {

@@ -1,6 +1,7 @@
 //! What library functions do, as data.
 
 mod effect;
+mod firmware;
 mod lists;
 mod parse;
 
@@ -44,6 +45,7 @@ pub struct Models {
     user: Index,
     /// The entries with an effect on threads, shipped and the user's. They stand beside a function's other model.
     threads: [Index; 2],
+    firmware: Index,
     lines: Vec<(Glob, lists::Line)>,
     digest: blake3::Hasher,
 }
@@ -100,7 +102,7 @@ impl Models {
                 models.digest.update(text.as_bytes());
             }
         }
-        models
+        models.with_firmware()
     }
 
     /// Adds a user's model file, whose entries win over earlier ones.

@@ -14,6 +14,7 @@ mod usage;
 pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
+pub(crate) use loops::Loop;
 pub use loops::{Carrier, Change, LoopId, Stop};
 pub use namer::{Namer, symbol};
 

@@ -69,6 +69,12 @@ registry! {
         weak_publication,
         fork_after_thread,
         unreaped_child,
+        interrupt_race,
+        polled_flag,
+        blocking_handler,
+        left_masked,
+        task_returns,
+        handler_overrun,
     ],
     events: [
         incompatible_view,

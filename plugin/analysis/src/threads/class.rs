@@ -49,8 +49,12 @@ impl<'a> Names<'a> {
     }
 
     /// The place that points to the object in which a place lies.
-    fn holder(&self, place: Value) -> Option<Value> {
-        if let Kind::Content(holder, _) = self.atoms.kind(place) { Some(holder) } else { None }
+    pub fn holder(&self, place: Value) -> Option<Value> {
+        if let Kind::Content(holder, _) = self.atoms.kind(place) {
+            Some(holder)
+        } else {
+            self.homes.get(&place.atom).copied()
+        }
     }
 
     /// A lock that is an object of its own also goes by the place that points to it. The last class says most.

@@ -1,23 +1,37 @@
 //! Pairs the accesses of a walk's threads.
 
 use super::describe::Walked;
-use super::hazard::Hazard;
+use super::hazard::{Hazard, Role};
 use super::log::{Access, Act, Log, Names, Time};
 use super::order::{Order, Relation, Weak, is_settled};
 use super::value::{Kind, Value, digest};
 use rustc_hash::FxHashSet;
 
 /// Calls `visit` for accesses of two threads that touch the same bytes, of which one changes them.
-fn for_each_pair<'l>(log: &'l Log, names: &Names, mut visit: impl FnMut(&'l Access, &'l Access)) {
+pub fn for_each_pair<'l>(log: &'l Log, names: &Names, mut visit: impl FnMut(&'l Access, &'l Access)) {
     let mut signals: Vec<_> = log.releases.iter().chain(&log.acquires).map(|it| (it.thread, it.time)).collect();
     signals.sort_unstable();
     let era = |access: &Access| signals.partition_point(|&signal| signal < (access.at.thread, access.at.time));
+    let has_contexts = log.threads.values().iter().any(|thread| thread.role != Role::Thread);
     // Of accesses that nothing tells apart, the first stands for all.
     let mut seen = FxHashSet::default();
     let is_first = |access: &&Access| {
         let locks = access.at.held.iter().fold(0, |sum, held| digest((sum, held.lock, held.mode)));
-        let when = (access.at.thread, era(access), &access.at.live, &access.at.chosen, locks);
-        seen.insert(digest((access.place, access.bytes, access.act, access.volatile, access.changes, when)))
+        let spans = &log.threads[access.at.thread].maybe_masked;
+        let is_masked = spans.iter().any(|span| span.contains(&access.at.time));
+        // Whether a read polls depends on where it is.
+        let site = (access.act == Act::Read && !access.volatile && has_contexts).then_some(access.at.site);
+        let when = (is_masked, site, access.at.thread, era(access), &access.at.live, &access.at.chosen, locks);
+        seen.insert(digest((
+            access.place,
+            access.bytes,
+            access.act,
+            access.volatile,
+            access.changes,
+            access.updates,
+            access.repeats,
+            when,
+        )))
     };
     let mut accesses: Vec<_> = log.accesses.iter().filter(is_first).collect();
     let ends_object = |access: &Access| matches!(access.act, Act::Free | Act::Expire);
@@ -44,8 +58,14 @@ pub fn contended(log: &Log, names: &Names) -> Vec<Value> {
     let (order, mut places) = (Order::new(log, names), Vec::new());
     for_each_pair(log, names, |a, b| {
         let is_unseen = |writer: &Access, reader: &Access| {
+            // Tasks and handlers start from what the root has set up.
+            let is_set_up =
+                writer.at.thread.0 == 0 && !writer.repeats && log.threads[reader.at.thread].role != Role::Thread;
             (writer.act == Act::Write || writer.changes)
-                && (order.overlap(&writer.at, &reader.at) || !order.descends(reader.at.thread, writer.at.thread))
+                && !is_set_up
+                && (order.overlap(&writer.at, &reader.at)
+                    || writer.repeats
+                    || !order.descends(reader.at.thread, writer.at.thread))
         };
         if !matches!(a.act, Act::Free | Act::Expire) && (is_unseen(a, b) || is_unseen(b, a)) {
             places.extend([a.place, b.place].into_iter().filter(|place| !names.contended.contains(place)));
@@ -60,7 +80,8 @@ pub fn hazards(walked: Walked, order: &Order) -> Vec<Hazard> {
     for_each_pair(log, names, |a, b| {
         let is_race = || {
             let is_flag = a.volatile && b.volatile && a.act != b.act;
-            a.act != Act::Synchronise
+            [a, b].iter().all(|it| log.threads[it.at.thread].role == Role::Thread)
+                && a.act != Act::Synchronise
                 && b.act != Act::Synchronise
                 && !is_flag
                 && !order.excludes(&a.at.held, &b.at.held)

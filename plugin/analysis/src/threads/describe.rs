@@ -1,10 +1,10 @@
 //! Names and places for what a walk has logged.
 
-use super::hazard::{Link, Party, Runner, Spot, note};
+use super::hazard::{Link, Party, Role, Runner, Spot, note};
 use super::index::Index;
 use super::log::{Access, Act, Log, Names, Nesting, Step};
 use super::state::Mode;
-use super::value::{Kind, Site, ThreadId, Value};
+use super::value::{Kind, Mask, Site, ThreadId, Value};
 use crate::program::{EntityId, Program};
 use coretrace_finding::Place;
 use coretrace_ir::{Location, Module, TypeId, TypeKind};
@@ -96,13 +96,16 @@ impl Walked<'_, '_> {
     pub fn runner(&self, thread: ThreadId) -> Runner {
         let thread = &self.log.threads[thread];
         let function = thread.function.map(|function| self.function(function)).unwrap_or_default();
-        Runner { function, start: thread.origin.map(|origin| self.place(origin.1)) }
+        let start = thread.origin.filter(|_| thread.role != Role::Interrupt).map(|origin| self.place(origin.1));
+        Runner { function, start, role: thread.role }
     }
 
     pub fn party(&self, access: &Access) -> Party {
         let locks = access.at.held.iter().filter(|held| held.mode != Mode::Once).map(|held| self.lock_name(held.lock));
+        let mut locks: Vec<_> = locks.collect();
+        locks.dedup();
         let (at, runner) = (self.spot(access.at.site), self.runner(access.at.thread));
-        Party { at, runner, writes: access.act == Act::Write, locks: locks.collect() }
+        Party { at, runner, writes: access.act == Act::Write, locks }
     }
 
     pub fn link(&self, nesting: &Nesting, is_wrapper: impl Fn(EntityId) -> bool + Copy) -> Link {
@@ -133,8 +136,11 @@ impl Walked<'_, '_> {
     /// A lock that is an object of its own goes by the pointer to it.
     pub fn lock_name(&self, lock: Value) -> String {
         match self.names.atoms.kind(lock) {
+            Kind::Mask(Mask::Interrupts) => "the interrupt mask".to_owned(),
+            Kind::Mask(Mask::Critical) => "the critical section".to_owned(),
+            Kind::Mask(Mask::Scheduler) => "the scheduler's lock".to_owned(),
             _ if lock.offset != 0 || !self.names.is_mere_lock(lock) => self.name(lock),
-            Kind::Content(holder, _) => self.name(holder),
+            _ if let Some(holder) = self.names.holder(lock) => self.name(holder),
             Kind::Named(function, _) => format!("{}(…)", self.function(function)),
             _ => self.name(lock),
         }
@@ -154,7 +160,7 @@ impl Walked<'_, '_> {
                 let function = self.index.program.entities[self.root].symbol.body();
                 function.map(|function| function.parameters[index as usize].name.clone())
             }
-            Kind::Content(holder, _) => Some(self.name(holder)),
+            _ if let Some(holder) = self.names.holder(place) => Some(self.name(holder)),
             Kind::Named(function, _) => Some(format!("{}(…)", self.function(function))),
             Kind::Indexed(array, _) => {
                 let array = self.name(array);

@@ -14,6 +14,39 @@ pub struct Spot {
 pub struct Runner {
     pub function: String,
     pub start: Option<Place>,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    #[default]
+    Thread,
+    Task,
+    /// A kernel runs such callbacks one after the other.
+    Timer,
+    Interrupt,
+}
+
+/// What a preemption breaks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    /// A write falls between the read and the write of an update.
+    Lost,
+    /// An access of several words is cut in two.
+    Torn,
+    /// Several places that the other side changes together, under a lock, are used without it.
+    Unguarded,
+}
+
+/// Where a mask is still held.
+pub enum Kept {
+    /// On one return path, with its statement.
+    OnReturn(Option<Place>),
+    /// When a loop comes round again.
+    InLoop,
+    AtEnd,
+    /// At a call of this function, which waits.
+    Waiting(String, Place),
 }
 
 /// One side of a conflict.
@@ -103,6 +136,43 @@ pub enum Hazard {
         beside: Runner,
     },
     Unreaped(Spot),
+    /// `is_victim` says that `here` is the side that is preempted.
+    Preempted {
+        object: String,
+        is_global: bool,
+        here: Party,
+        other: Party,
+        is_victim: bool,
+        harm: Harm,
+        is_sure: bool,
+    },
+    Polled {
+        flag: String,
+        read: Party,
+        write: Party,
+    },
+    BlocksInHandler {
+        callee: String,
+        call: Spot,
+        runner: Runner,
+    },
+    LeftMasked {
+        mask: String,
+        taken: Spot,
+        function: String,
+        kept: Kept,
+    },
+    TaskReturns {
+        runner: Runner,
+        at: Spot,
+    },
+    Overrun {
+        element: String,
+        index: String,
+        count: u64,
+        at: Spot,
+        runner: Runner,
+    },
 }
 
 impl Spot {
@@ -118,6 +188,9 @@ pub fn note(place: &Place, message: impl Into<String>) -> Note {
 impl Runner {
     pub fn name(&self) -> String {
         match self.start {
+            _ if self.role == Role::Interrupt => format!("the interrupt handler `{}`", self.function),
+            _ if self.role == Role::Timer => format!("the callback `{}`", self.function),
+            _ if self.role == Role::Task => format!("the task `{}`", self.function),
             Some(_) if self.function.is_empty() => "a thread".to_owned(),
             Some(_) => format!("the thread that runs `{}`", self.function),
             None => format!("`{}`", self.function),
@@ -135,7 +208,13 @@ impl Party {
     }
 
     pub fn holding(&self) -> String {
-        if self.locks.is_empty() { "no lock".to_owned() } else { format!("`{}`", self.locks.join("` and `")) }
+        // A mask has a description, not a name.
+        let quoted = |lock: &String| if lock.starts_with("the ") { lock.clone() } else { format!("`{lock}`") };
+        if self.locks.is_empty() {
+            "no lock".to_owned()
+        } else {
+            Vec::from_iter(self.locks.iter().map(quoted)).join(" and ")
+        }
     }
 
     pub fn note(&self, object: &str) -> Note {

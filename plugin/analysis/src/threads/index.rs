@@ -1,5 +1,6 @@
 //! Which functions have to do with threads, locks or signals, and who calls them.
 
+use super::firmware::{self, Firmware};
 use super::tables::Tables;
 use crate::models::{Effect, Model, Models};
 use crate::program::{EntityId, Program, order};
@@ -40,13 +41,18 @@ pub struct Index<'a> {
     names: OnceLock<FxHashMap<&'a str, EntityId>>,
     /// The effects that some function of the program has.
     effects: Vec<Effect>,
+    pub firmware: Option<Firmware<'a>>,
 }
 
 fn reach_of(effect: Effect) -> Reach {
     use Effect::*;
     match effect {
         Lock | LockShared | TryLock | TryLockShared | Wait => LOCKS,
-        Spawn | Fork | OnSignal => STARTS,
+        Spawn | Fork | OnSignal | Task | Schedule | OnInterrupt | OnTimer => STARTS,
+        Mask => LOCKS | UNLOCKS,
+        Take => LOCKS | ORDERS,
+        Give => UNLOCKS | ORDERS,
+        TaskOnly | Sleep | EndTask | NewLock | InInterrupt => ORDERS,
         Join | Detach | Abandon => JOINS,
         Unlock => UNLOCKS,
         Notify | Await | Call => ORDERS,
@@ -57,7 +63,7 @@ fn reach_of(effect: Effect) -> Reach {
 /// Whether a model only adds to what else is known of the function.
 pub fn is_label(model: &Model) -> bool {
     use Effect::*;
-    !model.applies(|effect, _| !matches!(effect, Unsafe | Inert | Reap | Reentrant | AtFork))
+    !model.applies(|effect, _| !matches!(effect, Unsafe | Inert | Reap | Reentrant | AtFork | Handler))
 }
 
 /// The plainest of the functions behind one pointer, if all either do the same to a lock or call nothing at all.
@@ -90,12 +96,13 @@ impl<'a> Index<'a> {
             let is_own = symbol.linkage == Linkage::Internal && !program.is_system(id);
             symbol.global().is_none().then(|| models.find_for_threads(&symbol.name, is_own)).flatten()
         };
-        let models: Table<EntityId, _> = program.entities.ids().map(find).collect();
+        let mut found: Table<EntityId, _> = program.entities.ids().map(find).collect();
+        let (is_firmware, models) = (firmware::add_models(program, models, &mut found), found);
         let effects_of =
             |model: &Option<Arc<Model>>| model.as_ref().map(|model| model.thread_effects()).unwrap_or_default();
         let own = |model| effects_of(model).into_iter().fold(0, |sum, effect| sum | reach_of(effect));
         let reach: Table<EntityId, Reach> = models.values().iter().map(own).collect();
-        reach.values().iter().find(|&reach| reach & (LOCKS | STARTS) != 0)?;
+        (is_firmware || reach.values().iter().any(|reach| reach & (LOCKS | STARTS) != 0)).then_some(())?;
         let mut effects: Vec<_> = models.values().iter().flat_map(effects_of).collect();
         effects.sort_by_key(|&effect| effect as u8);
         effects.dedup();
@@ -103,14 +110,27 @@ impl<'a> Index<'a> {
         tables.find_wrappers(|targets| wrapper_among(program, &reach, targets));
         let none = || vec![Vec::new(); models.len()].into();
         let (callers, callees, (order, level, distances, names)) = (none(), none(), Default::default());
-        let mut index =
-            Self { program, callers, callees, models, reach, tables, order, level, distances, names, effects };
+        let mut index = Self {
+            program,
+            callers,
+            callees,
+            models,
+            reach,
+            tables,
+            order,
+            level,
+            distances,
+            names,
+            effects,
+            firmware: None,
+        };
         let users = index.link();
         index.spread(&users);
         index.level = order::levels(index.callees.values());
         index.order = program.entities.ids().filter(|&id| program.entities[id].symbol.body().is_some()).collect();
         index.order.sort_by_key(|id| index.level[id.0 as usize]);
         index.distances = [STARTS, JOINS].map(|reach| index.distances_to(reach));
+        index.firmware = is_firmware.then(|| Firmware::new(&index));
         Some(index)
     }
 

@@ -1,5 +1,6 @@
 //! What a walk has seen.
 
+use super::hazard::Role;
 use super::state::{Held, Locks, Mode, State, Threads};
 use super::value::{Atom, Atoms, Context, Site, ThreadId, Value};
 use crate::program::EntityId;
@@ -13,6 +14,8 @@ pub type Time = u32;
 pub struct Step {
     pub caller: Option<Site>,
     pub function: EntityId,
+    /// The instruction, or a number past them for the end of a block.
+    pub position: u32,
     pub location: Location,
 }
 
@@ -33,6 +36,29 @@ pub struct Thread {
     pub result: Option<Value>,
     /// Places where it leaves the address of one of its thread-local variables.
     pub leaves: Vec<(Value, Value)>,
+    pub role: Role,
+    /// A task preempts those whose threshold its urgency passes.
+    pub urgency: Option<i64>,
+    pub threshold: Option<i64>,
+    /// Its function must not return; it may; it does on a path that rests on no guess.
+    pub is_endless: bool,
+    pub returns: bool,
+    pub surely_returns: bool,
+    /// The times between two pieces of code that cannot be read, of which the first may mask an interrupt.
+    pub maybe_masked: Vec<std::ops::Range<Time>>,
+    /// Some callee that has code was passed over.
+    pub is_partly_followed: bool,
+    /// For a handler: the places that it tests, those that it adds to, and those that index its arrays.
+    pub tested: FxHashSet<Value>,
+    pub raised: FxHashSet<Value>,
+    pub cursors: Vec<Cursor>,
+}
+
+/// An element of an array of `count`, at an index that is read from a place.
+pub struct Cursor {
+    pub element: Value,
+    pub index: Value,
+    pub count: u64,
 }
 
 /// A thread at one site, with every lock and every other thread that it has there on some path.
@@ -66,6 +92,11 @@ pub struct Access {
     pub volatile: bool,
     /// It is an atomic write.
     pub changes: bool,
+    /// In firmware: it writes what it has made from the old value; it is made again and again.
+    pub updates: bool,
+    pub repeats: bool,
+    /// For one that repeats, a digest of the iterations in which it was first met.
+    pub turns: u64,
 }
 
 /// One end of a hand-off between threads.
@@ -95,6 +126,9 @@ pub enum Incident {
     EndsLocked { thread: ThreadId, lock: Value, taken: Site },
     DeadThreadLocal { place: Value, used: Site, thread: ThreadId },
     Forked(Site),
+    BlocksInHandler { thread: ThreadId, call: Site, callee: EntityId },
+    SleepsMasked { mask: Value, taken: Site, call: Site, callee: EntityId },
+    Remasked { mask: Value, taken: Site },
 }
 
 /// A struct that the code sees at some offset of an object.
@@ -135,12 +169,15 @@ pub struct Names<'a> {
     pub shapes: FxHashMap<Atom, Vec<Shape<'a>>>,
     /// Places that one thread writes and another uses, so that no thread can tell what they hold.
     pub contended: FxHashSet<Value>,
+    /// In firmware: the place from which each handle was first read, and the handles of mutexes.
+    pub homes: FxHashMap<Atom, Value>,
+    pub mutexes: FxHashSet<Value>,
 }
 
 impl Names<'_> {
     pub fn new() -> Self {
-        let (sites, known_sites, shapes, contended) = Default::default();
-        Self { atoms: Atoms::new(), sites, known_sites, shapes, contended }
+        let (sites, known_sites, shapes, contended, homes, mutexes) = Default::default();
+        Self { atoms: Atoms::new(), sites, known_sites, shapes, contended, homes, mutexes }
     }
 
     /// The site, then the calls that led to it.

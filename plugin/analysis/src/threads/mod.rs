@@ -4,6 +4,7 @@ mod class;
 mod conflicts;
 mod cycles;
 mod describe;
+mod firmware;
 mod habits;
 pub mod hazard;
 mod index;

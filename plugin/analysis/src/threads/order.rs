@@ -85,13 +85,24 @@ impl<'l, 'a> Order<'l, 'a> {
     /// How two moments that overlap are ordered by hand-offs.
     pub fn relate(&self, a: &Moment, b: &Moment) -> Relation {
         let is_exclusive = a.chosen.iter().any(|&own| b.chosen.iter().any(|&other| self.connects(own, other)));
+        if is_exclusive { Relation::Apart } else { self.relate_by_signals(a, b) }
+    }
+
+    /// Whether one thread releases something other than `except` that another acquires.
+    pub fn signals(&self, from: ThreadId, to: ThreadId, except: Value) -> bool {
+        let mut releases = self.releases.iter().filter(|it| it.thread == from && it.channel != except);
+        releases
+            .any(|release| self.acquires.iter().any(|it| it.thread == to && self.connects(it.channel, release.channel)))
+    }
+
+    pub fn relate_by_signals(&self, a: &Moment, b: &Moment) -> Relation {
         let way = |weak| {
             [(a, b), (b, a)].into_iter().find_map(|(first, then)| {
                 let (since, through) = self.followers(first, weak)[then.thread.0 as usize];
                 (since <= then.time).then_some(through)
             })
         };
-        if is_exclusive || way(false).is_some() {
+        if way(false).is_some() {
             return Relation::Apart;
         }
         way(true).flatten().map_or(Relation::Together, Relation::Weak)

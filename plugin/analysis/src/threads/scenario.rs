@@ -1,14 +1,14 @@
 //! Walks from the functions at the top of all that starts threads, processes or signal handlers.
 
 use super::describe::Walked;
-use super::hazard::Hazard;
+use super::hazard::{Hazard, Kept};
 use super::index::STARTS;
 use super::log::{Incident, Log, Names};
 use super::order::{Order, Relation, is_settled};
 use super::state::Mode;
-use super::value::{Kind, ThreadId, Value};
+use super::value::{Kind, Site, ThreadId, Value};
 use super::walk::{OutOfSteps, Scope, Walk};
-use super::{Search, conflicts, cycles};
+use super::{Search, conflicts, cycles, firmware};
 use crate::models::Effect;
 use crate::program::{Body, EntityId};
 use rustc_hash::FxHashSet;
@@ -18,10 +18,19 @@ impl<'a> Search<'_, 'a> {
     pub(super) fn run_scenarios(&mut self, functions: &[EntityId]) {
         let (index, mut covered) = (self.index, FxHashSet::<EntityId>::default());
         let (mut forks, mut reaps) = (Vec::new(), false);
-        for &root in functions.iter().rev().filter(|&&id| index.reach[id] & STARTS != 0) {
+        let is_root = |&id: &EntityId| index.reach[id] & STARTS != 0 || index.firmware.is_some() && index.is_main(id);
+        let mut roots: Vec<_> = functions.iter().rev().copied().filter(is_root).collect();
+        // Handlers, and tasks that variables define, run even if nothing starts them. Any function can stand for the root.
+        let mut stand_in = None;
+        if let Some(firmware) = &index.firmware {
+            roots.sort_by_key(|&id| !index.is_main(id));
+            let is_needed = roots.is_empty() && !firmware.definitions.is_empty();
+            stand_in = firmware.handlers.first().or(functions.first().filter(|_| is_needed)).copied();
+        }
+        for root in roots.into_iter().chain(stand_in) {
             let Some(body) = index.program.body(root).filter(|_| !covered.contains(&root)) else { continue };
             // In a library nearly everything leads to a thread in the end, and what is far above it adds little.
-            if !index.is_main(root) && !index.starts_within(root, self.budget.nearby) {
+            if !index.is_main(root) && Some(root) != stand_in && !index.starts_within(root, self.budget.nearby) {
                 continue;
             }
             let mut names = Names::new();
@@ -40,6 +49,9 @@ impl<'a> Search<'_, 'a> {
             let walked = Walked { index, root, names: &names, log: &log };
             let order = Order::new(&log, &names);
             self.hazards.extend(conflicts::hazards(walked, &order));
+            if index.firmware.is_some() {
+                self.hazards.extend(firmware::hazards(walked, &order));
+            }
             self.note_cycles(walked, &order);
             let (relocks, incidents) = (Vec::from_iter(self.relocks(walked)), self.incidents(walked));
             self.hazards.extend(relocks.into_iter().chain(incidents));
@@ -92,10 +104,43 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
+    fn is_in_header(&self, function: EntityId) -> bool {
+        let (program, body) = (self.index.program, self.index.program.entities[function].symbol.body());
+        body.is_some_and(|body| program.module_of(function).files[body.location.file].path.ends_with(".h"))
+    }
+
     pub(super) fn incidents(&self, walked: Walked) -> Vec<Hazard> {
         let (mut hazards, mut told) = (Vec::new(), FxHashSet::default());
+        let left_masked = |mask: Value, taken: Site, kept: Kept| {
+            let taken = walked.outside(taken, |it| self.is_only_wrapper(it));
+            let function = walked.function(walked.function_at(taken));
+            Hazard::LeftMasked { mask: walked.lock_name(mask), taken: walked.spot(taken), function, kept }
+        };
         for &incident in &walked.log.incidents {
             hazards.push(match incident {
+                Incident::BlocksInHandler { thread, call, callee } => {
+                    // A kernel's own inline function may lie between.
+                    let call = walked.outside(call, |it| self.is_in_header(it));
+                    Hazard::BlocksInHandler {
+                        callee: walked.function(callee),
+                        call: walked.spot(call),
+                        runner: walked.runner(thread),
+                    }
+                }
+                Incident::SleepsMasked { mask, taken, call, callee }
+                    if !self.is_explained(walked, taken) && told.insert(taken) =>
+                {
+                    left_masked(mask, taken, Kept::Waiting(walked.function(callee), walked.place(call)))
+                }
+                Incident::Remasked { mask, taken } if !self.is_explained(walked, taken) && told.insert(taken) => {
+                    left_masked(mask, taken, Kept::InLoop)
+                }
+                Incident::EndsLocked { lock, taken, .. } if matches!(walked.names.atoms.kind(lock), Kind::Mask(_)) => {
+                    if self.is_explained(walked, taken) || !told.insert(taken) {
+                        continue;
+                    }
+                    left_masked(lock, taken, Kept::AtEnd)
+                }
                 Incident::UntestedWait(site) => Hazard::UntestedWait(walked.spot(site)),
                 Incident::UnsafeInHandler { call, callee, installed, handler } if told.insert(installed) => {
                     let (callee, handler) = (walked.function(callee), walked.function(handler));

@@ -1,6 +1,8 @@
 //! What one path knows: its memory, its locks and the threads that run beside it.
 
+use super::log::Time;
 use super::value::{Atom, Atoms, Site, Source, ThreadId, Value, digest};
+use super::walk::Unread;
 use coretrace_ir::BlockId;
 use smallvec::SmallVec;
 
@@ -76,6 +78,12 @@ impl Memory {
 
     pub fn values_in(&self, atom: Atom) -> impl Iterator<Item = Value> {
         self.get(atom).into_iter().flat_map(|object| &object.cells).map(|cell| cell.value)
+    }
+
+    pub fn forget_numbers(&mut self) {
+        for (_, object) in Rc::make_mut(&mut self.0) {
+            Rc::make_mut(object).cells.retain(|cell| cell.value.constant().is_none());
+        }
     }
 
     /// Forgets the numbers that have changed since `earlier`.
@@ -206,6 +214,12 @@ pub struct State {
     pub returned: Option<Site>,
     /// The path may be impossible, so what it fails to do is no evidence.
     pub doubtful: bool,
+    /// In firmware: when each kind of code that cannot be read last ran, since the task last waited.
+    pub unread: Vec<(Unread, Time)>,
+    /// Its last call was of such code, which need not return.
+    pub may_have_ended: bool,
+    /// It has masked interrupts while they were masked.
+    pub is_masked_twice: bool,
 }
 
 impl State {
@@ -227,6 +241,13 @@ impl State {
         self.memory.merge(&other.memory, atoms, parted);
         self.choices.retain(|choice| other.choices.contains(choice));
         add_locks(&mut self.held, &other.held);
+        self.is_masked_twice |= other.is_masked_twice;
+        self.may_have_ended &= other.may_have_ended;
+        for entry in other.unread {
+            if self.unread.iter().all(|own| own.0 != entry.0) {
+                self.unread.push(entry);
+            }
+        }
         self.live.retain(|thread| other.live.contains(thread));
         self.decisions.retain(|decision| other.decisions.contains(decision));
         self.woken = self.woken.filter(|_| self.woken == other.woken);

@@ -4,7 +4,7 @@ use super::class::Class;
 use super::describe::Walked;
 use super::habits::Setting;
 use super::habits::holders::Holder;
-use super::hazard::{Hazard, Link};
+use super::hazard::{Hazard, Kept, Link};
 use super::index::{LOCKS, UNLOCKS};
 use super::log::{Log, Names};
 use super::state::{Exposure, Held, Mode, State};
@@ -143,12 +143,11 @@ impl<'a> Search<'_, 'a> {
         };
         let mut sure = exits.iter().filter(|exit| !exit.0.doubtful && !borrows && !self.index.is_main(walked.root));
         let (state, held) = sure.find_map(|exit| Some((&exit.0, exit.0.held.iter().find(|it| is_kept(exit, it))?)))?;
-        Some(Hazard::KeptLock {
-            lock: walked.lock_name(held.lock),
-            taken: walked.spot(walked.outside(held.site, |_| true)),
-            function: walked.function(walked.root),
-            returns: state.returned.map(|site| walked.place(site)),
-            by_thread: false,
+        let (lock, taken) = (walked.lock_name(held.lock), walked.spot(walked.outside(held.site, |_| true)));
+        let (function, returns) = (walked.function(walked.root), state.returned.map(|site| walked.place(site)));
+        Some(match walked.names.atoms.kind(held.lock) {
+            Kind::Mask(_) => Hazard::LeftMasked { mask: lock, taken, function, kept: Kept::OnReturn(returns) },
+            _ => Hazard::KeptLock { lock, taken, function, returns, by_thread: false },
         })
     }
 

@@ -3,6 +3,7 @@
 use crate::program::EntityId;
 use coretrace_ir::{SlotId, Table};
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 use std::hash::{BuildHasher, Hash};
 
 coretrace_ir::ids! {
@@ -42,6 +43,15 @@ impl Value {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Mask {
+    /// The processor's own, which does not nest.
+    Interrupts,
+    /// A kernel's critical section, which does.
+    Critical,
+    Scheduler,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Number,
     Entity(EntityId),
@@ -49,6 +59,8 @@ pub enum Kind {
     Local(Context, EntityId, SlotId),
     Heap(Context),
     Handle(ThreadId),
+    /// The lock that stands for keeping interrupts or other tasks out.
+    Mask(Mask),
     /// Of the function that the walk starts from.
     Parameter(u32),
     /// A pointer from a function that was not followed.
@@ -87,6 +99,8 @@ pub struct Info {
 pub struct Atoms {
     pub info: Table<Atom, Info>,
     known: FxHashMap<Kind, Atom>,
+    /// In firmware: the places whose contents each atom is made from.
+    reads: FxHashMap<Atom, SmallVec<[Value; 2]>>,
     /// The thread that is running.
     pub owner: Context,
 }
@@ -94,7 +108,7 @@ pub struct Atoms {
 impl Atoms {
     pub fn new() -> Self {
         let info = vec![Info { kind: Kind::Number, owner: 0, source: None }].into();
-        Self { info, known: FxHashMap::default(), owner: 0 }
+        Self { info, known: FxHashMap::default(), reads: FxHashMap::default(), owner: 0 }
     }
 
     pub fn kind(&self, value: Value) -> Kind {
@@ -113,7 +127,26 @@ impl Atoms {
     pub fn derive<const N: usize>(&mut self, kind: Kind, operands: [Value; N]) -> Value {
         let source = operands.into_iter().find_map(|operand| self.source(operand));
         let atom = *self.known.entry(kind).or_insert_with(|| self.info.push(Info { kind, owner: self.owner, source }));
-        Value { atom, offset: 0 }
+        self.inherit_reads(Value { atom, offset: 0 }, &operands)
+    }
+
+    pub fn note_read(&mut self, value: Value, place: Value) {
+        self.reads.insert(value.atom, [place].into_iter().collect());
+    }
+
+    pub fn read_from(&self, value: Value) -> &[Value] {
+        self.reads.get(&value.atom).map_or(&[], |places| places)
+    }
+
+    fn inherit_reads(&mut self, value: Value, operands: &[Value]) -> Value {
+        const MOST: usize = 6;
+        if !self.reads.is_empty() {
+            let mut places: SmallVec<_> = operands.iter().flat_map(|&it| self.read_from(it)).copied().collect();
+            places.dedup();
+            places.truncate(MOST);
+            self.reads.extend((!places.is_empty()).then_some((value.atom, places)));
+        }
+        value
     }
 
     pub fn fresh(&mut self, source: Option<Source>) -> Value {
@@ -126,7 +159,11 @@ impl Atoms {
     /// One value for two. Which of two numbers it is tells how the test came out that parted their paths.
     pub fn either(&mut self, a: Value, b: Value, parted: Option<Source>) -> Value {
         let parted = parted.filter(|_| a.constant().or(b.constant()).is_some());
-        if a == b { a } else { self.fresh(self.source(a).or(self.source(b)).or(parted)) }
+        if a == b {
+            return a;
+        }
+        let merged = self.fresh(self.source(a).or(self.source(b)).or(parted));
+        self.inherit_reads(merged, &[a, b])
     }
 
     pub fn not(&mut self, value: Value) -> Value {
@@ -169,6 +206,7 @@ impl Atoms {
         let (first, second) = (self.array_of(a), self.array_of(b));
         match a.atom == b.atom {
             true => a == b,
+            false if [a, b].iter().any(|&it| matches!(self.kind(it), Kind::Mask(_))) => false,
             false => first.atom == second.atom || !self.is_object(first) || !self.is_object(second),
         }
     }

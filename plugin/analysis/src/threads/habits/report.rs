@@ -6,7 +6,7 @@ use super::breach::Breach;
 use super::uses::Use;
 use crate::threads::class::Class;
 use crate::threads::describe::{field_path, function_name, spot_of};
-use crate::threads::hazard::{Hazard, Party, Runner};
+use crate::threads::hazard::{Hazard, Party, Role, Runner};
 use coretrace_ir::{Op, Operand};
 
 impl Habits<'_, '_> {
@@ -27,7 +27,8 @@ impl Habits<'_, '_> {
         let locks = way.iter().rev().flat_map(|point| self.holders.at(point.0, point.1)).map(|lock| lock.name.clone());
         let located = |&(id, inst): &Point| Some((id, program.entities[id].symbol.body()?.insts[inst].location));
         let steps: Vec<_> = way.iter().filter(|point| !program.is_system(point.0)).filter_map(located).collect();
-        let runner = Runner { function: function_name(program, steps[steps.len() - 1].0), start: None };
+        let runner =
+            Runner { function: function_name(program, steps[steps.len() - 1].0), start: None, role: Role::Thread };
         Party { at: spot_of(program, &steps), runner, writes, locks: locks.collect() }
     }
 

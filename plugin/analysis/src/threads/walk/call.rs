@@ -1,13 +1,14 @@
 //! Calls: by a model, by following the callee, or as something that cannot be seen.
 
-use super::{Exits, OutOfSteps, Scope, Walk};
+use super::{Exits, OutOfSteps, Scope, Unread, Walk};
+use crate::models::Effect;
 use crate::program::Body;
-use crate::threads::index::{JOINS, LOCKS, is_label};
+use crate::threads::index::{JOINS, LOCKS, UNLOCKS, is_label};
 use crate::threads::log::Act;
 use crate::threads::state::{Exposure, State};
 
 use crate::threads::value::{Kind, Value, digest};
-use coretrace_ir::{Call, Parameter, Passing, Scalar};
+use coretrace_ir::{Call, Op, Parameter, Passing, Scalar, Terminator};
 use smallvec::SmallVec;
 
 /// The native stack that one call of the walk may take, and what is added when less than that is left.
@@ -40,12 +41,21 @@ impl<'a> Walk<'_, 'a> {
         let refusal = self.refusal(&invocation, &state);
         let mut exits = self.invoke(&invocation, state)?;
         exits.extend(refusal);
+        // Code that does not look whether its wait has timed out takes it not to.
+        if exits.len() > 1
+            && let Kind::Entity(callee) = self.kind(target)
+            && self.index.models[callee].as_ref().is_some_and(|it| it.applies(|effect, _| effect == Effect::Take))
+            && !self.uses_result()
+        {
+            exits.truncate(1);
+        }
         exits.retain(|_| !call.no_return);
         Ok(exits)
     }
 
     pub(super) fn invoke(&mut self, invocation: &Invocation, mut state: State) -> Result<Exits, OutOfSteps> {
         let (index, program) = (self.index, self.index.program);
+        state.may_have_ended = false;
         let Kind::Entity(callee) = self.kind(invocation.target) else {
             self.expose_locks(&mut state, invocation.arguments);
             return Ok(self.pass_over(invocation, state, true));
@@ -113,12 +123,15 @@ impl<'a> Walk<'_, 'a> {
         let is_recursive = || self.frames[self.floor..].iter().any(|frame| frame.body.entity == body.entity);
         let exits = if (essential || is_part || is_affordable) && !is_recursive() {
             let arguments = self.pass(body, invocation.arguments, &mut state);
-            let before = state.held.len();
+            let (before, masks_once) =
+                (state.held.len(), !state.is_masked_twice && state.held.last().is_some_and(|it| self.is_mask(it.lock)));
             let mut exits = stacker::maybe_grow(STACK_NEEDED, STACK_ADDED, || {
                 self.run(body, &arguments, state, essential || is_part)
             })?;
             // A wrapper that may give up before it unlocks has its reasons, and the caller has done its part.
             if wrapper.is_some() && size <= self.budget.trivial && exits.iter().any(|exit| exit.0.held.len() < before) {
+                // One that counts requests unmasks for the last.
+                exits.retain(|exit| !masks_once || exit.0.held.len() < before);
                 exits.iter_mut().for_each(|exit| exit.0.doubtful |= exit.0.held.len() == before);
             }
             exits
@@ -128,10 +141,26 @@ impl<'a> Walk<'_, 'a> {
                 let any = self.fresh();
                 self.join(&mut state, any);
             }
-            self.pass_over(invocation, state, reach != 0 || !body.system)
+            if self.is_firmware() {
+                self.pass_over_in_firmware(body, invocation, state)
+            } else {
+                self.pass_over(invocation, state, reach != 0 || !body.system)
+            }
         };
         self.leisure = outer;
         Ok(exits)
+    }
+
+    fn pass_over_in_firmware(&mut self, body: Body, invocation: &Invocation, mut state: State) -> Exits {
+        let (reach, function) = (self.index.reach[body.entity], body.function);
+        if !function.blocks.values().iter().any(|block| matches!(block.terminator, Terminator::Return(_))) {
+            return Vec::new();
+        }
+        self.log.threads[self.thread].is_partly_followed = true;
+        state.may_have_ended = reach != 0;
+        let has_assembly =
+            function.insts.values().iter().any(|inst| matches!(inst.op, Op::Unknown { writes: true, .. }));
+        self.pass_over(invocation, state, reach & (LOCKS | UNLOCKS) != 0 || has_assembly)
     }
 
     /// A wrapper may do nothing when its lock is null, as in a build for one thread. Threads that meet have a lock.
@@ -174,11 +203,19 @@ impl<'a> Walk<'_, 'a> {
         arguments.iter().zip(&body.function.parameters).enumerate().map(pass).collect()
     }
 
-    /// Code that cannot be seen may wait for any thread, and wake any.
-    pub(super) fn unseen(&mut self) -> Value {
+    /// Code that cannot be seen may wait for any thread, and wake any. In firmware it may mask and unmask instead.
+    pub(super) fn unseen(&mut self, state: &mut State, kind: Unread) -> Value {
         let source = self.source(Value::ZERO, false);
-        self.release(Value::ZERO, false);
-        self.acquire(source);
+        if self.is_firmware() {
+            self.note_unread(state, kind);
+            for held in state.held.iter_mut().filter(|held| self.is_mask(held.lock)) {
+                held.exposure = if kind == Unread::Assembly { Exposure::Last } else { Exposure::Earlier };
+            }
+            state.may_have_ended = true;
+        } else {
+            self.release(Value::ZERO, false);
+            self.acquire(source);
+        }
         self.names.atoms.fresh(Some(source))
     }
 
@@ -188,8 +225,8 @@ impl<'a> Walk<'_, 'a> {
             self.forget(&mut state, argument);
         }
         let mut result = self.result_of(invocation);
-        if may_order && self.log.threads.len() > 1 {
-            let unseen = self.unseen();
+        if may_order && (self.log.threads.len() > 1 || self.is_firmware()) {
+            let unseen = self.unseen(&mut state, Unread::Call);
             result = if invocation.result == Some(Scalar::Pointer) { result } else { unseen };
         }
         vec![(state, result)]

@@ -1,5 +1,6 @@
 //! Moves paths through a function's blocks and loops.
 
+use super::contexts::is_endless;
 use super::{Exits, Frame, OutOfSteps, Scope, Walk};
 use crate::program::{Body, Carrier, Change, LoopId, Stop, phis};
 use crate::threads::log::Act;
@@ -27,6 +28,8 @@ struct Turning {
     threads: usize,
     /// The guard had no known outcome in this turn.
     guessed: bool,
+    /// In firmware: nothing ends it.
+    is_endless: bool,
 }
 
 struct Work<'a> {
@@ -52,6 +55,27 @@ fn fold_alike<T>(items: &mut Vec<T>, key: impl Fn(usize, &T) -> u64, mut merge: 
 }
 
 impl<'a> Walk<'_, 'a> {
+    pub(super) fn enter(&mut self, body: Body<'a>, essential: bool) {
+        let (caller, context) = match self.launch.take() {
+            Some(launch) => launch,
+            None if self.frames.is_empty() => (None, 0),
+            None => (Some(self.site()), self.context()),
+        };
+        let (location, locals) = (body.function.location, vec![None; body.function.slots.len()]);
+        let (context, is_in_endless_loop) = (digest((context, body.entity, 1)), false);
+        self.frames.push(Frame {
+            body,
+            caller,
+            context,
+            position: 0,
+            location,
+            turns: 0,
+            is_in_endless_loop,
+            essential,
+            locals,
+        });
+    }
+
     pub(super) fn run(
         &mut self,
         body: Body<'a>,
@@ -59,10 +83,7 @@ impl<'a> Walk<'_, 'a> {
         state: State,
         essential: bool,
     ) -> Result<Exits, OutOfSteps> {
-        let (caller, context) = if self.frames.is_empty() { (None, 0) } else { (Some(self.site()), self.context()) };
-        let (location, locals) = (body.function.location, vec![None; body.function.slots.len()]);
-        let context = digest((context, body.entity, 1));
-        self.frames.push(Frame { body, caller, context, position: 0, location, turns: 0, essential, locals });
+        self.enter(body, essential);
         self.log.followed.insert(body.entity);
         if !body.system && self.handler.is_none() {
             self.log.threads[self.thread].function.get_or_insert(body.entity);
@@ -142,6 +163,7 @@ impl<'a> Walk<'_, 'a> {
         let block = &function.blocks[id];
         self.reduce_paths(body, id, &mut paths);
         let around = work.loops.iter().filter(|entry| layout.nest.loops[*entry.0].holds(layout.nest.position[id]));
+        self.frame_mut().is_in_endless_loop = around.clone().any(|(_, turning)| turning.is_endless);
         self.frame_mut().turns = around.fold(0, |sum, (id, turning)| sum ^ digest((1, id, turning.turn)));
         for inst in block.insts() {
             self.steps += paths.len() as u64;
@@ -209,6 +231,7 @@ impl<'a> Walk<'_, 'a> {
         if is_guard || !self.frame().body.system {
             state.woken = None;
         }
+        self.note_tested(condition);
         if let Some(source) = self.names.atoms.source(condition) {
             self.acquire(source);
         }
@@ -258,6 +281,9 @@ impl<'a> Walk<'_, 'a> {
             Terminator::AnyOf(targets) => targets.iter().for_each(|&next| self.go(work, path.clone(), id, next)),
             &Terminator::Return(result) => {
                 let value = result.map_or(Value::ZERO, |result| self.evaluate(&path.registers, result));
+                if self.frames.len() == 1 {
+                    self.note_set_up(&path.state.memory);
+                }
                 let outlives_all = self.index.is_main(work.body.entity);
                 for slot in 0..self.frame().locals.len() {
                     let Some(local) = self.frame().locals[slot] else { continue };
@@ -315,9 +341,15 @@ impl<'a> Walk<'_, 'a> {
             _ if position <= nest.position[from] => return,
             Some(id) => {
                 let others = work.waiting.get(&position).into_iter().flatten().map(|other| other.state.live.len());
+                let is_endless = self.is_firmware() && is_endless(work.body, &nest.loops[id]);
+                if is_endless {
+                    self.note_set_up(&path.state.memory);
+                    path.state.unread.clear();
+                }
                 let (entry, steps, threads) =
                     (path.state.clone(), self.steps, others.fold(path.state.live.len(), usize::max));
-                work.loops.insert(id, Turning { entry, turn: 0, last: false, steps, threads, guessed: false });
+                work.loops
+                    .insert(id, Turning { entry, turn: 0, last: false, steps, threads, guessed: false, is_endless });
             }
             None => {}
         }

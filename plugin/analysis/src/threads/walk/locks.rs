@@ -21,7 +21,8 @@ impl Walk<'_, '_> {
             }
         } else {
             self.log.first_locks.insert(self.context());
-            let nearest = state.held[state.held.len().saturating_sub(self.budget.nesting)..].to_vec();
+            let mut nearest = state.held[state.held.len().saturating_sub(self.budget.nesting)..].to_vec();
+            nearest.retain(|held| !self.is_mask(held.lock));
             for outer in nearest.into_iter().filter(|held| held.mode != Mode::Once && !state.doubtful) {
                 if self.handler.is_none() && self.is_first((self.thread, wanted.site, outer.lock, lock)) {
                     let at = self.moment(state);
@@ -34,18 +35,24 @@ impl Walk<'_, '_> {
 
     /// Code that looks at the result of taking a second lock must release the first if that fails.
     pub(super) fn refusal(&self, invocation: &Invocation, state: &State) -> Option<(State, Value)> {
-        let (&Frame { body, position, .. }, Kind::Entity(callee)) = (self.frame(), self.kind(invocation.target)) else {
-            return None;
-        };
+        let Kind::Entity(callee) = self.kind(invocation.target) else { return None };
         (self.scope == Scope::Function && self.frames.len() == 1 && !state.held.is_empty() && state.refused.is_none())
             .then_some(())?;
         let waits = |effect, _: &[_]| matches!(effect, Effect::Lock | Effect::LockShared);
         self.index.models[callee].as_ref().filter(|model| model.applies(waits))?;
-        let mut is_used = false;
-        let next = &body.function.insts.get(InstId(position + 1))?.op;
-        next.for_each_operand(|operand| is_used |= operand == Operand::Inst(InstId(position)));
         let refused = invocation.arguments.first().copied().filter(|&lock| state.held.iter().all(|it| it.lock != lock));
-        (is_used && refused.is_some()).then(|| (State { refused, ..state.clone() }, Value::int(-1)))
+        (self.uses_result() && refused.is_some()).then(|| (State { refused, ..state.clone() }, Value::int(-1)))
+    }
+
+    /// Whether the running call's result is used at once.
+    pub(super) fn uses_result(&self) -> bool {
+        let &Frame { body, position, .. } = self.frame();
+        let (own, mut is_used) = (Operand::Inst(InstId(position)), false);
+        if let Some(next) = body.function.insts.get(InstId(position + 1)) {
+            next.op.for_each_operand(|operand| is_used |= operand == own);
+        }
+        is_used
+            || self.is_firmware() && body.function.blocks.values().iter().any(|it| it.terminator.operand() == Some(own))
     }
 
     fn may_be_recursive(&mut self, state: &State, lock: Value) -> bool {
@@ -65,6 +72,9 @@ impl Walk<'_, '_> {
     }
 
     pub(super) fn hold(&mut self, state: &mut State, lock: Value, mode: Mode) {
+        if self.is_mask(lock) {
+            return self.hold_mask(state, lock);
+        }
         self.access(state, lock, 1, Act::Synchronise);
         match state.lent.iter().position(|&lent| lent == lock) {
             Some(at) => _ = state.lent.remove(at),
@@ -77,6 +87,10 @@ impl Walk<'_, '_> {
         let atoms = &self.names.atoms;
         let exact = state.held.iter().rposition(|held| held.lock == lock);
         let Some(at) = exact.or_else(|| state.held.iter().rposition(|held| atoms.may_alias(held.lock, lock))) else {
+            // Start-up code unmasks what the hardware has masked.
+            if self.is_mask(lock) && self.scope == Scope::Program {
+                return;
+            }
             self.log.borrows = true;
             return state.lent.extend((!state.lent.contains(&lock)).then_some(lock));
         };
@@ -89,7 +103,9 @@ impl Walk<'_, '_> {
                 .handing
                 .extend(self.names.chain(held.site).map(|step| step.function).filter(|&it| has_returned(it)));
         }
-        self.release(held.lock, false);
+        if !self.is_mask(held.lock) {
+            self.release(held.lock, false);
+        }
         // A function that only waits may be called from a loop that tests.
         let root = self.frames[0].body.entity;
         let has_no_caller = self.floor > 0 || self.index.callers[root].is_empty();

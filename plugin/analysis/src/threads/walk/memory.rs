@@ -48,22 +48,61 @@ impl Walk<'_, '_> {
             }
             _ => {}
         }
-        let at = self.moment(state);
+        let (at, repeats) = (self.moment(state), self.is_firmware() && self.repeats());
+        let turns =
+            if repeats { self.frames[self.floor..].iter().fold(0, |sum, frame| digest((sum, frame.turns))) } else { 0 };
         let next = self.log.accesses.len();
         let index = *self.noted.entry(digest((at.thread, at.site, place, act))).or_insert(next);
         match self.log.accesses.get_mut(index) {
             Some(known) => {
-                add_locks(&mut known.at.held, &at.held);
+                // A mask that one iteration of an endless loop keeps must not excuse the whole loop.
+                if !repeats || known.turns == turns {
+                    add_locks(&mut known.at.held, &at.held);
+                }
                 let more: Vec<_> = at.live.into_iter().filter(|thread| !known.at.live.contains(thread)).collect();
                 known.at.live.extend(more);
+                known.repeats |= repeats;
                 known.at.chosen.retain(|channel| at.chosen.contains(channel));
             }
-            None => self.log.accesses.push(Access { at, place, bytes, act, volatile: false, changes: false }),
+            None => self.log.accesses.push(Access {
+                at,
+                place,
+                bytes,
+                act,
+                volatile: false,
+                changes: false,
+                updates: false,
+                turns,
+                repeats,
+            }),
         }
         self.log.accesses.get_mut(index)
     }
 
+    /// In firmware, also notes where the value comes from.
     pub(super) fn read(&mut self, state: &mut State, place: Value, scalar: Scalar, order: Order) -> Value {
+        if !self.is_firmware() {
+            return self.read_shared(state, place, scalar, order);
+        }
+        if let (Some(address), Order::Volatile) = (place.constant(), order) {
+            return self.register(address);
+        }
+        let first_new = self.names.atoms.info.len();
+        let value = self.read_shared(state, place, scalar, order);
+        let kind = self.kind(value);
+        let is_unknown = matches!(kind, Kind::Fresh(at) if at >= first_new);
+        if is_unknown || matches!(kind, Kind::Content(holder, _) if holder == place) {
+            self.names.atoms.note_read(value, place);
+        }
+        // Each home is older than what it holds, or a global, so names end.
+        let is_home = place.atom < value.atom || matches!(self.kind(place), Kind::Entity(_));
+        if scalar == Scalar::Pointer && is_home && (is_unknown || matches!(kind, Kind::Heap(_) | Kind::Result(_))) {
+            self.names.homes.entry(value.atom).or_insert(place);
+        }
+        value
+    }
+
+    fn read_shared(&mut self, state: &mut State, place: Value, scalar: Scalar, order: Order) -> Value {
         let (bytes, is_atomic) = (self.bytes_of(scalar), !matches!(order, Order::Plain | Order::Volatile));
         let noted = self.access(state, place, bytes, if is_atomic { Act::Synchronise } else { Act::Read });
         let is_shared = noted.map(|access| access.volatile = order == Order::Volatile).is_some();
@@ -81,7 +120,10 @@ impl Walk<'_, '_> {
         let is_left_behind = matches!(self.kind(value), Kind::ThreadLocal(..));
         let array = self.names.atoms.array_of(place);
         if is_shared && !is_left_behind && (self.names.contended.contains(&place) || array != place) {
-            let source = state.held.last().map(|held| held.lock).map(|lock| self.source(lock, false));
+            let lock = state.held.iter().map(|held| held.lock).rfind(|&lock| !self.is_mask(lock));
+            // On one core, any variable can be a flag.
+            let flag = (self.is_firmware() && array == place).then_some(place);
+            let source = lock.or(flag).map(|channel| self.source(channel, lock.is_none()));
             if self.scope == Scope::Program && (array == place || source.is_some()) {
                 return self.names.atoms.fresh(source);
             }
@@ -95,11 +137,21 @@ impl Walk<'_, '_> {
 
     pub(super) fn write(&mut self, state: &mut State, place: Value, value: Value, scalar: Scalar, order: Order) {
         let (bytes, is_atomic) = (self.bytes_of(scalar), !matches!(order, Order::Plain | Order::Volatile));
+        let updates = self.names.atoms.read_from(value).contains(&place);
         if let Some(access) = self.access(state, place, bytes, if is_atomic { Act::Synchronise } else { Act::Write }) {
             (access.volatile, access.changes) = (order == Order::Volatile, is_atomic);
+            access.updates |= updates;
         }
-        if order != Order::Plain {
-            self.release(place, matches!(order, Order::Volatile | Order::Relaxed | Order::Acquire));
+        if updates && value.offset > 0 && matches!(self.kind(value), Kind::Fresh(_) | Kind::Content(..)) {
+            self.log.threads[self.thread].raised.insert(place);
+        }
+        if self.is_firmware() && order == Order::Volatile {
+            self.note_register(state, place);
+        }
+        if order != Order::Plain
+            || self.is_firmware() && value.constant().is_some() && self.names.contended.contains(&place)
+        {
+            self.release(place, matches!(order, Order::Plain | Order::Volatile | Order::Relaxed | Order::Acquire));
         }
         let word = self.word();
         match self.kind(value) {

@@ -4,7 +4,9 @@
 //! Paths stay apart only while they differ in their locks or threads, and a loop is run for a few real turns.
 
 mod call;
+mod contexts;
 mod flow;
+mod kernel;
 mod locks;
 mod memory;
 mod model;
@@ -13,13 +15,15 @@ mod step;
 
 use super::index::Index;
 use super::log::{Incident, Log, Moment, Names, Signal, Step, Thread, Time};
-use super::state::State;
+use super::state::{Memory, State};
 use super::survey::Wrapper;
 use super::value::{Atom, Context, Kind, Site, Source, ThreadId, Value, digest};
 use crate::budget::WalkBudget;
 use crate::program::{Body, EntityId};
 use coretrace_ir::Location;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use contexts::Unread;
 
 pub struct OutOfSteps;
 
@@ -35,6 +39,7 @@ struct Frame<'a> {
     location: Location,
     /// A digest of the turns of the loops around it, or zero outside any.
     turns: u64,
+    is_in_endless_loop: bool,
     /// It is followed whatever it costs.
     essential: bool,
     locals: Vec<Option<Value>>,
@@ -70,6 +75,11 @@ pub struct Walk<'w, 'a> {
     noted: FxHashMap<u64, usize>,
     /// Locals and blocks that another thread than their maker has used.
     shared: FxHashSet<Atom>,
+    /// In firmware: what runs after the root, and the memory that it starts from.
+    deferred: Vec<contexts::Deferred>,
+    set_up: Memory,
+    /// The caller and the context of the next function that is entered, where it is the first of such a one.
+    launch: Option<(Option<Site>, Context)>,
 }
 
 impl<'w, 'a> Walk<'w, 'a> {
@@ -84,7 +94,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         let thread = log.threads.push(Thread { function: Some(root.entity), ..Thread::default() });
         let arguments: Vec<_> =
             (0..root.function.parameters.len()).map(|index| names.atoms.of(Kind::Parameter(index as u32))).collect();
-        let (frames, times, noted, shared) = Default::default();
+        let (frames, times, noted, shared, deferred, set_up, launch) = Default::default();
         let mut walk = Self {
             index,
             wrappers,
@@ -105,8 +115,15 @@ impl<'w, 'a> Walk<'w, 'a> {
             times,
             noted,
             shared,
+            deferred,
+            set_up,
+            launch,
         };
-        walk.log.exits = walk.run(root, &arguments, State::default(), true)?;
+        if scope == Scope::Program && walk.is_firmware() {
+            walk.run_firmware(root, &arguments)?;
+        } else {
+            walk.log.exits = walk.run(root, &arguments, State::default(), true)?;
+        }
         Ok(walk.log)
     }
 
@@ -134,7 +151,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     fn site(&mut self) -> Site {
         let &Frame { caller, body, position, location, .. } = self.frame();
         let Names { sites, known_sites, .. } = &mut *self.names;
-        let step = Step { caller, function: body.entity, location };
+        let step = Step { caller, function: body.entity, position, location };
         *known_sites.entry((caller, body.entity, position)).or_insert_with(|| sites.push(step))
     }
 

@@ -1,9 +1,11 @@
 //! Applies models: their effects on threads and locks, and the memory that they touch.
 
 use super::call::Invocation;
+use super::kernel::Next;
 use super::{Exits, OutOfSteps, Walk};
 use crate::models::{Effect, Expression, Model, Statement};
 use crate::program::EntityId;
+use crate::threads::hazard::Role;
 use crate::threads::log::{Act, Incident};
 use crate::threads::state::{Mode, State};
 use crate::threads::value::{Kind, Value};
@@ -103,7 +105,14 @@ impl Walk<'_, '_> {
             &Expression::Int(number) => Value::int(number),
             &Expression::Local(index) => case.locals[index as usize],
             &Expression::Argument(index) => {
-                case.invocation.arguments.get(index as usize).copied().unwrap_or(Value::ZERO)
+                let argument = case.invocation.arguments.get(index as usize).copied().unwrap_or(Value::ZERO);
+                // A struct that holds one wide number, as a timeout does, is passed as two words.
+                match self.kind(argument) {
+                    Kind::Pair(low, high) if let (Some(low), Some(high)) = (low.constant(), high.constant()) => {
+                        Value::int(high << 32 | low & 0xffff_ffff)
+                    }
+                    _ => argument,
+                }
             }
             Expression::Apply(Effect::Symbol, name) if let [Expression::Family(name)] = &name[..] => {
                 self.index.named(&name.name).map_or(Value::ZERO, |entity| self.address_of(entity))
@@ -112,6 +121,13 @@ impl Walk<'_, '_> {
                 let operands = operands.iter().filter(|operand| !matches!(operand, Expression::Family(_)));
                 let operands: SmallVec<[_; 3]> = operands.map(|it| self.compute(case, it)).collect::<Result<_, _>>()?;
                 let value = match effect.concerns_threads() {
+                    _ if effect.concerns_firmware() => {
+                        match self.serve(&mut case.state, case.callee, *effect, &operands)? {
+                            Next::Value(value) => Some(value),
+                            Next::Plain => None,
+                            Next::Ends => return Err(Stop::Ends),
+                        }
+                    }
                     true => self.synchronise(case, *effect, &operands)?,
                     false => self.effect(case, *effect, &operands)?,
                 };
@@ -141,7 +157,12 @@ impl Walk<'_, '_> {
             At if b.constant().is_some() => return Ok(Some(a.plus(b.offset.wrapping_mul(case.unit)))),
             At => return Ok(Some(self.names.atoms.of(Kind::Indexed(a, b)))),
             Load if a == Value::ZERO => return Ok(Some(a)),
-            Load => return Ok(Some(self.load(state, a, width(b)))),
+            Load => {
+                let value = self.load(state, a, width(b));
+                let signed =
+                    value.constant().filter(|_| width(b) == 4).map(|number| Value::int((number as i32).into()));
+                return Ok(Some(signed.unwrap_or(value)));
+            }
             Allocate | Reallocate | Borrow => return Ok(Some(self.names.atoms.of(Kind::Heap(self.context())))),
             Store => self.store(state, a, width(c), b),
             Read | Send => _ = self.access(state, a, bytes(b), Act::Read),
@@ -199,7 +220,7 @@ impl Walk<'_, '_> {
                 self.acquire(source);
                 return Ok(Some(self.names.atoms.fresh(Some(source))));
             }
-            Spawn => return Ok(Some(self.spawn(state, a, &operands[1..])?)),
+            Spawn => return Ok(Some(self.spawn(state, Role::Thread, a, &operands[1..])?)),
             Join => return Ok(self.join(state, a)),
             Detach if b.is_none_or(|flag| flag != Value::ZERO) => self.detach(state, a),
             Abandon => self.abandon(state, a),

@@ -1,23 +1,31 @@
 //! Threads, signal handlers and child processes: their starts and their ends.
 
 use super::call::Invocation;
+use super::contexts::Deferred;
 use super::{Exits, OutOfSteps, Scope, Walk};
 use crate::models::Effect;
+use crate::threads::hazard::Role;
 use crate::threads::log::{Act, Incident, Thread};
-use crate::threads::state::{Mode, State};
+use crate::threads::state::{Exposure, Mode, State};
 use crate::threads::value::{Kind, ThreadId, Value};
 use coretrace_ir::Scalar;
 
 impl Walk<'_, '_> {
-    /// Runs the thread to its end on a copy of the memory, and gives its handle.
+    /// Runs the thread to its end on a copy of the memory, and gives its handle. A handler, a timer's callback and a task
+    /// that the root creates run once the root has ended.
     pub(super) fn spawn(
         &mut self,
         state: &mut State,
+        role: Role,
         function: Value,
         arguments: &[Value],
     ) -> Result<Value, OutOfSteps> {
         let context = self.context();
-        let known = self.log.threads.iter().find(|thread| thread.1.context == context).map(|thread| thread.0);
+        let is_callback = matches!(role, Role::Interrupt | Role::Timer);
+        let is_it = |thread: &Thread| {
+            thread.context == context || is_callback && (thread.role, thread.entry) == (role, Some(function))
+        };
+        let known = self.log.threads.iter().find(|thread| is_it(thread.1)).map(|thread| thread.0);
         // A thread that starts its own kind is followed for one generation.
         let site = self.site();
         let is_recursive =
@@ -26,10 +34,10 @@ impl Walk<'_, '_> {
             self.scope == Scope::Program && self.handler.is_none() && state.forked.is_none() && !is_recursive;
         let thread = match known {
             Some(thread) => thread,
-            None if is_wanted && self.has_room_for(function) => self.start(state, function, arguments)?,
+            None if is_wanted && self.has_room_for(function) => self.start(state, role, function, arguments)?,
             None => return Ok(self.fresh()),
         };
-        state.live.extend((!state.live.contains(&thread)).then_some(thread));
+        state.live.extend((!is_callback && !state.live.contains(&thread)).then_some(thread));
         Ok(self.names.atoms.of(Kind::Handle(thread)))
     }
 
@@ -41,23 +49,55 @@ impl Walk<'_, '_> {
         is_wanted && !self.log.lacks_threads
     }
 
-    fn start(&mut self, state: &State, function: Value, arguments: &[Value]) -> Result<ThreadId, OutOfSteps> {
+    fn start(
+        &mut self,
+        state: &State,
+        role: Role,
+        function: Value,
+        arguments: &[Value],
+    ) -> Result<ThreadId, OutOfSteps> {
         let (context, site) = (self.context(), self.site());
         let origin = Some((self.thread, site, self.time(site)));
-        let thread = self.log.threads.push(Thread { context, origin, entry: Some(function), ..Thread::default() });
+        let thread = self.log.threads.push(Thread {
+            context,
+            origin,
+            entry: Some(function),
+            role,
+            detached: role != Role::Thread,
+            ..Thread::default()
+        });
+        let live = state.live.clone();
+        if role == Role::Thread || role == Role::Task && self.thread != ThreadId(0) {
+            let (memory, decisions) = (state.memory.clone(), state.decisions.clone());
+            self.run_thread(thread, function, arguments, State { memory, live, decisions, ..State::default() })?;
+        } else {
+            self.shared.extend(arguments.iter().map(|argument| argument.atom));
+            self.deferred.push(Deferred { thread, arguments: arguments.into(), live });
+        }
+        Ok(thread)
+    }
+
+    pub(super) fn run_thread(
+        &mut self,
+        thread: ThreadId,
+        function: Value,
+        arguments: &[Value],
+        mut own: State,
+    ) -> Result<(), OutOfSteps> {
         let outer = (self.thread, self.names.atoms.owner);
-        (self.thread, self.names.atoms.owner) = (thread, context);
-        let (memory, live, decisions) = (state.memory.clone(), state.live.clone(), state.decisions.clone());
-        let mut own = State { memory, live, decisions, ..State::default() };
+        (self.thread, self.names.atoms.owner) = (thread, self.log.threads[thread].context);
         // A thread whose code is elsewhere is taken to use what it is given.
         if !matches!(self.kind(function), Kind::Entity(id) if self.index.program.entities[id].symbol.is_defined()) {
             arguments.iter().for_each(|&argument| _ = self.access(&mut own, argument, 1, Act::Synchronise));
         }
         for (end, result) in self.run_apart(function, arguments, own)? {
+            let own = &mut self.log.threads[thread];
+            own.returns = true;
+            own.surely_returns |= !end.doubtful && !end.may_have_ended;
             self.finish(&end, result);
         }
         (self.thread, self.names.atoms.owner) = outer;
-        Ok(thread)
+        Ok(())
     }
 
     /// Runs a function on a stack of its own.
@@ -80,6 +120,9 @@ impl Walk<'_, '_> {
             return;
         }
         for held in state.held.iter().filter(|held| held.mode != Mode::Once && !state.doubtful) {
+            if self.is_mask(held.lock) && (held.exposure != Exposure::Never || self.role() == Role::Task) {
+                continue;
+            }
             self.incident(Incident::EndsLocked { thread, lock: held.lock, taken: held.site });
         }
         let is_own = |value| matches!(self.kind(value), Kind::ThreadLocal(_, owner) if owner == thread);

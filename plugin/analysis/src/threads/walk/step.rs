@@ -1,7 +1,7 @@
 //! The instructions that do not call.
 
-use super::Walk;
 use super::flow::Path;
+use super::{Unread, Walk};
 use crate::program::{Body, EntityId};
 use crate::threads::log::{Act, Shape};
 use crate::threads::value::{Kind, Value, digest};
@@ -90,9 +90,15 @@ impl<'a> Walk<'_, 'a> {
                 }
                 a.plus(body.module.field(ty, index).map_or(0, |field| field.offset as i64))
             }
-            Op::Element { element, .. } => match b.constant() {
+            Op::Element { element, count, .. } => match b.constant() {
                 Some(index) => a.plus(index.wrapping_mul(body.module.types[element].size as i64)),
-                None => self.names.atoms.of(Kind::Indexed(a, b)),
+                None => {
+                    let element = self.names.atoms.of(Kind::Indexed(a, b));
+                    if let Some(count) = count {
+                        self.note_cursor(element, b, count);
+                    }
+                    element
+                }
             },
             Op::Allocate { .. } => self.names.atoms.of(Kind::Heap(self.context())),
             // Each turn of a loop has a local of its own.
@@ -131,7 +137,7 @@ impl<'a> Walk<'_, 'a> {
                 self.names.atoms.of(if offset == 0 { Kind::Pair(b, second) } else { Kind::Pair(first, b) })
             }
             // Inline assembly may be a lock or a barrier.
-            Op::Unknown { writes: true, .. } => self.unseen(),
+            Op::Unknown { writes: true, .. } => self.unseen(state, Unread::Assembly),
             _ => self.fresh(),
         };
     }

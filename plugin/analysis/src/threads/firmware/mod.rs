@@ -1,0 +1,112 @@
+//! Tasks and interrupts. They share one core, so a race is a matter of who can preempt whom, and of what that breaks.
+
+mod faults;
+mod polling;
+mod races;
+mod semaphores;
+
+pub use faults::hazards;
+pub use semaphores::Semaphores;
+
+use super::index::{Index, is_label};
+use crate::models::{Effect, Model, Models};
+use crate::program::{EntityId, Program};
+use coretrace_graph::link::Linked;
+use coretrace_ir::{Linkage, Table};
+use rustc_hash::FxHashSet;
+use std::sync::Arc;
+
+type Found = Table<EntityId, Option<Arc<Model>>>;
+
+/// What is known of a program that has a kernel or interrupts.
+#[derive(Default)]
+pub struct Firmware<'a> {
+    pub handlers: Vec<EntityId>,
+    /// Variables that define a task or a handler.
+    pub definitions: Vec<EntityId>,
+    pub semaphores: Semaphores<'a>,
+    mains: usize,
+}
+
+fn is_bare(program: &Program, id: EntityId) -> bool {
+    let triple = &program.module_of(id).target.triple;
+    triple.contains("-none") || triple.ends_with("-elf") || triple.ends_with("-unknown-unknown")
+}
+
+/// Adds the kernels' models to those that are found, and says whether the program may be firmware.
+pub fn add_models(program: &Program, models: &Models, found: &mut Found) -> bool {
+    let mut kernels_files = FxHashSet::default();
+    let file_of = |id: EntityId| Some((program.entities[id].module, program.entities[id].symbol.body()?.location.file));
+    for (id, entity) in program.entities.iter() {
+        let Some(model) = models.find_for_firmware(&entity.symbol.name).filter(|_| found[id].is_none()) else {
+            continue;
+        };
+        let is_for_data = model.applies(|effect, _| effect == Effect::AtStart);
+        let is_guess = model.applies(|effect, operands| effect == Effect::Handler && !operands.is_empty());
+        if is_for_data == entity.symbol.global().is_some() && (!is_guess || is_bare(program, id)) {
+            found[id] = Some(model.clone());
+            if !is_label(model) && entity.symbol.linkage == Linkage::External {
+                kernels_files.extend(file_of(id));
+            }
+        }
+    }
+    if !kernels_files.is_empty() {
+        for main in program.entities.ids().filter(|&id| program.entities[id].symbol.name == "main") {
+            file_of(main).iter().for_each(|file| _ = kernels_files.remove(file));
+        }
+        let cases = vec![vec![Effect::Opaque.statement([]), Effect::Inert.statement([])]];
+        let hidden = Arc::new(Model { cases, ..Model::default() });
+        for id in program.entities.ids().filter(|&id| file_of(id).is_some_and(|file| kernels_files.contains(&file))) {
+            if found[id].as_deref().is_none_or(is_label) {
+                found[id] = Some(hidden.clone());
+            }
+        }
+    }
+    found.values().iter().flatten().any(|model| model.applies(|effect, _| effect.concerns_firmware()))
+        || !in_vector_table(program).is_empty()
+}
+
+fn in_vector_table(program: &Program) -> Vec<EntityId> {
+    if !program.modules.iter().any(|module| module.target.triple.starts_with("thumb")) {
+        return Vec::new();
+    }
+    let linked = Linked::new(program.modules.into());
+    let handlers = coretrace_graph::vectors::find(&linked).map(|table| table.handlers).unwrap_or_default();
+    let entity = |id: usize| {
+        let (module, own) = (linked.entities[id].module, linked.entities[id].symbol);
+        let symbol = linked.modules[module].symbols.iter().find(|symbol| std::ptr::eq(symbol.1, own))?;
+        Some(program.entity_of(module, symbol.0))
+    };
+    handlers.into_iter().filter_map(entity).collect()
+}
+
+impl<'a> Firmware<'a> {
+    pub fn new(index: &Index<'a>) -> Self {
+        let program = index.program;
+        let has = |id: EntityId, wanted: Effect, is_guess: bool| {
+            let model = index.models[id].as_deref();
+            model.is_some_and(|it| it.applies(|effect, operands| effect == wanted && operands.is_empty() != is_guess))
+        };
+        let is_handler = |&id: &EntityId| {
+            // A driver's function of such a name is given its device by the true handler.
+            let is_plain = program.entities[id].symbol.body().is_some_and(|body| body.parameters.is_empty());
+            let is_uncalled = index.callers[id].is_empty();
+            has(id, Effect::Handler, false) && is_plain || has(id, Effect::Handler, true) && is_plain && is_uncalled
+        };
+        let mut handlers: Vec<_> = program.entities.ids().filter(is_handler).chain(in_vector_table(program)).collect();
+        handlers.retain(|&id| index.is_users(id));
+        handlers.sort_unstable();
+        handlers.dedup();
+        Self {
+            handlers,
+            definitions: program.entities.ids().filter(|&id| has(id, Effect::AtStart, false)).collect(),
+            semaphores: Semaphores::new(index),
+            mains: program.entities.ids().filter(|&id| index.is_main(id)).count(),
+        }
+    }
+
+    /// Among several programs, only a handler of the same file is sure to be that of the root's.
+    pub fn runs_beside(&self, program: &Program, root: EntityId, other: EntityId) -> bool {
+        self.mains < 2 || program.entities[root].module == program.entities[other].module
+    }
+}

@@ -1,0 +1,162 @@
+//! What one context can break by preempting another.
+
+use super::polling::polls;
+use crate::threads::conflicts::for_each_pair;
+use crate::threads::describe::Walked;
+use crate::threads::hazard::{Harm, Hazard, Role};
+use crate::threads::log::{Access, Act, Thread};
+use crate::threads::order::{Order, Relation, is_settled};
+use crate::threads::value::{Kind, Mask, ThreadId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+struct Races<'r, 'a> {
+    walked: Walked<'r, 'a>,
+    order: &'r Order<'r, 'a>,
+}
+
+/// `rival` can run in the middle of what `victim` belongs to.
+struct Race<'l> {
+    victim: &'l Access,
+    rival: &'l Access,
+    harm: Harm,
+    is_sure: bool,
+}
+
+fn writes(access: &Access) -> bool {
+    access.act == Act::Write || access.changes
+}
+
+pub fn hazards<'a>(walked: Walked<'_, 'a>, order: &Order<'_, 'a>) -> Vec<Hazard> {
+    let (races, Walked { log, names, .. }) = (Races { walked, order }, walked);
+    let (mut found, mut polled) = (Vec::new(), Vec::new());
+    for_each_pair(log, names, |a, b| {
+        let is_use = |access: &Access| !matches!(access.act, Act::Free | Act::Expire);
+        let are_threads = [a, b].iter().all(|it| races.thread(it).role == Role::Thread);
+        if is_use(a) && !are_threads && is_settled(names, a.place) {
+            for (victim, rival) in [(a, b), (b, a)] {
+                found.extend(races.race(victim, rival));
+                polled.extend(races.is_polled(victim, rival).then_some((victim, rival)));
+            }
+        }
+    });
+    // One word that is used without its lock does no harm. Two may disagree.
+    let mut places = FxHashMap::<_, FxHashSet<_>>::default();
+    let user =
+        |race: &Race| <[_; 2]>::from(races.blamed(race)).map(|it| (it.at.thread, walked.function_at(it.at.site)));
+    for race in found.iter().filter(|race| race.harm == Harm::Unguarded) {
+        places.entry(user(race)).or_default().insert(race.victim.place);
+    }
+    found.retain(|race| race.harm != Harm::Unguarded || places[&user(race)].len() > 1);
+    found.sort_by_key(|race| (race.harm, !race.is_sure, races.blamed(race).0.at.time));
+
+    let (mut hazards, mut told, mut blamed) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
+    for race in found {
+        let ((here, other), place) = (races.blamed(&race), race.victim.place.max(race.rival.place));
+        let is_first_of_function = blamed.insert(user(&race));
+        if (is_first_of_function || race.harm != Harm::Unguarded) && told.insert(place) {
+            hazards.push(Hazard::Preempted {
+                object: walked.name(place),
+                is_global: matches!(names.atoms.kind(place), Kind::Entity(_)),
+                here: walked.party(here),
+                other: walked.party(other),
+                is_victim: std::ptr::eq(here, race.victim),
+                harm: race.harm,
+                is_sure: race.is_sure,
+            });
+        }
+    }
+    for (read, write) in polled {
+        hazards.push(Hazard::Polled {
+            flag: walked.name(read.place),
+            read: walked.party(read),
+            write: walked.party(write),
+        });
+    }
+    hazards
+}
+
+impl Races<'_, '_> {
+    fn thread(&self, access: &Access) -> &Thread {
+        &self.walked.log.threads[access.at.thread]
+    }
+
+    /// The access that lacks a lock, and then the other.
+    fn blamed<'l>(&self, &Race { victim, rival, .. }: &Race<'l>) -> (&'l Access, &'l Access) {
+        let is_rivals =
+            !victim.at.held.is_empty() && rival.at.held.is_empty() && self.thread(rival).role != Role::Interrupt;
+        if is_rivals { (rival, victim) } else { (victim, rival) }
+    }
+
+    fn is_polled(&self, read: &Access, write: &Access) -> bool {
+        read.act == Act::Read
+            && !read.volatile
+            && read.at.held.is_empty()
+            && writes(write)
+            && self.thread(read).role != Role::Interrupt
+            && (write.at.thread != ThreadId(0) || write.repeats)
+            && polls(self.walked, read.at.site)
+    }
+
+    /// Handlers are taken not to interrupt each other, and nothing to run beside the code that sets things up.
+    fn preempts(&self, rival: &Access, victim: &Access) -> bool {
+        let (theirs, own) = (self.thread(rival), self.thread(victim));
+        let is_set_up = |access: &Access| access.at.thread == ThreadId(0) && !access.repeats;
+        let is_urgent = theirs.urgency.zip(own.threshold).is_none_or(|(urgency, threshold)| urgency > threshold);
+        match (theirs.role, own.role) {
+            _ if is_set_up(rival) || is_set_up(victim) => false,
+            (_, Role::Interrupt) | (Role::Timer, Role::Timer) => false,
+            // A handler that does not return ends the program.
+            (Role::Interrupt, _) => victim.repeats && theirs.returns,
+            (Role::Timer, _) => victim.repeats && theirs.returns,
+            // Timers' callbacks are seldom less urgent than tasks.
+            (_, Role::Timer) => false,
+            _ => is_urgent && self.order.overlap(&rival.at, &victim.at),
+        }
+    }
+
+    fn is_exposed(&self, victim: &Access, rival: &Access) -> bool {
+        let keeps_out = |lock| match self.walked.names.atoms.kind(lock) {
+            Kind::Mask(mask) => mask != Mask::Scheduler || self.thread(rival).role != Role::Interrupt,
+            _ => false,
+        };
+        let is_around = |span: &std::ops::Range<_>| span.contains(&victim.at.time);
+        !victim.at.held.iter().any(|held| keeps_out(held.lock))
+            && !self.order.excludes(&victim.at.held, &rival.at.held)
+            && !self.thread(victim).maybe_masked.iter().any(is_around)
+    }
+
+    fn race<'l>(&self, victim: &'l Access, rival: &'l Access) -> Option<Race<'l>> {
+        let word = i64::from(self.walked.index.program.module_of(self.walked.root).target.pointer_bytes);
+        let is_locked = |access: &Access| !access.at.held.is_empty() && self.thread(access).role != Role::Interrupt;
+        let harm = match victim.act {
+            Act::Write if victim.updates && writes(rival) => Harm::Lost,
+            Act::Read | Act::Write if victim.bytes > word && rival.bytes > word => Harm::Torn,
+            Act::Read | Act::Write
+                if is_locked(victim) != is_locked(rival) && self.thread(rival).role != Role::Interrupt =>
+            {
+                (rival.act != Act::Synchronise).then_some(Harm::Unguarded)?
+            }
+            _ => return None,
+        };
+        if !self.preempts(rival, victim) || !self.is_exposed(victim, rival) {
+            return None;
+        }
+        // Each side tests some other variable, which says whose turn it is.
+        let is_turn = |channel: &&_| **channel != victim.place && self.walked.names.atoms.is_object(**channel);
+        if victim.at.chosen.iter().filter(is_turn).any(|channel| rival.at.chosen.contains(channel)) {
+            return None;
+        }
+        let race = Race { victim, rival, harm, is_sure: harm == Harm::Lost && (rival.updates || rival.changes) };
+        let signals = |from: &Access, to: &Access| self.order.signals(from.at.thread, to.at.thread, victim.place);
+        match (signals(victim, rival), signals(rival, victim)) {
+            (false, false) => Some(race),
+            _ if matches!(self.order.relate_by_signals(&victim.at, &rival.at), Relation::Together) => Some(race),
+            (true, true) => None,
+            // The side that signals goes on, and comes round again.
+            (forth, _) => {
+                let first = if forth { victim } else { rival };
+                (victim.updates && rival.updates && first.repeats).then_some(Race { is_sure: false, ..race })
+            }
+        }
+    }
+}
