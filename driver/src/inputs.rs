@@ -116,7 +116,11 @@ impl Inputs {
         store: &Store,
         status: &Status,
     ) -> Result<()> {
-        let database = Database::read(database, &PathMap(args.path_map.clone()))?;
+        let read = || Database::read(database, &PathMap(args.path_map.clone()));
+        let database = match &args.scan.memory {
+            Some(memory) => Database::clone(&*memory.databases.get(&Database::file(database), read)?),
+            None => read()?,
+        };
         self.database = Some(database.folder().to_owned());
         if database.is_empty() {
             self.failed.push(gap(&database.path, "the compile database is empty"));

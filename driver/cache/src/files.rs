@@ -27,7 +27,7 @@ impl Stamp {
         Some(Self { size: metadata.len(), inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) })
     }
 
-    fn is_before(&self, moment: SystemTime) -> bool {
+    pub(crate) fn is_before(&self, moment: SystemTime) -> bool {
         // Some file systems round times down by as much as two seconds.
         let (seconds, nanoseconds) = if self.changed.1 == 0 { (self.changed.0 + 2, 0) } else { self.changed };
         SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32) < moment

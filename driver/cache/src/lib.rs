@@ -3,11 +3,13 @@
 mod files;
 mod names;
 mod pack;
+mod parsed;
 mod recent;
 mod store;
 
 pub use files::{Files, Snapshot, Stamp};
 pub use pack::Pack;
+pub use parsed::Parsed;
 pub use recent::Recent;
 pub use store::Store;
 

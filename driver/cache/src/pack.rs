@@ -4,7 +4,7 @@ use crate::{Digest, Store};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, ByteBuf};
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 pub struct Pack<'a> {
@@ -13,8 +13,8 @@ pub struct Pack<'a> {
     contents: Mutex<Option<Contents>>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Contents {
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Contents {
     /// Each value, and the last run that used it.
     values: FxHashMap<ByteArray<32>, (ByteBuf, u64)>,
     run: u64,
@@ -44,30 +44,45 @@ impl<'a> Pack<'a> {
         }
     }
 
-    /// A run may have needed only some programs, so it keeps the newest of what it did not use, up to twice the peak.
     pub fn save(self) {
-        let Some(mut contents) = self.contents.into_inner().unwrap().filter(|contents| contents.changed) else {
-            return;
-        };
-        let mut values: Vec<_> = contents.values.drain().collect();
-        values.sort_unstable_by_key(|(_, (_, used))| Reverse(*used));
-        let current = values.iter().take_while(|(_, (_, used))| *used == contents.run);
-        contents.peak = contents.peak.max(current.map(|(key, (value, _))| key.len() + value.len()).sum());
-        let mut size = 0;
-        contents.values.extend(values.into_iter().take_while(|(key, (value, _))| {
-            size += key.len() + value.len();
-            size <= 2 * contents.peak
-        }));
-        self.store.put(&self.key, &contents);
+        let Some(mut contents) = self.contents.into_inner().unwrap() else { return };
+        if std::mem::take(&mut contents.changed) {
+            contents.trim();
+            self.store.put_on_disk(&self.key, || postcard::to_stdvec(&contents).ok());
+        }
+        if let Some(recent) = &self.store.recent {
+            *recent.pack.lock().unwrap() = Some((self.key, contents));
+        }
     }
 
     fn load(&self) -> MutexGuard<'_, Option<Contents>> {
         let mut contents = self.contents.lock().unwrap();
         contents.get_or_insert_with(|| {
-            let stored: Contents = self.store.get(&self.key).unwrap_or_default();
+            let recent = self.store.recent.as_ref().and_then(|recent| recent.pack.lock().unwrap().take());
+            let recent = recent.filter(|(key, _)| *key == self.key).map(|(_, contents)| contents);
+            let stored = recent.or_else(|| postcard::from_bytes(&self.store.read(&self.key)?).ok()).unwrap_or_default();
             Contents { run: stored.run + 1, ..stored }
         });
         contents
+    }
+}
+
+impl Contents {
+    /// A run may have needed only some programs, so it keeps the newest of what it did not use, up to twice the peak.
+    fn trim(&mut self) {
+        let mut by_run: BTreeMap<u64, usize> = BTreeMap::new();
+        self.values
+            .iter()
+            .for_each(|(key, (value, used))| *by_run.entry(*used).or_default() += key.len() + value.len());
+        self.peak = self.peak.max(by_run.get(&self.run).copied().unwrap_or(0));
+        let mut size = 0;
+        let too_old = by_run.into_iter().rev().find(|(_, bytes)| {
+            size += bytes;
+            size > 2 * self.peak
+        });
+        if let Some((too_old, _)) = too_old {
+            self.values.retain(|_, (_, used)| *used > too_old);
+        }
     }
 }
 

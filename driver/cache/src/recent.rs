@@ -1,6 +1,6 @@
 //! The entries that a server has used lately, kept in memory.
 
-use crate::Digest;
+use crate::{Digest, pack};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 
@@ -8,7 +8,11 @@ use std::sync::{Arc, Mutex};
 const SPARE: usize = 32;
 
 #[derive(Debug, Default)]
-pub struct Recent(Mutex<Entries>);
+pub struct Recent {
+    entries: Mutex<Entries>,
+    /// The last one, decoded: an edit changes little of it.
+    pub(crate) pack: Mutex<Option<(Digest, pack::Contents)>>,
+}
 
 #[derive(Debug, Default)]
 struct Entries {
@@ -19,19 +23,19 @@ struct Entries {
 
 impl Recent {
     pub(crate) fn get(&self, key: &Digest) -> Option<Arc<Vec<u8>>> {
-        let Entries { values, round } = &mut *self.0.lock().unwrap();
+        let Entries { values, round } = &mut *self.entries.lock().unwrap();
         let (value, used) = values.get_mut(key)?;
         *used = *round;
         Some(value.clone())
     }
 
     pub(crate) fn put(&self, key: Digest, value: Arc<Vec<u8>>) {
-        let Entries { values, round } = &mut *self.0.lock().unwrap();
+        let Entries { values, round } = &mut *self.entries.lock().unwrap();
         values.insert(key, (value, *round));
     }
 
     pub fn end_round(&self) {
-        let Entries { values, round } = &mut *self.0.lock().unwrap();
+        let Entries { values, round } = &mut *self.entries.lock().unwrap();
         let mut unused: Vec<_> =
             values.iter().filter(|(_, (_, used))| used < round).map(|(key, (_, used))| (*used, *key)).collect();
         unused.sort_unstable();

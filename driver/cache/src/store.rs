@@ -22,7 +22,7 @@ pub struct Store {
     folder: Option<PathBuf>,
     limit: u64,
     failure: OnceLock<io::Error>,
-    recent: Option<Arc<Recent>>,
+    pub(crate) recent: Option<Arc<Recent>>,
     is_read_only: bool,
 }
 
@@ -55,7 +55,7 @@ impl Store {
         postcard::from_bytes(&body).ok()
     }
 
-    fn read(&self, key: &Digest) -> Option<Vec<u8>> {
+    pub(crate) fn read(&self, key: &Digest) -> Option<Vec<u8>> {
         let mut file = File::open(self.folder.as_ref()?.join(name(key))).ok()?;
         let (mut sum, mut body) = ([0; 32], Vec::new());
         file.read_exact(&mut sum).and_then(|()| file.read_to_end(&mut body)).ok()?;
@@ -70,13 +70,18 @@ impl Store {
 
     pub fn put(&self, key: &Digest, value: &impl Serialize) {
         let Some(Ok(body)) = self.is_enabled().then(|| postcard::to_stdvec(value)) else { return };
-        if let Some(Err(error)) =
-            self.folder.as_ref().filter(|_| !self.is_read_only).map(|it| self.write(it, key, &body))
-        {
-            _ = self.failure.set(error);
-        }
+        self.put_on_disk(key, || Some(&body));
         if let Some(recent) = &self.recent {
             recent.put(*key, Arc::new(body));
+        }
+    }
+
+    pub(crate) fn put_on_disk<B: AsRef<[u8]>>(&self, key: &Digest, body: impl FnOnce() -> Option<B>) {
+        if let Some(folder) = self.folder.as_ref().filter(|_| !self.is_read_only)
+            && let Some(body) = body()
+            && let Err(error) = self.write(folder, key, body.as_ref())
+        {
+            _ = self.failure.set(error);
         }
     }
 

@@ -87,6 +87,7 @@ impl Unit {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Command {
     /// A bare name, or an absolute path.
     pub compiler: PathBuf,

@@ -27,6 +27,7 @@ pub(crate) struct Entry {
     pub output: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Database {
     /// Absolute.
     pub path: PathBuf,
@@ -35,8 +36,12 @@ pub struct Database {
 
 impl Database {
     /// `path` is the file, or the folder that holds it.
+    pub fn file(path: &Path) -> PathBuf {
+        if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() }
+    }
+
     pub fn read(path: &Path, map: &PathMap) -> Result<Self> {
-        let named = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
+        let named = Self::file(path);
         fs::metadata(&named).with_context(|| {
             format!(
                 "cannot read the compile database {} (CMake writes one with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON, \

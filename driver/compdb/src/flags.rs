@@ -78,14 +78,14 @@ const MACHINE_DROPPED: &[&str] = &[
     "-main-file",
 ];
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Header {
     /// By the name that it is searched under.
     Text(PathBuf),
     Precompiled(PathBuf),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Flags {
     pub options: Vec<String>,
     pub fixed: Vec<String>,

@@ -133,6 +133,8 @@ pub struct ReportArgs {
     /// The text of the files that were not analysed as they are on disk.
     #[arg(skip)]
     pub overlay: Overlay,
+    #[arg(skip)]
+    pub sources: Option<crate::Sources>,
     /// Other files that the command reads, and that no output may replace.
     #[arg(skip)]
     pub protected: Vec<PathBuf>,

@@ -1,7 +1,7 @@
 //! One name for each file, whichever tool speaks of it, and its text.
 
 use crate::args::ReportArgs;
-use crate::source::Source;
+use crate::source::{Source, Sources};
 use anyhow::{Context, Result, ensure};
 use coretrace_finding::Place;
 use coretrace_text::Overlay;
@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub struct File {
     /// Absolute, or empty where a finding names no file.
@@ -19,12 +20,18 @@ pub struct File {
     pub shown: String,
     /// Where its text is, if that may be read.
     text: Option<PathBuf>,
-    source: OnceCell<Option<Source>>,
+    /// Where a text that is the file's own is kept for later reviews.
+    sources: Option<Sources>,
+    source: OnceCell<Option<Arc<Source>>>,
 }
 
 impl File {
     pub(crate) fn source(&self) -> Option<&Source> {
-        self.source.get_or_init(|| Source::read(self.text.as_ref()?)).as_ref()
+        let read = || match &self.sources {
+            Some(sources) => sources.get(self.text.as_ref()?),
+            None => Source::read(self.text.as_ref()?).map(Arc::new),
+        };
+        self.source.get_or_init(read).as_deref()
     }
 
     /// Where the token at `place` starts and ends, as far as is known, in the columns that editors count.
@@ -42,6 +49,7 @@ pub struct Base {
     chosen: bool,
     confined: bool,
     overlay: Overlay,
+    sources: Option<Sources>,
 }
 
 impl Base {
@@ -50,7 +58,8 @@ impl Base {
         let named = chosen.unwrap_or(Path::new("."));
         let folder = named.canonicalize().with_context(|| format!("cannot use the folder {}", named.display()))?;
         ensure!(folder.is_dir(), "--base-dir {} is not a folder", named.display());
-        Ok(Self { folder, chosen: chosen.is_some(), confined: args.confined, overlay: args.overlay.clone() })
+        let (overlay, sources) = (args.overlay.clone(), args.sources.clone());
+        Ok(Self { folder, chosen: chosen.is_some(), confined: args.confined, overlay, sources })
     }
 
     /// Symbolic links below the base folder are kept, since the repository knows its files by them.
@@ -106,7 +115,16 @@ impl Files {
         let portable = path.strip_prefix(&self.base.folder).unwrap_or(path).to_string_lossy().into_owned();
         let shown = self.typed.get(path).unwrap_or(&portable).clone();
         let barred = self.base.confined && !path.canonicalize().is_ok_and(|real| real.starts_with(&self.base.folder));
-        let text = (!barred).then(|| self.base.overlay.text_of(path).unwrap_or(path).to_owned());
-        Rc::new(File { path: path.to_string_lossy().into_owned(), portable, shown, text, source: OnceCell::new() })
+        let replacement = self.base.overlay.text_of(path);
+        let text = (!barred).then(|| replacement.unwrap_or(path).to_owned());
+        let sources = self.base.sources.clone().filter(|_| replacement.is_none());
+        Rc::new(File {
+            path: path.to_string_lossy().into_owned(),
+            portable,
+            shown,
+            text,
+            sources,
+            source: OnceCell::new(),
+        })
     }
 }

@@ -28,6 +28,7 @@ pub use model::{Counted, Coverage, FunctionStack, Gap, Meta, RUNTIME_TOOL, Repor
 pub use render::{confidence, cwe_url, escape_html, level};
 pub use review::{Entry, Hidden, Reporting, Reviewed, Totals, Verdict};
 pub use selection::{CONCURRENCY, lookup};
+pub use source::Sources;
 
 use anyhow::{Result, ensure};
 use coretrace_finding::{Rule, Severity};

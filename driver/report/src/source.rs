@@ -1,13 +1,24 @@
 //! A source file as bytes, since the compiler counts columns in bytes whatever the encoding.
 
 use crate::outline::Outline;
+use coretrace_cache::Parsed;
 use coretrace_finding::Place;
-use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 /// Findings in larger files are shown without excerpts.
 const LARGEST: u64 = 256 << 20;
+
+/// The files that a server's reviews have read.
+#[derive(Clone, Debug, Default)]
+pub struct Sources(Arc<Parsed<Source>>);
+
+impl Sources {
+    pub(crate) fn get(&self, path: &Path) -> Option<Arc<Source>> {
+        self.0.get(path, || Source::read(path).ok_or(())).ok()
+    }
+}
 
 pub struct Source {
     pub bytes: Vec<u8>,
@@ -15,7 +26,7 @@ pub struct Source {
     starts: Vec<usize>,
     ascii: bool,
     python: bool,
-    outline: OnceCell<Outline>,
+    outline: OnceLock<Outline>,
 }
 
 impl Source {
@@ -28,7 +39,7 @@ impl Source {
     pub fn new(bytes: Vec<u8>, python: bool) -> Self {
         let ends = memchr::memchr2_iter(b'\n', b'\r', &bytes).filter(|&at| !bytes[at..].starts_with(b"\r\n"));
         let starts = std::iter::once(0).chain(ends.map(|at| at + 1)).collect();
-        Self { ascii: bytes.is_ascii(), bytes, starts, python, outline: OnceCell::new() }
+        Self { ascii: bytes.is_ascii(), bytes, starts, python, outline: OnceLock::new() }
     }
 
     pub fn outline(&self) -> &Outline {

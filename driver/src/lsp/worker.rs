@@ -5,6 +5,7 @@ use super::{Document, Documents};
 use crate::{Args, Memory, front};
 use anyhow::{Context, Result};
 use coretrace_compdb::FILE_NAME;
+use coretrace_report::Sources;
 use coretrace_text::Overlay;
 use coretrace_toolchain::{Cancel, Scratch};
 use lsp_server::Notification;
@@ -71,6 +72,7 @@ struct Home {
 #[derive(Default)]
 struct Project {
     memory: Arc<Memory>,
+    sources: Sources,
     shown: ByFile,
 }
 
@@ -168,6 +170,7 @@ impl Project {
         report.base_dir.get_or_insert_with(|| home.root.clone());
         (build.scan.silent, build.scan.without_figures) = (!build.verbose, true);
         build.scan.memory = Some(self.memory.clone());
+        report.sources = Some(self.sources.clone());
         (build.scan.overlay, report.overlay) = (overlay.clone(), overlay.clone());
 
         self.memory.begin_round();

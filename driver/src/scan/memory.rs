@@ -3,8 +3,8 @@
 use super::preamble::Preamble;
 use super::{Scanned, Scanner};
 use anyhow::Result;
-use coretrace_cache::{Digest, Recent, Stamp, digest_bytes};
-use coretrace_compdb::Unit;
+use coretrace_cache::{Digest, Parsed, Recent, Stamp, digest_bytes};
+use coretrace_compdb::{Database, Unit};
 use coretrace_toolchain::Cancel;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ffi::OsString;
@@ -19,6 +19,7 @@ pub struct Memory {
     /// The sources that no longer compile, with the errors. Their last facts stand in for them.
     broken: Mutex<Vec<(PathBuf, String)>>,
     pub(crate) results: Arc<Recent>,
+    pub(crate) databases: Parsed<Database>,
 }
 
 impl std::fmt::Debug for Memory {
@@ -97,8 +98,9 @@ impl Memory {
         recalled
     }
 
-    /// The next analysis checks all that the disk's cache does, such as the system's headers and new files.
+    /// The next analysis checks all that the disk's cache does, such as the system's headers, new files and response files.
     pub(crate) fn distrust(&self) {
+        self.databases.clear();
         self.units.lock().unwrap().values_mut().for_each(|unit| unit.version = None);
     }
 

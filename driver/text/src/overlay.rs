@@ -1,6 +1,7 @@
 //! Files as they were in another revision, or as they are in an editor.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// It knows files by their real paths, so any spelling finds them.
@@ -9,16 +10,32 @@ pub struct Overlay {
     /// The file that holds the text to read instead of each.
     texts: BTreeMap<PathBuf, PathBuf>,
     absent: BTreeSet<PathBuf>,
+    /// The last parts of all those paths.
+    names: BTreeSet<OsString>,
 }
 
 impl Overlay {
     pub fn replace(&mut self, path: &Path, text: PathBuf) {
-        self.texts.insert(real_path(path), text);
+        let path = self.note(path);
+        self.texts.insert(path, text);
     }
 
     /// It is no input, although it is on disk.
     pub fn leave_out(&mut self, path: &Path) {
-        self.absent.insert(real_path(path));
+        let path = self.note(path);
+        self.absent.insert(path);
+    }
+
+    fn note(&mut self, path: &Path) -> PathBuf {
+        let real = real_path(path);
+        self.names.extend(real.file_name().map(Into::into));
+        real
+    }
+
+    /// The real path, unless the name shows that it is none of these. Resolving takes a system call for each part.
+    fn candidate(&self, path: &Path) -> Option<PathBuf> {
+        let is_possible = |name| self.names.contains(name) || !self.names.is_empty() && path.is_symlink();
+        path.file_name().is_some_and(is_possible).then(|| real_path(path))
     }
 
     pub fn texts(&self) -> &BTreeMap<PathBuf, PathBuf> {
@@ -26,11 +43,11 @@ impl Overlay {
     }
 
     pub fn text_of(&self, path: &Path) -> Option<&Path> {
-        if self.texts.is_empty() { None } else { self.texts.get(&real_path(path)).map(PathBuf::as_path) }
+        self.texts.get(&self.candidate(path)?).map(PathBuf::as_path)
     }
 
     pub fn leaves_out(&self, path: &Path) -> bool {
-        !self.absent.is_empty() && self.absent.contains(&real_path(path))
+        !self.absent.is_empty() && self.candidate(path).is_some_and(|path| self.absent.contains(&path))
     }
 }
 

@@ -86,6 +86,30 @@ fn the_parsed_headers_follow_the_editor_and_the_disk() {
 }
 
 #[test]
+fn the_database_and_the_suppressions_follow_the_disk() {
+    let bench = project();
+    bench.write("src/lib.c", WRITES_AT_INDEX);
+    let with_index = |index| {
+        database(
+            &bench,
+            &[("src/main.c", "cc -c src/main.c"), ("src/lib.c", &format!("cc -DINDEX={index} -c src/lib.c"))],
+        )
+    };
+    with_index(3);
+    let (mut editor, main, lib) = (start(&bench), bench.path("src/main.c"), bench.path("src/lib.c"));
+    for _ in ["read", "remembered"] {
+        editor.open(&main, MAIN).unwrap();
+    }
+    with_index(4);
+    editor.edit(&main, MAIN).unwrap();
+    assert_eq!(brief(editor.wait(&lib, |_, _| true)), [format!("{OVERFLOW}:1")]);
+    editor.edit(&main, MAIN).unwrap();
+    bench.write("src/lib.c", &WRITES_AT_INDEX.replace('\n', " // coretrace-ignore all: meant\n"));
+    editor.edit(&main, MAIN).unwrap();
+    editor.wait(&lib, |published, _| is_empty(published)).unwrap();
+}
+
+#[test]
 fn a_headers_uncalled_function_keeps_its_finding_through_edits() {
     let bench = project();
     bench.write("src/lib.h", &format!("void drop(char *);\nstatic {}", faulty()));
