@@ -5,6 +5,8 @@ LLVM_VERSIONS ?= $(shell .ci/llvm-versions)
 PROFILE ?= release
 DRIVER_NAMES := coretrace-cc coretrace-c++ coretrace-analyze-cc coretrace-analyze-c++ coretrace-scan-deps ctrace stack_usage_analyzer runtime-analyzer
 CARGO := cargo
+HOST ?= $(shell rustc --print host-tuple)
+RUNTIME_HOSTS := x86_64-unknown-linux-gnu
 LAB = $(CARGO) run --quiet -p coretrace-test --bin lab --
 export CARGO_TARGET_DIR := $(CURDIR)/target
 export PREFIX DESTDIR
@@ -13,7 +15,7 @@ export PREFIX DESTDIR
 place = mkdir -p $(dir $2) && { cmp -s $1 $2 || { cp $1 $2.$$$$ && mv -f $2.$$$$ $2; }; }
 manual = mkdir -p $(dir target/share/$2) && target/bin/coretrace-driver manual $1 >target/share/$2
 
-.PHONY: build plugins runtime driver names files dist check-dist demo test lint install rules-page lint-actions corpus bench fuzz
+.PHONY: build plugins runtime runtime-files driver names files dist check-dist check-macos demo test lint install rules-page lint-actions corpus bench fuzz
 .NOTPARALLEL:
 
 plugin_for = --no-default-features --features coretrace-plugin/llvm$1
@@ -30,9 +32,13 @@ plugins:
 
 plugin-%:
 	$(CARGO) build --release -p coretrace-plugin $(call plugin_for,$*) $(WITH_DRIVER)
-	@$(call place,target/release/libcoretrace.so,target/lib/coretrace/llvm-$*/libcoretrace.so)
+	@$(call place,target/release/libcoretrace.$(if $(findstring apple,$(HOST)),dylib,so),target/lib/coretrace/llvm-$*/libcoretrace.so)
 
 runtime:
+	@$(if $(filter $(RUNTIME_HOSTS),$(HOST)),$(MAKE) --no-print-directory runtime-files,\
+	echo "The runtime does not support $(HOST), so this build has the static analysis alone.")
+
+runtime-files:
 	$(CARGO) build --profile runtime -p coretrace-runtime
 	@runtime/link/package target/runtime/libcoretrace_rt.a target/runtime/package
 	@$(foreach kind,a o so stub exports,$(call place,target/runtime/package/libcoretrace_rt.$(kind),target/lib/coretrace/libcoretrace_rt.$(kind)) &&) true
@@ -110,6 +116,11 @@ dist:
 check-dist: dist
 	@.ci/setup check-dist
 	@test/dist/run archive root cargo
+
+# Only the Rust is checked: without Apple's SDK the C and C++ cannot be compiled.
+check-macos:
+	$(foreach tool,CC CXX AR CMAKE,$(tool)_aarch64_apple_darwin=true) \
+	$(CARGO) check --target aarch64-apple-darwin -p coretrace-driver -p coretrace-plugin $(ANY_PLUGIN)
 
 lint:
 	$(CARGO) fmt --all --check

@@ -13,7 +13,7 @@ use coretrace_cache::{Digest, Pack, Store, digest};
 use coretrace_compdb::resolve;
 use coretrace_finding::{Finding, Place};
 use coretrace_report::{Gap, Report, Reporter, STATIC_TOOL};
-use coretrace_toolchain::{Cancel, Toolchain};
+use coretrace_toolchain::{Cancel, Install, Toolchain};
 use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
@@ -33,6 +33,9 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
         stack_limit: args.stack.stack_limit,
         ..Options::default()
     };
+    if args.dynamic {
+        Install::current()?.require_runtime()?;
+    }
     let stack = crate::stack::Request::of(args, reporter)?;
     let annotated = args.annot.as_deref().map(crate::types::Annotated::read).transpose()?;
     args.build.jobs.install(|| {

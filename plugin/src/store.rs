@@ -17,10 +17,15 @@ impl Section {
     fn of(module: &Module) -> Option<Self> {
         let triple = Unit::new(module).triple();
         let names = |parts: &[&str]| triple.split('-').any(|part| parts.iter().any(|name| part.starts_with(name)));
-        let others = ["apple", "darwin", "macho", "wasm", "aix", "xcoff", "zos", "goff", "nvptx", "spir", "dxil"];
-        if names(&["elf"]) || !(names(&others) || names(&["windows", "uefi", "coff"])) {
+        let others = ["wasm", "aix", "xcoff", "zos", "goff", "nvptx", "spir", "dxil"];
+        let macho = ["apple", "darwin", "macho"];
+        if names(&["elf"]) || !(names(&others) || names(&macho) || names(&["windows", "uefi", "coff"])) {
             // `@progbits` would start a comment on ARM; it is the default.
             Some(Self { enter: format!(".pushsection {},\"\"\n", facts::SECTION), leave: ".popsection\n" })
+        } else if names(&macho) {
+            // Its names have 16 characters at most, and readers take this one for the full name.
+            let name = format!("{:.16}", facts::SECTION.replace('.', "__"));
+            Some(Self { enter: format!(".pushsection __DWARF,{name},regular,debug\n"), leave: ".popsection\n" })
         } else if names(&others) {
             None
         } else {

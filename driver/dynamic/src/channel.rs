@@ -4,7 +4,6 @@ use anyhow::{Context, Result};
 use coretrace_abi::channel::{self, Key};
 use coretrace_abi::event::DIRECTORY_VARIABLE;
 use coretrace_toolchain::Scratch;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
@@ -55,7 +54,9 @@ impl Channel {
 
     /// Shows the way to every process that the driver starts from now on. It is for a driver that makes one run.
     pub fn offer_to_all(&self) {
+        #[cfg(target_os = "linux")]
         if let Some(limit) = self.limit() {
+            use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
             _ = setrlimit(Resource::Locks, Rlimit { current: Some(limit), ..getrlimit(Resource::Locks) });
         }
     }

@@ -23,6 +23,7 @@ pub struct ExecArgs {
 
 pub fn exec(args: ExecArgs) -> Result<ExitCode> {
     let reporter = Reporter::new(&args.report, &[RULES], FailOn::Warning)?;
+    coretrace_toolchain::Install::current()?.require_runtime()?;
     let (program, rest) = args.command.split_first().context("give a command after `--`")?;
     let name = program.to_string_lossy();
     let mut command = Command::new(program);

@@ -89,6 +89,7 @@ pub fn build_and_run(args: &RunArgs) -> Result<Vec<Program>> {
     let given = line::expand(&args.compiler_args, Path::new("."));
     let options = compiler::Options::parse(&given)?;
     let toolchain = Toolchain::find(args.clang.as_deref().or(options.clang.as_deref()))?;
+    toolchain.install.require_runtime()?;
     let line = line::Line::new(&given);
     compiler::Sanitizers::of(&line)?;
     let has_input = line.words.iter().any(|word| word.input().is_some());

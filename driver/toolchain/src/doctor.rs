@@ -36,15 +36,20 @@ pub fn doctor(choice: Option<&Path>) -> Result<bool> {
             None => println!("absent   clang {major}: its plugin is installed, but it is not on PATH"),
         }
     }
-    check("runtime", present(&install.runtime()));
+    let runtime = install.require_runtime();
+    match &runtime {
+        Ok(()) => check("runtime", Ok(install.runtime().display().to_string())),
+        Err(why) => println!("absent   runtime: {why}"),
+    }
     check("header", present(&install.include_dir().join("coretrace.h")));
     check("CMake toolchain file", present(&install.toolchain_file()));
     match Toolchain::find(choice) {
         Err(error) => check("clang in use", Err(error)),
         Ok(toolchain) => {
             check("clang in use", Ok(toolchain.clang.display().to_string()));
-            check("C", catches_an_overflow(&toolchain, Language::C));
-            check("C++", catches_an_overflow(&toolchain, Language::Cxx));
+            let attempt = if runtime.is_ok() { catches_an_overflow } else { scans };
+            check("C", attempt(&toolchain, Language::C));
+            check("C++", attempt(&toolchain, Language::Cxx));
         }
     }
     for (tool, purpose) in OPTIONAL {
@@ -61,14 +66,31 @@ fn present(file: &Path) -> Result<String> {
     Ok(file.display().to_string())
 }
 
-/// Tries the whole chain: system headers, the plugin, the linker and the runtime.
-fn catches_an_overflow(toolchain: &Toolchain, language: Language) -> Result<String> {
-    let (subcommand, source, header, package) = match language {
-        Language::C => ("cc", "probe.c", "", "libc6-dev"),
-        Language::Cxx => ("c++", "probe.cpp", "#include <new>\n", "g++"),
+/// Writes the faulty program in a new folder. Also gives its name, and the package that brings its headers.
+fn probe(language: Language) -> Result<(Scratch, &'static str, &'static str)> {
+    let (source, header, package) = match language {
+        Language::C => ("probe.c", "", "libc6-dev"),
+        Language::Cxx => ("probe.cpp", "#include <new>\n", "g++"),
     };
     let scratch = Scratch::new()?;
     fs::write(scratch.path().join(source), [header, OVERFLOW].concat()).context("cannot write a temporary file")?;
+    Ok((scratch, source, package))
+}
+
+/// Tries the system's headers and the plugin.
+fn scans(toolchain: &Toolchain, language: Language) -> Result<String> {
+    let (scratch, source, _) = probe(language)?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["--no-cache", source]).current_dir(scratch.path()).env("CT_CLANG", &toolchain.clang);
+    let scanned = process::capture(&mut command, Some(MINUTE))?;
+    ensure!(scanned.exit_code() == 2, "a scan does not find an overflow\n{}", scanned.stderr_text().trim_end());
+    Ok("a scan finds an overflow".to_owned())
+}
+
+/// Tries the whole chain: system headers, the plugin, the linker and the runtime.
+fn catches_an_overflow(toolchain: &Toolchain, language: Language) -> Result<String> {
+    let (scratch, source, package) = probe(language)?;
+    let subcommand = if language == Language::C { "cc" } else { "c++" };
     let run = |command: &mut Command| {
         process::capture(command.current_dir(scratch.path()).env("CT_CLANG", &toolchain.clang), Some(MINUTE))
     };

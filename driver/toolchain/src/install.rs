@@ -1,6 +1,6 @@
 //! Where CoreTrace's own files lie.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -53,6 +53,16 @@ impl Install {
 
     pub fn runtime(&self) -> PathBuf {
         self.lib_dir().join("libcoretrace_rt.a")
+    }
+
+    /// `make` leaves the runtime out on a host that it does not support.
+    pub fn require_runtime(&self) -> Result<()> {
+        ensure!(
+            self.runtime().is_file(),
+            "checks at run time need the runtime, which is built only on x86-64 Linux with glibc and is not in {}",
+            self.lib_dir().display()
+        );
+        Ok(())
     }
 
     pub fn cmake_dir(&self) -> PathBuf {

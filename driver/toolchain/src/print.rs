@@ -28,7 +28,11 @@ impl Print {
         Ok(match self {
             Self::Plugin => Toolchain::find(choice)?.plugin(),
             Self::Clang => Toolchain::find(choice)?.clang,
-            Self::Runtime => Install::current()?.runtime(),
+            Self::Runtime => {
+                let install = Install::current()?;
+                install.require_runtime()?;
+                install.runtime()
+            }
             Self::Toolchain => Install::current()?.toolchain_file(),
             Self::CmakeDir => Install::current()?.cmake_dir(),
             Self::IncludeDir => Install::current()?.include_dir(),

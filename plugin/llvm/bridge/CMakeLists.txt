@@ -19,5 +19,7 @@ if(NOT CLANG_INCLUDE_DIR)
   message(FATAL_ERROR "clang's headers are not beside LLVM's; install libclang-${LLVM_MAJOR}-dev")
 endif()
 # Virtual tables are bound as the library loads. It must also load where there is another clang, or none.
-add_custom_command(TARGET bridge POST_BUILD VERBATIM
-  COMMAND ${CMAKE_OBJCOPY} --wildcard --weaken-symbol=*5clang* $<TARGET_FILE:bridge>)
+if(NOT APPLE)
+  add_custom_command(TARGET bridge POST_BUILD VERBATIM
+    COMMAND ${CMAKE_OBJCOPY} --wildcard --weaken-symbol=*5clang* $<TARGET_FILE:bridge>)
+endif()

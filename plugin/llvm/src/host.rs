@@ -129,7 +129,8 @@ macro_rules! export_plugin {
 
             // Options must exist before clang parses `-mllvm`, which is before it asks for the plugin's passes.
             #[used]
-            #[unsafe(link_section = ".init_array")]
+            #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+            #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
             static LOAD: extern "C" fn() = {
                 extern "C" fn load() {
                     $crate::host::load(&$plugin);

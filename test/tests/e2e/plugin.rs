@@ -134,10 +134,19 @@ fn a_scan_leaves_facts_and_no_code() {
 #[test]
 fn a_target_that_cannot_hold_facts_still_compiles() {
     let bench = Workbench::with("plugin");
-    for target in ["arm64-apple-macos", "wasm32"] {
-        let arguments = format!("--target={target} -g -c demo.c");
-        compile(&bench, clangs()[0], &[], &arguments).expect(0).says("[StackBufferOverflow]");
-        compile(&bench, clangs()[0], &["scan"], &arguments).expect(1).says("cannot hold facts");
+    let arguments = "--target=wasm32 -g -c demo.c";
+    compile(&bench, clangs()[0], &[], arguments).expect(0).says("[StackBufferOverflow]");
+    compile(&bench, clangs()[0], &["scan"], arguments).expect(1).says("cannot hold facts");
+}
+
+#[test]
+fn code_for_macos_is_scanned_and_its_objects_hold_facts() {
+    let bench = Workbench::with("plugin");
+    for major in clangs() {
+        compile(&bench, major, &[], "--target=arm64-apple-macos -g -c demo.c").expect(0);
+        for input in ["demo.o", "demo.c -- --target=arm64-apple-macos"] {
+            bench.sh(&format!("coretrace-driver --clang {major} {input}")).expect(2).says("StackBufferOverflow");
+        }
     }
 }
 

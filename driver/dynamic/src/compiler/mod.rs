@@ -43,7 +43,9 @@ pub fn compiler(language: Language, mut args: Vec<OsString>) -> Result<ExitCode>
     }
     if args.iter().any(|arg| arg == PRINT_LINK_ARGS) {
         let product = if args.iter().any(|arg| arg == "-shared") { Product::Library } else { Product::Program };
-        link::shared(&Install::current()?, product).iter().for_each(|arg| println!("{}", arg.display()));
+        let install = Install::current()?;
+        install.require_runtime()?;
+        link::shared(&install, product).iter().for_each(|arg| println!("{}", arg.display()));
         return Ok(ExitCode::SUCCESS);
     }
     let request = Request::new(&args, Path::new("."))?;
@@ -95,7 +97,12 @@ impl Request {
         let line = Line::new(&self.expanded);
         let product = line.product();
         let compiles = [FileKind::C, FileKind::Cxx, FileKind::Header].into_iter().any(|kind| line.has_input(kind));
-        let foreign = foreign_machine(&line);
+        let foreign = match (foreign_machine(&line), toolchain.install.require_runtime()) {
+            // The analysis is still worth having.
+            (None, Err(_)) if self.options.analyze => Some("this machine".to_owned()),
+            (None, Err(missing)) => return Err(missing),
+            (foreign, _) => foreign,
+        };
         let (mut before, mut after) = (Vec::new(), Vec::new());
 
         if compiles && line.makes_code() {

@@ -7,6 +7,7 @@ mod coverage;
 mod databases;
 mod examples;
 mod flags;
+mod hosts;
 mod inputs;
 mod launchers;
 mod lsp;
