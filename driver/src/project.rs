@@ -218,6 +218,12 @@ impl Project {
                 .caveat(format!("clang refuses {flags}, so code that depends on that may not be seen as it is built"));
         }
 
+        if let unlaunched @ 1.. = *scanner.unlaunched.get_mut() {
+            let files = coretrace_finding::words::count(unlaunched, "file");
+            status.note(format_args!(
+                "{files} did not go through --launcher: only the plugin gives the code as it is built"
+            ));
+        }
         status.detail(|| format!("compiled {compiled} of {} units with {}", units.len(), toolchain.clang.display()));
         if !dropped.is_empty() {
             status.detail(|| format!("flags left out: {}", Vec::from_iter(dropped).join(" ")));

@@ -25,6 +25,7 @@ impl Revision {
         let read = || -> Result<Self> {
             let root = git::path(Path::new(""), git::ask(folder, &["rev-parse", "--show-toplevel"])?.trim_ascii_end());
             let commit = git::ask(&root, &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
+                .ok()
                 .context("the repository has no such revision; a shallow clone must fetch it")?;
             let mut revision = Self { overlay: Overlay::default(), scratch: Scratch::new()? };
             revision.add(&root, String::from_utf8_lossy(&commit).trim())?;

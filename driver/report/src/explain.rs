@@ -25,7 +25,8 @@ pub fn explain(name: Option<&str>, lists: &[&[&Rule]]) -> Result<()> {
                 }
                 let advice =
                     if rule.severity == Severity::Info { format!(" --rules=+{}", rule.id) } else { String::new() };
-                let check = format!("With its standard headers included: coretrace-driver {arguments}{advice}");
+                let check =
+                    format!("To try either, add its standard headers and run: coretrace-driver {arguments}{advice}");
                 writeln!(text, "\n{}", palette.faint(check))?;
             }
         }

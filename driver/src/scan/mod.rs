@@ -31,6 +31,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
@@ -58,6 +59,8 @@ pub(crate) struct Scanner<'a> {
     store: &'a Store,
     extra: Extra,
     launcher: Vec<String>,
+    /// How many units had to be compiled without it.
+    pub unlaunched: AtomicUsize,
     /// Clang's overlay for `--path-map`.
     moves: Option<PathBuf>,
     /// Of the texts that replace files.
@@ -106,6 +109,7 @@ impl<'a> Scanner<'a> {
             store,
             extra: Extra::new(args, &toolchain.install)?,
             launcher,
+            unlaunched: 0.into(),
             tools: digest(&tools),
             files: Files::default(),
             versions: memory::Versions::default(),
@@ -208,6 +212,7 @@ impl<'a> Scanner<'a> {
         {
             return self.launch(unit, flags, &declarations, object);
         }
+        self.unlaunched.fetch_add(can_launch.into(), Ordering::Relaxed);
         flags.extend_from_slice(more);
         flags.extend(self.toolchain.plugin_args(&arguments::for_plugin(unit, self.args)));
         self.front_end(unit, &[], &flags, object)

@@ -251,6 +251,8 @@ public:
   void DeclarationMarkedUsed(const Decl *decl) override { remember(decl); }
   void DeclRead(GlobalDeclID, const Decl *decl) override { remember(decl); }
   bool shouldSkipFunctionBody(Decl *decl) override { return !is_users(*decl); }
+  // Ends a parse whose declarations will not be saved.
+  bool HandleTopLevelDecl(DeclGroupRef) override { return !(only_declarations && macros && macros->has_mattered()); }
 
   void HandleTranslationUnit(ASTContext &context) override {
     DiagnosticsEngine &diagnostics = compiler.getDiagnostics();

@@ -64,7 +64,7 @@ fn draw(page: &mut String, boxes: &[Frame], scale: f64, is_on_path: bool) {
         let is_on_path = is_on_path && index == 0;
         let path = if is_on_path { " worst" } else { "" };
         let open = if frame.bound == Bound::Bounded { "" } else { " open" };
-        let times = if frame.times > 1 { format!(" x {}", frame.times) } else { String::new() };
+        let times = if frame.times > 1 { format!(" ({} deep)", frame.times) } else { String::new() };
         let text = format!("{}{times} {}", escape_html(&frame.name), frame.bytes);
         *page += &format!(
             "<div class=\"flame{path}{open}\" style=\"flex:{:.0} 1 0\"><span style=\"height:{:.0}px\" title=\"{text}\">{text}</span>",

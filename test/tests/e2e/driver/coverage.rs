@@ -185,7 +185,7 @@ fn the_branches_that_gcc_takes_are_analysed_and_run() {
         scan(&bench, &format!("--clang {major}")).finds(&[]);
     }
     database(&bench, &[("x.c", "gcc -c x.c")]);
-    scan(&bench, "--launcher env").finds(&[(OVERFLOW, "x.c", 2)]);
+    scan(&bench, "--launcher env").finds(&[(OVERFLOW, "x.c", 2)]).says("1 file did not go through --launcher");
     assert!(scan(&bench, "--dyn").stdout.contains("heap-buffer-overflow"));
 }
 

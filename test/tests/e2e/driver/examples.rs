@@ -20,7 +20,7 @@ fn faults(rule: &str) -> Vec<String> {
     let page = &pages[pages.find(&format!("{rule}: ")).unwrap()..];
     let parts = page.split_once("\nBad:\n").and_then(|(_, rest)| rest.split_once("\nGood:\n"));
     let Some((bad, rest)) = parts else { return vec![format!("{rule} has no example in driver/report/src/examples")] };
-    let (good, rest) = rest.split_once("\nWith its standard headers included: ").unwrap();
+    let (good, rest) = rest.split_once("\nTo try either, add its standard headers and run: ").unwrap();
     let command = rest.lines().next().unwrap();
 
     let (bad, good) = (check(command, bad), check(command, good));
