@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmarks share. They use the tree that `make build` lays out in `target`.
 
 pub mod accuracy;
+pub mod browser;
 pub mod corpus;
 pub mod editor;
 pub mod fixture;

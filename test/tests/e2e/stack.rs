@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use coretrace_test::workbench::{Outcome, Workbench};
-use coretrace_test::{fixture, scan, stack};
+use coretrace_test::{browser, fixture, scan, stack};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
@@ -144,31 +144,48 @@ fn a_run_is_compared_with_a_saved_one_and_drawn() {
     }
 }
 
+/// The labels of the marked boxes of the first graph, whether they reach highest, and the list under them.
+const FLAME_PROBE: &str = r#"<!DOCTYPE html><meta charset="utf-8"><output></output><script>
+    function probe(page) {
+      const figure = page.querySelector("figure");
+      const boxes = (selector) => [...figure.querySelectorAll(selector + " > span")];
+      const top = (selector) => Math.min(...boxes(selector).map((box) => box.getBoundingClientRect().top));
+      document.querySelector("output").textContent = JSON.stringify({
+        marked: boxes(".worst").map((box) => box.textContent), all: boxes(".flame").map((box) => box.textContent),
+        isHighest: top(".worst") == top(".flame"), listed: figure.querySelector("pre").innerText,
+      });
+    }</script><iframe src="report.html" width="1000" height="800" onload="probe(this.contentDocument)"></iframe>"#;
+
 #[test]
 fn the_flame_graph_marks_and_lists_the_reported_path() {
     let source = "#define USE(n) volatile char b[n]; b[more] = 1\n#define F __attribute__((noinline)) void\n\
         volatile int more;\nF big(void) { USE(750); }\nF small(void) { USE(600); }\nF tiny(void) { USE(200); }\n\
         F again(void) { USE(40); if (more) again(); more = 0; }\n\
         F middle(void) { { USE(300); small(); tiny(); again(); more = 0; } big(); }\n\
-        int main(void) { middle(); return 0; }\n";
+        void xTaskCreate(void (*)(void), const char *, unsigned, void *, int, void *);\n\
+        int main(void) { START; return 0; }\n";
     let bench = with("a.c", source);
-    for (depth, deepest) in [(2, "small"), (150, "again")] {
-        bench.write("model", &format!("version 1\ndepth again {depth}\n"));
-        let report = |format| driver(&bench, &format!("stack a.c --stack-model model --format={format} -- -O2"));
-        let (entry, page) = (report("json").json()["stack"]["entries"][0].clone(), report("html").stdout);
-        let figure = page.split("<figure>").nth(1).unwrap();
-        let marked = figure.split("class=\"flame worst").skip(1).map(|rest| rest.split('>').nth(2).unwrap());
-        let marked: Vec<Vec<_>> = marked.map(|text| text.trim_end_matches("</span").split(' ').collect()).collect();
-        let path = entry["path"].as_array().unwrap().iter().map(|step| step["function"].as_str().unwrap());
-        assert_eq!(Vec::from_iter(marked.iter().map(|words| words[0])), Vec::from_iter(path));
-        assert_eq!(
-            entry["bytes"],
-            marked.iter().map(|words| words.last().unwrap().parse::<u64>().unwrap()).sum::<u64>()
-        );
-        assert_eq!(marked.last().unwrap()[0], deepest);
-        assert!(figure.contains(">big ") && figure.contains(">middle 0<"), "the tail call stands on nothing: {figure}");
-        let listed = figure.split("<pre>").nth(1).and_then(|rest| rest.split("</pre>").next()).unwrap();
-        assert!(listed.contains(deepest) && report("human").stdout.contains(listed), "{listed}");
+    bench.write("probe.html", FLAME_PROBE);
+    let (call, task) = ("-DSTART=middle()", "-DSTART=xTaskCreate(middle,0,900,0,0,0) --target=thumbv7m-none-eabi");
+    for (depth, entry, flags, last) in
+        [(2, "main", call, "small"), (150, "main", call, "again"), (2, "middle", task, "(exception frame")]
+    {
+        bench.write("model", &format!("version 1\ndepth again {depth}\ncost xTaskCreate 0\n"));
+        let command = format!("stack a.c --stack-model model --entry-points {entry} --html-out report.html");
+        let report = |format| driver(&bench, &format!("{command} --format={format} -- -O2 {flags}"));
+        let entry = report("json").json()["stack"]["entries"][0].clone();
+        let seen: Value = serde_json::from_str(&browser::output_of(&bench.path("probe.html"))).unwrap();
+
+        let marked = Vec::from_iter(seen["marked"].as_array().unwrap().iter().filter_map(Value::as_str));
+        for (step, label) in entry["path"].as_array().unwrap().iter().zip(&marked) {
+            assert_eq!(step["function"], label.split(' ').next().unwrap(), "{seen}");
+        }
+        let bytes = marked.iter().map(|label| label.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
+        assert_eq!(entry["bytes"], bytes.sum::<u64>(), "{seen}");
+        assert!(marked.last().unwrap().starts_with(last) && seen["isHighest"] == true, "{seen}");
+        assert!(seen["all"].as_array().unwrap().contains(&json!("middle 0")), "a tail call keeps nothing: {seen}");
+        let listed = seen["listed"].as_str().unwrap();
+        assert!(listed.contains(last) && report("human").stdout.contains(listed), "{listed}");
     }
 }
 

@@ -110,6 +110,16 @@ fn the_database_and_the_suppressions_follow_the_disk() {
 }
 
 #[test]
+fn gccs_branches_are_taken_in_the_parsed_headers_and_after_them() {
+    let bench = project();
+    bench.write("src/lib.h", "void drop(char *);\n#ifndef __clang__\n#define INDEX 4\n#endif\n");
+    database(&bench, &[("src/main.c", "gcc -c src/main.c")]);
+    let (mut editor, main) = (start(&bench), bench.path("src/main.c"));
+    let text = format!("{MAIN}#include <math.h>\n#if __GNUC__ >= 9 && !defined __clang__\n{WRITES_AT_INDEX}#endif\n");
+    assert_eq!(brief(editor.open(&main, &text)), [format!("{OVERFLOW}:13")]);
+}
+
+#[test]
 fn a_headers_uncalled_function_keeps_its_finding_through_edits() {
     let bench = project();
     bench.write("src/lib.h", &format!("void drop(char *);\nstatic {}", faulty()));
