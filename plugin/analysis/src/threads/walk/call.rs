@@ -211,7 +211,7 @@ impl<'a> Walk<'_, 'a> {
             for held in state.held.iter_mut().filter(|held| self.is_mask(held.lock)) {
                 held.exposure = if kind == Unread::Assembly { Exposure::Last } else { Exposure::Earlier };
             }
-            state.may_have_ended = true;
+            state.may_have_ended = kind == Unread::Call;
         } else {
             self.release(Value::ZERO, false);
             self.acquire(source);

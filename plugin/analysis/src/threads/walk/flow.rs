@@ -232,6 +232,7 @@ impl<'a> Walk<'_, 'a> {
             state.woken = None;
         }
         self.note_tested(condition);
+        state.may_have_ended = false;
         if let Some(source) = self.names.atoms.source(condition) {
             self.acquire(source);
         }
