@@ -36,7 +36,8 @@ plugin-%:
 
 runtime:
 	@$(if $(filter $(RUNTIME_HOSTS),$(HOST)),$(MAKE) --no-print-directory runtime-files,\
-	echo "The runtime does not support $(HOST), so this build has the static analysis alone.")
+	mkdir -p target/lib/coretrace && \
+	echo "The runtime does not support $(HOST), so this build has the static analysis alone." | tee target/lib/coretrace/no-runtime)
 
 runtime-files:
 	$(CARGO) build --profile runtime -p coretrace-runtime

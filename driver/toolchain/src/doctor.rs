@@ -36,10 +36,9 @@ pub fn doctor(choice: Option<&Path>) -> Result<bool> {
             None => println!("absent   clang {major}: its plugin is installed, but it is not on PATH"),
         }
     }
-    let runtime = install.require_runtime();
-    match &runtime {
-        Ok(()) => check("runtime", Ok(install.runtime().display().to_string())),
-        Err(why) => println!("absent   runtime: {why}"),
+    match install.require_runtime() {
+        Err(why) if install.omits_runtime() => println!("absent   runtime: {why}"),
+        found => check("runtime", found.map(|()| install.runtime().display().to_string())),
     }
     check("header", present(&install.include_dir().join("coretrace.h")));
     check("CMake toolchain file", present(&install.toolchain_file()));
@@ -47,7 +46,7 @@ pub fn doctor(choice: Option<&Path>) -> Result<bool> {
         Err(error) => check("clang in use", Err(error)),
         Ok(toolchain) => {
             check("clang in use", Ok(toolchain.clang.display().to_string()));
-            let attempt = if runtime.is_ok() { catches_an_overflow } else { scans };
+            let attempt = if install.omits_runtime() { scans } else { catches_an_overflow };
             check("C", attempt(&toolchain, Language::C));
             check("C++", attempt(&toolchain, Language::Cxx));
         }

@@ -1,6 +1,6 @@
 //! Where CoreTrace's own files lie.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -55,14 +55,20 @@ impl Install {
         self.lib_dir().join("libcoretrace_rt.a")
     }
 
-    /// `make` leaves the runtime out on a host that it does not support.
+    /// Whether `make` has left the runtime out, as it does on a host that the runtime does not support.
+    pub fn omits_runtime(&self) -> bool {
+        self.lib_dir().join("no-runtime").exists()
+    }
+
     pub fn require_runtime(&self) -> Result<()> {
+        if self.runtime().is_file() {
+            return Ok(());
+        }
         ensure!(
-            self.runtime().is_file(),
-            "checks at run time need the runtime, which is built only on x86-64 Linux with glibc and is not in {}",
-            self.lib_dir().display()
+            !self.omits_runtime(),
+            "checks at run time need the runtime, which is built only on x86-64 Linux with glibc"
         );
-        Ok(())
+        bail!("{} is missing; run `make install` again", self.runtime().display())
     }
 
     pub fn cmake_dir(&self) -> PathBuf {

@@ -256,9 +256,10 @@ fn a_compile_error_quotes_nothing_from_outside() {
 fn a_client_that_leaves_gives_up_its_slot() {
     let bench = project();
     bench.write("blocked.c", "#include \"pipe\"\n");
-    bench.write("announce", "#!/bin/sh\ncase \"$*\" in *blocked.c*) echo >started;; esac\nexec \"$@\"\n");
-    bench.sh("chmod +x announce; mkfifo pipe started").expect(0);
-    let server = Server::start(&bench, "--jobs 1 --launcher ./announce");
+    let clang = format!("clang-{}", coretrace_test::scan::clangs()[0]);
+    bench.write(&clang, &format!("#!/bin/sh\ncase \"$*\" in *blocked.c*) echo >started;; esac\nexec {clang} \"$@\"\n"));
+    bench.sh("chmod +x clang-*; mkfifo pipe started").expect(0);
+    let server = Server::start(&bench, &format!("--jobs 1 --clang ./{clang}"));
     let blocked = request(with(demo(), "input", "blocked.c".into()));
     for _ in 0..5 {
         let mut client = server.connect("/api", JSON, blocked.len());

@@ -99,7 +99,9 @@ impl Request {
         let compiles = [FileKind::C, FileKind::Cxx, FileKind::Header].into_iter().any(|kind| line.has_input(kind));
         let foreign = match (foreign_machine(&line), toolchain.install.require_runtime()) {
             // The analysis is still worth having.
-            (None, Err(_)) if self.options.analyze => Some("this machine".to_owned()),
+            (None, Err(_)) if self.options.analyze && toolchain.install.omits_runtime() => {
+                Some("this machine".to_owned())
+            }
             (None, Err(missing)) => return Err(missing),
             (foreign, _) => foreign,
         };

@@ -12,7 +12,7 @@ fn without_the_runtime_the_analysis_works_and_the_rest_says_why_not() {
     private_tree(&bench, coretrace_test::scan::clangs()[0]);
     bench.write("x.c", &format!("{}int main(void) {{ return 0; }}\n", faulty()));
     bench.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_executable(x x.c)\n");
-    bench.sh("rm tree/lib/coretrace/*_rt.*").expect(0);
+    bench.sh("rm tree/lib/coretrace/*_rt.*; cp -R target/lib tree").expect(0);
     let ours = |line: &str| bench.sh(&format!("unset CT_CLANG; PATH=$PWD/tree/bin:$PATH; {line}"));
     ours("coretrace-driver x.c").expect(2).says(OVERFLOW);
     ours("coretrace-driver doctor").expect(0).says("absent   runtime").says("C++: a scan finds");
