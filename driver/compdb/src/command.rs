@@ -45,13 +45,28 @@ pub struct Unit {
     /// The flags of the original command that were left out.
     pub dropped: Vec<String>,
     pub native: Native,
+    /// Where it is built both with position-independent code and without, each of those builds.
+    pub twins: Vec<Unit>,
 }
 
 impl Unit {
     /// A file that no database describes.
     pub fn bare(source: PathBuf, directory: PathBuf, kind: Kind) -> Self {
         let (options, fixed, spare, as_gcc, own_folders, outputs, dropped, native) = Default::default();
-        Self { source, directory, kind, options, fixed, spare, as_gcc, own_folders, outputs, dropped, native }
+        Self {
+            source,
+            directory,
+            kind,
+            options,
+            fixed,
+            spare,
+            as_gcc,
+            own_folders,
+            outputs,
+            dropped,
+            native,
+            twins: Vec::new(),
+        }
     }
 
     /// MAJOR.MINOR.PATCH, if GCC builds it.
@@ -80,6 +95,11 @@ impl Unit {
 
     /// Position-independent code links into anything, so it wins.
     pub(crate) fn merge(&mut self, twin: &Self) {
+        for build in [Self { twins: Vec::new(), ..self.clone() }, twin.clone()] {
+            if self.options != twin.options && self.twins.iter().all(|known| known.options != build.options) {
+                self.twins.push(build);
+            }
+        }
         if twin.options.iter().any(|option| option.eq_ignore_ascii_case("-fpic")) {
             self.options.clone_from(&twin.options);
         }
@@ -271,7 +291,20 @@ impl Command {
         let native =
             Native { compiler: dialect.compiler.clone(), specs, added_options: dialect.options.len(), added_fixed };
         let (spare, as_gcc, outputs) = (dialect.spare.clone(), dialect.as_gcc.clone(), Vec::from_iter(output));
-        Ok(Unit { source, directory, kind, options, fixed, spare, as_gcc, own_folders, outputs, dropped, native })
+        Ok(Unit {
+            source,
+            directory,
+            kind,
+            options,
+            fixed,
+            spare,
+            as_gcc,
+            own_folders,
+            outputs,
+            dropped,
+            native,
+            twins: Vec::new(),
+        })
     }
 }
 

@@ -222,10 +222,14 @@ fn generate(build: &BuildArgs, project: &mut Project, has_image: bool, status: &
     let (toolchain, store) = (Toolchain::find(build.clang.as_deref())?, build.cache.for_facts());
     let scanner = Scanner::new(build, &toolchain, &store, project.driver)?;
     let builds: HashMap<_, _> = project.builds.iter().map(|unit| ((&unit.source, &unit.outputs), &unit.args)).collect();
-    let mut order: Vec<_> = project.units.iter().enumerate().collect();
+    let each_build = project.units.iter().flat_map(|(member, unit)| {
+        let builds = if unit.twins.is_empty() || has_image { std::slice::from_ref(unit) } else { &unit.twins };
+        builds.iter().map(move |build| (member, build))
+    });
+    let mut order: Vec<_> = each_build.enumerate().collect();
     order.sort_by_cached_key(|(_, (_, unit))| Reverse(unit.source.metadata().map_or(0, |file| file.len())));
     let bar = status.progress("Generating", order.len());
-    let one = |(number, (member, unit)): (usize, &(usize, coretrace_compdb::Unit))| {
+    let one = |(number, (member, unit)): (usize, (&usize, &coretrace_compdb::Unit))| {
         bar.set_message(status.name(&unit.source));
         let flags = match builds.get(&(&unit.source, &unit.outputs)) {
             Some(flags) => flags.iter().map(|flag| flag.to_string_lossy().into_owned()).collect(),
@@ -300,9 +304,8 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
             let program = linked.program(&project)?;
             if let Some(source) = linked.newer_source(&project, &program) {
                 let [source, image] = [source, &linked.path].map(|path| status.name(path));
-                status.note(format_args!(
-                    "{source} is newer than {image}; link again, or its sizes may not be the image's"
-                ));
+                status
+                    .caveat(format!("{source} is newer than {image}; link again, or its sizes may not be the image's"));
             }
             project.programs = vec![program];
             project.coverage.skipped.retain(|gap| Kind::of(gap.name.as_ref()) != Kind::Foreign("assembly"));
@@ -314,6 +317,7 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
     status.notes(&request.model.unused());
     status.print_timing();
     report.coverage = project.coverage;
+    report.coverage.caveats.extend(status.take_caveats());
     report.coverage.functions = report.functions.len();
     report.meta.input_files = args.build.files.iter().map(|path| path.to_string_lossy().into_owned()).collect();
     for name in args.entry_points.chunks(1) {

@@ -501,3 +501,22 @@ fn structs_that_may_be_cast_to_each_other_are_named() {
         int main(void) { struct derived *own = any; if (own->more) own->run(); ((struct base *)any)->run(); }";
     Firmware::new("gcc -O2", main, &[]).gate("").says("a field of `base`, which is taken never to be a cast `derived`");
 }
+
+#[test]
+fn the_worse_of_two_builds_of_a_file_counts() {
+    let main = "#ifdef __PIE__\n#define SIZE 900\n#else\n#define SIZE 100\n#endif\nint main(void) { USE(SIZE); }";
+    let firmware = Firmware::new("gcc", main, &[]);
+    let build = |flag| {
+        let command = format!("gcc -O2 {flag} -c main.c -o main{flag}.o");
+        json!({"directory": firmware.bench.path("."), "file": "main.c", "command": command})
+    };
+    firmware.bench.write("compile_commands.json", &json!([build("-fPIE"), build("-fPIC")]).to_string());
+    assert!(bound(&firmware.gate("").expect(0), "main") >= 900);
+}
+
+#[test]
+fn the_report_says_that_an_image_is_older_than_its_source() {
+    let firmware = Firmware::new("gcc -O2", "int main(void) { USE(40); }", &[]).link("");
+    firmware.bench.sh("touch -d yesterday image").expect(0);
+    assert!(firmware.gate("image").expect(0).stdout.contains("main.c is newer than image"));
+}
