@@ -119,3 +119,20 @@ impl<'a> Reuse<'a> {
         self.cache.put(self.key(function), postcard::to_stdvec(&stored).expect("plain data always encodes"));
     }
 }
+
+/// For results that are kept otherwise than by function and summary.
+impl Reuse<'_> {
+    /// What an entity is called in any run, and a digest of the module that defines or first declares it.
+    pub fn identity(&self, entity: EntityId) -> (Digest, Digest) {
+        (self.names[entity.0 as usize], self.modules[self.program.entities[entity].module])
+    }
+
+    pub fn entity(&self, name: &Digest) -> Option<EntityId> {
+        self.by_name.get(name).copied()
+    }
+
+    /// The cache, and the key in it of what `subject` describes.
+    pub fn slot(&self, subject: &impl Serialize) -> (&dyn Cache, [u8; 32]) {
+        (self.cache, *blake3::hash(&[self.setting, digest(subject)].concat()).as_bytes())
+    }
+}

@@ -88,7 +88,7 @@ pub fn analyze(
     };
     // The concurrency rules need no summaries, so their serial parts run beside the engine.
     let mut unfinished = Vec::new();
-    let mut run_threads = || crate::threads::analyze(&program, models, options, &mut unfinished);
+    let mut run_threads = || crate::threads::analyze(&program, models, options, reuse.as_ref(), &mut unfinished);
     let ((), hazards) =
         if options.parallel { rayon::join(run_engine, run_threads) } else { (run_engine(), run_threads()) };
     outcome.unfinished.extend(unfinished);

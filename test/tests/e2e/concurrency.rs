@@ -94,3 +94,42 @@ fn the_search_for_callers_that_hold_a_lock_goes_far_or_says_that_it_stopped() {
     assert_eq!(rules(&scan(&[&library(1), "int other;"])), ["DataRaceShared"]);
     scan(&[&library(200), "int other;"]).says("the search for the callers that hold");
 }
+
+#[test]
+fn walks_from_the_cache_give_what_fresh_ones_do_after_each_edit() {
+    let bench = Workbench::default();
+    let write = |name: &str, text: &str| {
+        let shared =
+            "struct pair { pthread_mutex_t a, b; int n; }; extern pthread_mutex_t big; void enter(void), leave(void);";
+        bench.write(name, &format!("#include <pthread.h>\n{shared}\n{text}\n"));
+    };
+    let both = |name: &str, [first, second]: [&str; 2]| {
+        format!(
+            "void {name}(struct pair *p) {{ pthread_mutex_lock(&p->{first}); pthread_mutex_lock(&p->{second}); p->n++;
+             pthread_mutex_unlock(&p->{second}); pthread_mutex_unlock(&p->{first}); }}"
+        )
+    };
+    let locking = "pthread_mutex_t big; void enter(void) { pthread_mutex_lock(&big); } void leave(void) { pthread_mutex_unlock(&big); }";
+    write(
+        "run.c",
+        &format!(
+            "static int count; static void *run(void *p) {{ enter(); count++; leave(); return p; }} void go(void) {{ {TWO} }}"
+        ),
+    );
+    write("forth.c", &both("forth", ["a", "b"]));
+    write("back.c", &both("back", ["a", "b"]));
+    let edits = [
+        ("locks.c", locking.to_owned(), &[][..]),
+        ("locks.c", "void enter(void) {} void leave(void) {}".to_owned(), &["DataRaceGlobal"]),
+        // New symbols in the first file give all others new numbers.
+        ("back.c", format!("int one, two; {}", both("back", ["b", "a"])), &["DataRaceGlobal", "DeadlockLockOrder"]),
+        ("locks.c", locking.to_owned(), &["DeadlockLockOrder"]),
+    ];
+    for (file, text, expected) in edits {
+        write(file, &text);
+        let [cached, fresh] = ["--cache-dir kept", "--no-cache"]
+            .map(|how| bench.sh(&format!("coretrace-driver --format=json {how} *.c")));
+        assert_eq!(cached.json()["diagnostics"], fresh.json()["diagnostics"]);
+        assert_eq!(rules(&cached), expected, "{cached}");
+    }
+}

@@ -35,6 +35,9 @@ struct Index {
 struct Glob {
     /// The text before the first wildcard, which rules most names out at once.
     prefix: String,
+    /// The text after the last, and where there is neither, the longest between two.
+    suffix: String,
+    inner: String,
     pattern: Pattern,
 }
 
@@ -57,11 +60,22 @@ impl Glob {
         let pattern = Pattern::new(&text.replace("[]", "[[][]]"));
         let pattern = pattern
             .map_err(|error| ModelError { line, message: format!("`{text}` is not a valid pattern: {}", error.msg) })?;
-        Ok(Self { prefix: text.split(WILDCARDS).next().unwrap_or_default().to_owned(), pattern })
+        let prefix = text.split(WILDCARDS).next().unwrap_or_default().to_owned();
+        let suffix = text.rsplit(['*', '?', ']']).next().unwrap_or_default().to_owned();
+        let is_open = prefix.is_empty() && suffix.is_empty();
+        let pieces = text.split('[').take(is_open.into()).flat_map(|start| start.split(WILDCARDS));
+        Ok(Self {
+            prefix,
+            suffix,
+            inner: pieces.max_by_key(|piece| piece.len()).unwrap_or_default().to_owned(),
+            pattern,
+        })
     }
 
     fn matches(&self, spellings: &[&str]) -> bool {
-        spellings.iter().any(|name| name.starts_with(&self.prefix) && self.pattern.matches(name))
+        let may_match =
+            |name: &str| name.starts_with(&self.prefix) && name.ends_with(&self.suffix) && name.contains(&self.inner);
+        spellings.iter().any(|name| may_match(name) && self.pattern.matches(name))
     }
 }
 

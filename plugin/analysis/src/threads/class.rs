@@ -4,8 +4,9 @@ use super::log::{Names, Shape};
 use super::value::{Kind, Value};
 use crate::program::EntityId;
 use coretrace_ir::TypeKind;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Class<'a> {
     Global(EntityId, i64),
     /// What a function returns for some constants, by a digest of them.

@@ -1,23 +1,24 @@
 //! What the concurrency rules are told, in the user's own terms.
 
 use coretrace_finding::{Finding, Note, Place, Rule};
+use serde::{Deserialize, Serialize};
 
 /// A place in the user's code, and the calls that lead to it.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Spot {
     pub place: Place,
     pub calls: Vec<Note>,
 }
 
 /// A thread, by its function, and where it starts. The first thread of a walk has no start.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Runner {
     pub function: String,
     pub start: Option<Place>,
     pub role: Role,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     #[default]
     Thread,
@@ -28,7 +29,7 @@ pub enum Role {
 }
 
 /// What a preemption breaks.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Harm {
     /// A write falls between the read and the write of an update.
     Lost,
@@ -39,6 +40,7 @@ pub enum Harm {
 }
 
 /// Where a mask is still held.
+#[derive(Serialize, Deserialize)]
 pub enum Kept {
     /// On one return path, with its statement.
     OnReturn(Option<Place>),
@@ -50,6 +52,7 @@ pub enum Kept {
 }
 
 /// One side of a conflict.
+#[derive(Serialize, Deserialize)]
 pub struct Party {
     pub at: Spot,
     pub runner: Runner,
@@ -58,7 +61,7 @@ pub struct Party {
 }
 
 /// One thread's part in a lock cycle.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Link {
     pub holds: String,
     pub since: Place,
@@ -67,6 +70,7 @@ pub struct Link {
     pub runner: Runner,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Hazard {
     /// `shown` says that both threads were seen to start. Otherwise the other side's lock is the evidence.
     Race {

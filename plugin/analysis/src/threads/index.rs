@@ -40,7 +40,7 @@ pub struct Index<'a> {
     distances: [Table<EntityId, u8>; 2],
     names: OnceLock<FxHashMap<&'a str, EntityId>>,
     /// The effects that some function of the program has.
-    effects: Vec<Effect>,
+    pub effects: Vec<Effect>,
     pub firmware: Option<Firmware<'a>>,
 }
 

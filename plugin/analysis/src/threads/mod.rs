@@ -10,6 +10,7 @@ pub mod hazard;
 mod index;
 mod log;
 mod order;
+mod reuse;
 mod scenario;
 mod state;
 mod survey;
@@ -19,6 +20,7 @@ mod walk;
 
 use crate::budget::ThreadBudget;
 use crate::program::{EntityId, Program};
+use crate::reuse::Reuse;
 use crate::{Models, Options, Unfinished};
 use hazard::Hazard;
 use index::Index;
@@ -27,6 +29,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 struct Search<'i, 'a> {
     index: &'i Index<'a>,
+    reuse: Option<&'i Reuse<'a>>,
     options: Options,
     budget: ThreadBudget,
     wrappers: FxHashMap<EntityId, survey::Wrapper>,
@@ -50,7 +53,13 @@ struct Search<'i, 'a> {
 }
 
 /// Runs the concurrency rules. The result depends on the program alone.
-pub fn analyze(program: &Program, models: &Models, options: Options, unfinished: &mut Vec<Unfinished>) -> Vec<Hazard> {
+pub fn analyze<'a>(
+    program: &'a Program<'a>,
+    models: &Models,
+    options: Options,
+    reuse: Option<&Reuse<'a>>,
+    unfinished: &mut Vec<Unfinished>,
+) -> Vec<Hazard> {
     let Some(index) = (!options.without_concurrency).then(|| Index::new(program, models)).flatten() else {
         return Vec::new();
     };
@@ -59,7 +68,7 @@ pub fn analyze(program: &Program, models: &Models, options: Options, unfinished:
         let place = program.entities[id].symbol.body().map(|function| program.place(id, function.location));
         unfinished.extend(place.map(|place| Unfinished { place, reason: reason.to_owned() }));
     };
-    let Ok(search) = catch_unwind(AssertUnwindSafe(|| Search::run(&index, options, &functions))) else {
+    let Ok(search) = catch_unwind(AssertUnwindSafe(|| Search::run(&index, reuse, options, &functions))) else {
         functions.last().into_iter().for_each(|&id| give_up(id, "internal error: the concurrency rules failed"));
         return Vec::new();
     };
@@ -69,12 +78,13 @@ pub fn analyze(program: &Program, models: &Models, options: Options, unfinished:
 }
 
 impl<'i, 'a> Search<'i, 'a> {
-    fn run(index: &'i Index<'a>, options: Options, functions: &[EntityId]) -> Self {
+    fn run(index: &'i Index<'a>, reuse: Option<&'i Reuse<'a>>, options: Options, functions: &[EntityId]) -> Self {
         let (wrappers, counted_locks, holders, handing, kept, under_main, edges, hazards, unfinished, cut) =
             Default::default();
         let budget = ThreadBudget::of(options.profile);
         let mut search = Self {
             index,
+            reuse,
             options,
             budget,
             wrappers,

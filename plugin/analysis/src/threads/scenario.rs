@@ -1,10 +1,11 @@
 //! Walks from the functions at the top of all that starts threads, processes or signal handlers.
 
 use super::describe::Walked;
-use super::hazard::{Hazard, Kept};
+use super::hazard::{Hazard, Kept, Spot};
 use super::index::STARTS;
 use super::log::{Incident, Log, Names};
 use super::order::{Order, Relation, is_settled};
+use super::reuse::Renaming;
 use super::state::Mode;
 use super::value::{Kind, Site, ThreadId, Value};
 use super::walk::{OutOfSteps, Scope, Walk};
@@ -12,6 +13,26 @@ use super::{Search, conflicts, cycles, firmware};
 use crate::models::Effect;
 use crate::program::{Body, EntityId};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+/// What the walk from one root has shown.
+#[derive(Default, Serialize, Deserialize)]
+struct Scenario {
+    hazards: Vec<Hazard>,
+    followed: FxHashSet<EntityId>,
+    has_threads: bool,
+    forks: Vec<Spot>,
+    reaps: bool,
+    /// The searches that were cut short.
+    cut: Vec<String>,
+}
+
+impl Scenario {
+    fn restore(bytes: &[u8], renaming: &Renaming) -> Option<Self> {
+        let stored: Self = postcard::from_bytes(bytes).ok()?;
+        Some(Self { followed: renaming.entities(stored.followed)?, ..stored })
+    }
+}
 
 impl<'a> Search<'_, 'a> {
     /// Callers come first. A function that one of their walks has run needs none of its own.
@@ -28,43 +49,51 @@ impl<'a> Search<'_, 'a> {
             stand_in = firmware.handlers.first().or(functions.first().filter(|_| is_needed)).copied();
         }
         for root in roots.into_iter().chain(stand_in) {
-            let Some(body) = index.program.body(root).filter(|_| !covered.contains(&root)) else { continue };
             // In a library nearly everything leads to a thread in the end, and what is far above it adds little.
-            if !index.is_main(root) && Some(root) != stand_in && !index.starts_within(root, self.budget.nearby) {
+            let is_far =
+                !index.is_main(root) && Some(root) != stand_in && !index.starts_within(root, self.budget.nearby);
+            if is_far || covered.contains(&root) {
                 continue;
             }
-            let mut names = Names::new();
-            let Ok(log) = self.settle(body, &mut names) else {
+            let Some(found) =
+                self.reused((root, Scope::Program), |names| self.scenario(root, names), Scenario::restore)
+            else {
                 self.unfinished.push(root);
                 continue;
             };
-            if log.lacks_threads {
-                self.cut
-                    .push((root, format!("it starts more than the {} threads that are followed", log.threads.len())));
+            covered.extend(&found.followed);
+            if index.is_main(root) && found.has_threads {
+                self.under_main.extend(&found.followed);
             }
-            covered.extend(&log.followed);
-            if index.is_main(root) && log.threads.len() > 1 {
-                self.under_main.extend(&log.followed);
-            }
-            let walked = Walked { index, root, names: &names, log: &log };
-            let order = Order::new(&log, &names);
-            self.hazards.extend(conflicts::hazards(walked, &order));
-            if index.firmware.is_some() {
-                self.hazards.extend(firmware::hazards(walked, &order));
-            }
-            self.note_cycles(walked, &order);
-            let (relocks, incidents) = (Vec::from_iter(self.relocks(walked)), self.incidents(walked));
-            self.hazards.extend(relocks.into_iter().chain(incidents));
-            self.hazards.extend(unjoined(walked));
-            reaps |= log.reaps;
-            for incident in &log.incidents {
-                forks.extend(if let &Incident::Forked(site) = incident { Some(walked.spot(site)) } else { None });
-            }
+            self.cut.extend(found.cut.into_iter().map(|reason| (root, reason)));
+            self.hazards.extend(found.hazards);
+            forks.extend(found.forks);
+            reaps |= found.reaps;
         }
         let is_complete = self.options.whole_program && functions.iter().any(|&id| index.is_main(id));
         if is_complete && !reaps && !index.always_reaps() {
             self.hazards.extend(forks.into_iter().map(Hazard::Unreaped));
         }
+    }
+
+    fn scenario(&self, root: EntityId, names: &mut Names<'a>) -> Option<Scenario> {
+        let log = self.settle(self.index.program.body(root)?, names).ok()?;
+        let walked = Walked { index: self.index, root, names, log: &log };
+        let order = Order::new(&log, names);
+        let mut found = Scenario { has_threads: log.threads.len() > 1, reaps: log.reaps, ..Scenario::default() };
+        if log.lacks_threads {
+            found.cut.push(format!("it starts more than the {} threads that are followed", log.threads.len()));
+        }
+        found.hazards.extend(conflicts::hazards(walked, &order));
+        if self.index.firmware.is_some() {
+            found.hazards.extend(firmware::hazards(walked, &order));
+        }
+        self.note_cycles(walked, &order, &mut found);
+        found.hazards.extend(self.relocks(walked).chain(self.incidents(walked)).chain(unjoined(walked)));
+        for incident in &log.incidents {
+            found.forks.extend(if let &Incident::Forked(site) = incident { Some(walked.spot(site)) } else { None });
+        }
+        Some(Scenario { followed: log.followed, ..found })
     }
 
     /// Each walk shows more places that threads contend for, and so more paths for the next.
@@ -83,7 +112,7 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    fn note_cycles(&mut self, walked: Walked, order: &Order) {
+    fn note_cycles(&self, walked: Walked, order: &Order, scenario: &mut Scenario) {
         let is_known = |lock| is_settled(walked.names, lock);
         let nestings: Vec<_> =
             walked.log.nestings.iter().filter(|it| is_known(it.outer.lock) && is_known(it.wanted.lock)).collect();
@@ -97,10 +126,10 @@ impl<'a> Search<'_, 'a> {
                 && !matches!(order.relate(&a.at, &b.at), Relation::Apart)
         };
         let found = cycles::find(&edges, fits);
-        self.cut.extend(found.cut_at.map(|_| (walked.root, cycles::CUT.to_owned())));
+        scenario.cut.extend(found.cut_at.map(|_| cycles::CUT.to_owned()));
         for cycle in found.cycles {
             let links = cycle.iter().map(|&edge| walked.link(nestings[edge], |it| self.is_wrapper(it))).collect();
-            self.hazards.push(Hazard::Cycle { links, shown: true });
+            scenario.hazards.push(Hazard::Cycle { links, shown: true });
         }
     }
 

@@ -4,6 +4,7 @@ use super::log::Time;
 use super::value::{Atom, Atoms, Site, Source, ThreadId, Value, digest};
 use super::walk::Unread;
 use coretrace_ir::BlockId;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use std::rc::Rc;
@@ -149,7 +150,7 @@ impl Object {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Mode {
     Exclusive,
     Shared,

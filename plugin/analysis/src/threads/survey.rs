@@ -7,6 +7,7 @@ use super::habits::holders::Holder;
 use super::hazard::{Hazard, Kept, Link};
 use super::index::{LOCKS, UNLOCKS};
 use super::log::{Log, Names};
+use super::reuse::Renaming;
 use super::state::{Exposure, Held, Mode, State};
 use super::value::{Kind, Site, Value};
 use super::walk::{Scope, Walk};
@@ -15,9 +16,10 @@ use crate::parallel;
 use crate::program::EntityId;
 use coretrace_ir::Scalar;
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 /// A function that returns with other locks than it was called with.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Wrapper {
     /// How many such functions lie on the way from it to its lock.
     layers: u32,
@@ -26,8 +28,10 @@ pub struct Wrapper {
 }
 
 /// One class of lock is awaited while another is held.
+#[derive(Serialize, Deserialize)]
 pub struct Edge<'a> {
     root: EntityId,
+    #[serde(borrow)]
     locks: [(Class<'a>, Mode); 2],
     held: Vec<Option<Class<'a>>>,
     /// The functions that are called with the first lock, on the way to the second.
@@ -36,13 +40,40 @@ pub struct Edge<'a> {
 }
 
 /// What the walk of one function has shown.
+#[derive(Serialize, Deserialize)]
 struct Surveyed<'a> {
     wrapper: Option<Wrapper>,
+    #[serde(borrow)]
     holder: Holder<'a>,
     kept: Option<Hazard>,
     handing: FxHashSet<EntityId>,
     hazards: Vec<Hazard>,
     edges: Vec<Edge<'a>>,
+}
+
+impl<'a> Surveyed<'a> {
+    fn restore(bytes: &[u8], renaming: &Renaming<'a>) -> Option<Self> {
+        let Surveyed { wrapper, holder, kept, handing, hazards, edges } = postcard::from_bytes(bytes).ok()?;
+        let rename = |Edge { root, locks: [outer, wanted], held, between, link }| {
+            let held = held.into_iter().map(|class| class.map_or(Some(None), |class| renaming.class(class).map(Some)));
+            Some(Edge {
+                root: renaming.entity(root)?,
+                locks: [(renaming.class(outer.0)?, outer.1), (renaming.class(wanted.0)?, wanted.1)],
+                held: held.collect::<Option<_>>()?,
+                between: renaming.entities(between)?,
+                link,
+            })
+        };
+        let edges = edges.into_iter().map(rename).collect::<Option<_>>()?;
+        Some(Self {
+            wrapper,
+            holder: holder.renamed(renaming)?,
+            kept,
+            handing: renaming.entities(handing)?,
+            hazards,
+            edges,
+        })
+    }
 }
 
 impl<'a> Search<'_, 'a> {
@@ -56,8 +87,10 @@ impl<'a> Search<'_, 'a> {
             };
             let is_wanted = |&root: &EntityId| index.is_users(root) && index.callees[root].iter().any(bears_on_locks);
             let roots: Vec<_> = level.iter().copied().filter(is_wanted).collect();
-            for (&root, found) in roots.iter().zip(parallel::map(&roots, self.options.parallel, |&it| self.survey(it)))
-            {
+            let survey = |&root: &EntityId| {
+                self.reused((root, Scope::Function), |names| self.survey(root, names), Surveyed::restore)
+            };
+            for (&root, found) in roots.iter().zip(parallel::map(&roots, self.options.parallel, survey)) {
                 match found {
                     Some(found) => self.absorb(root, found),
                     None => self.unfinished.push(root),
@@ -78,11 +111,11 @@ impl<'a> Search<'_, 'a> {
         self.edges.extend(edges);
     }
 
-    fn survey(&self, root: EntityId) -> Option<Surveyed<'a>> {
-        let (index, mut names) = (self.index, Names::new());
+    fn survey(&self, root: EntityId, names: &mut Names<'a>) -> Option<Surveyed<'a>> {
+        let index = self.index;
         let (body, budget) = (index.program.body(root)?, self.budget.function);
-        let log = Walk::from(body, (Scope::Function, budget), index, &self.wrappers, &mut names).ok()?;
-        let walked = Walked { index, root, names: &names, log: &log };
+        let log = Walk::from(body, (Scope::Function, budget), index, &self.wrappers, names).ok()?;
+        let walked = Walked { index, root, names, log: &log };
         let is_unbalanced = |(state, _): &(State, Value)| {
             !state.doubtful
                 && (!state.lent.is_empty() || state.held.iter().any(|held| !self.is_explained(walked, held.site)))

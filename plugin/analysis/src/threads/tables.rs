@@ -16,7 +16,7 @@ pub struct Tables<'a> {
     /// The functions that initialisers and stores put in each slot.
     pub targets: coretrace_ir::Table<Slot, Vec<EntityId>>,
     /// Slots through which the program takes or releases locks, so that its users can plug in their own.
-    wrappers: FxHashMap<Slot, EntityId>,
+    pub wrappers: FxHashMap<Slot, EntityId>,
 }
 
 impl<'a> Tables<'a> {

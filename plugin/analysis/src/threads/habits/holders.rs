@@ -3,12 +3,16 @@
 use crate::program::EntityId;
 use crate::threads::class::Class;
 use crate::threads::describe::Walked;
+use crate::threads::reuse::Renaming;
 use crate::threads::state::Mode;
 use coretrace_ir::InstId;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+#[derive(Serialize, Deserialize)]
 pub struct Lock<'a> {
+    #[serde(borrow)]
     pub classes: Vec<Class<'a>>,
     pub name: String,
     /// It is held while something is set up for the first time.
@@ -18,8 +22,9 @@ pub struct Lock<'a> {
 }
 
 /// A function that takes or releases locks.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Holder<'a> {
+    #[serde(borrow)]
     pub locks: Vec<Lock<'a>>,
     /// The positions in `locks` of those that some path holds at an instruction.
     under: FxHashMap<InstId, SmallVec<[u16; 4]>>,
@@ -52,6 +57,14 @@ impl<'a> Holder<'a> {
             }
         }
         holder
+    }
+
+    pub fn renamed<'b>(self, renaming: &Renaming<'b>) -> Option<Holder<'b>> {
+        let rename = |Lock { classes, name, is_once, is_handed }| {
+            let classes = classes.into_iter().map(|class| renaming.class(class)).collect::<Option<_>>()?;
+            Some(Lock { classes, name, is_once, is_handed })
+        };
+        Some(Holder { locks: self.locks.into_iter().map(rename).collect::<Option<_>>()?, under: self.under })
     }
 
     pub fn at(&self, inst: InstId) -> impl Iterator<Item = &Lock<'a>> {

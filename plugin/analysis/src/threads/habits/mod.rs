@@ -92,7 +92,8 @@ impl<'a> Search<'_, 'a> {
 
     fn read_functions(&self, takers: &Takers<'a>) -> Table<EntityId, Reading<'a>> {
         let globals = takers.keys().any(|class| class.owner().is_none());
-        let owners = &Owners { types: takers.keys().filter_map(|class| class.owner()).collect(), globals };
+        let types: FxHashSet<_> = takers.keys().filter_map(|class| class.owner()).collect();
+        let owners = &Owners { sizes: types.iter().map(|owner| owner.1).collect(), types, globals };
         let mut readings: Table<EntityId, _> = self.index.reach.ids().map(|_| Reading::default()).collect();
         for level in self.index.levels() {
             let reader = Reader { index: self.index, holders: &self.holders, owners, readings: &readings };

@@ -1,6 +1,6 @@
 //! The fields and globals that each function uses, and the calls that it makes, read from its code in one pass.
 
-use super::holders::Holders;
+use super::holders::{Holder, Holders};
 use crate::models::{Effect, Model};
 use crate::program::EntityId;
 use crate::threads::class::Class;
@@ -102,6 +102,8 @@ pub struct Reading<'a> {
 /// What has a lock beside it.
 pub struct Owners<'a> {
     pub types: FxHashSet<(&'a str, i64)>,
+    /// Those of the types, which rule most others out at once.
+    pub sizes: FxHashSet<i64>,
     pub globals: bool,
 }
 
@@ -118,6 +120,8 @@ struct Pass<'r, 'a> {
     id: EntityId,
     module: &'a Module,
     function: &'a Function,
+    is_system: bool,
+    holder: Option<&'r Holder<'a>>,
     /// For each read of a variable, the last thing other than a number that the code above it has put there.
     sources: Vec<Operand>,
     inst: InstId,
@@ -128,8 +132,18 @@ impl<'a> Reader<'_, 'a> {
     pub fn read(&self, id: EntityId) -> Reading<'a> {
         let Some(function) = self.index.program.entities[id].symbol.body() else { return Reading::default() };
         let (module, sources) = (self.index.program.module_of(id), vec![Operand::Unknown; function.insts.len()]);
-        let mut pass =
-            Pass { reader: self, id, module, function, sources, inst: InstId(0), reading: Reading::default() };
+        let (is_system, holder) = (self.index.program.is_system(id), self.holders.0.get(&id));
+        let mut pass = Pass {
+            reader: self,
+            id,
+            module,
+            function,
+            is_system,
+            holder,
+            sources,
+            inst: InstId(0),
+            reading: Reading::default(),
+        };
         let mut variables = vec![Operand::Unknown; function.variables.len()];
 
         for (at, inst) in function.insts.iter() {
@@ -190,8 +204,8 @@ impl<'a> Pass<'_, 'a> {
 
     /// Notes a use of each field that the place lies in, from the innermost outwards.
     fn touch(&mut self, mut pointer: Operand, mut touch: Touch) {
-        let Reader { index, owners, holders, .. } = *self.reader;
-        let (is_system, mut is_copy) = (index.program.is_system(self.id), false);
+        let Reader { index, owners, .. } = *self.reader;
+        let (is_system, mut is_copy) = (self.is_system, false);
         if touch.act == Act::Prepare {
             self.manage(pointer);
         }
@@ -206,7 +220,7 @@ impl<'a> Pass<'_, 'a> {
                     let touches = &mut self.reading.touches;
                     if touches.len() < MOST_TOUCHES
                         && !touches.contains(&(parameter, touch))
-                        && (touch.act.manages() || holders.at(self.id, self.inst).next().is_none())
+                        && (touch.act.manages() || self.holder.is_none_or(|it| it.at(self.inst).next().is_none()))
                     {
                         touches.push((parameter, touch));
                     }
@@ -224,9 +238,12 @@ impl<'a> Pass<'_, 'a> {
                 (_, Some(&Op::Field { base, ty, index })) => {
                     let offset = self.module.field(ty, index).map_or(0, |field| field.offset as i64);
                     touch.offset = touch.offset.wrapping_add(offset);
-                    let class = Class::field(&Shape { start: 0, module: self.module, ty }, touch.offset);
-                    if !is_system && class.owner().is_some_and(|owner| owners.types.contains(&owner)) {
-                        self.note(class, touch, (base, ty));
+                    let shape = Shape { start: 0, module: self.module, ty };
+                    if !is_system
+                        && owners.sizes.contains(&shape.size())
+                        && owners.types.contains(&(shape.name(), shape.size()))
+                    {
+                        self.note(Class::field(&shape, touch.offset), touch, (base, ty));
                     }
                 }
                 (_, Some(&Op::Element { index: Operand::Int(index), element, .. })) => {
