@@ -74,6 +74,13 @@ pub fn shadow_of<'m>(at: &Builder<'m>, address: Value<'m>) -> Value<'m> {
     at.to_pointer(at.add(at.shift_right(address, GRANULE.ilog2()), at.unit.word(SHADOW_OFFSET)))
 }
 
+/// Computes anew an address that one instruction can form from a base and an index. If the check used the pointer itself,
+/// the access would have to wait for that sum, which lengthens every chain of lookups.
+fn indexed_address<'m>(at: &Builder<'m>, pointer: Value<'m>) -> Option<Value<'m>> {
+    let offset = Offset::of(&address::steps(at.unit, pointer)?);
+    matches!(offset.terms[..], [(_, 1 | 2 | 4 | 8)]).then(|| at.add(at.to_word(pointer.operand(0)), offset.build(at)))
+}
+
 /// Adds the conditions, and returns the branches on them. `accesses` gives an instruction's that need the shadow.
 pub fn plan<'m>(
     context: &Context<'m>,
@@ -176,7 +183,11 @@ impl<'m> Planner<'_, 'm> {
             let (granules, bytes) =
                 ((anchor - place).div_euclid(GRANULE as i64), (anchor - place).rem_euclid(GRANULE as i64));
             let bytes = if alignment == GRANULE as i64 && slack == bytes { 0 } else { bytes };
-            let address = at.add(at.to_word(pointer), unit.word(bytes as u64));
+            let (address, granules) = match indexed_address(&at, pointer) {
+                // The extra granule keeps the code generator from sharing this sum with the access after all.
+                Some(address) => (at.add(address, unit.word(bytes as u64 + GRANULE)), granules - 1),
+                None => (at.add(at.to_word(pointer), unit.word(bytes as u64)), granules),
+            };
             let byte = at.load(unit.int(8), at.offset(shadow_of(&at, address), granules));
             // An array is seldom read at its very end, but a small object or a string always is.
             let walks_array = base.root.opcode() == Some(Opcode::LLVMPHI) && alignment > 1;

@@ -72,15 +72,22 @@ unsafe fn appends<C: Character>(function: &'static str, to: usize, from: usize, 
     apart(function, to, (had + added + 1) * C::SIZE, from, added * C::SIZE);
 }
 
-/// Checks two strings as far as they agree.
+/// Checks two strings as far as they agree, and gives the difference of the characters there.
 #[inline(always)]
-unsafe fn compares<C: Character>(function: &'static str, one: usize, other: usize, limit: usize, fold: fn(u32) -> u32) {
+unsafe fn compares<C: Character>(
+    function: &'static str,
+    one: usize,
+    other: usize,
+    limit: usize,
+    fold: fn(u32) -> u32,
+) -> usize {
     // SAFETY: the function is about to read the same.
     let at = |string: usize, index: usize| fold(unsafe { (string as *const C).add(index).read_unaligned() }.into());
     let last = (0..limit).find(|&index| at(one, index) != at(other, index) || at(one, index) == 0);
     let read = last.map_or(limit, |last| last + 1) * C::SIZE;
     reads(function, one, read);
     reads(function, other, read);
+    last.map_or(0, |last| at(one, last).wrapping_sub(at(other, last)) as usize)
 }
 
 fn exact(character: u32) -> u32 {
@@ -155,12 +162,12 @@ both! {
         call!()
     }
     fn strcmp, wcscmp(one, other) {
-        compares::<C>(NAME, one, other, UNLIMITED, exact);
-        compared(NAME, one, other, UNLIMITED, call!())
+        let difference = compares::<C>(NAME, one, other, UNLIMITED, exact);
+        compared(NAME, one, other, UNLIMITED, if C::SIZE == 1 { difference } else { call!() })
     }
     fn strncmp, wcsncmp(one, other, limit) {
-        compares::<C>(NAME, one, other, limit, exact);
-        compared(NAME, one, other, limit, call!())
+        let difference = compares::<C>(NAME, one, other, limit, exact);
+        compared(NAME, one, other, limit, if C::SIZE == 1 { difference } else { call!() })
     }
     fn strcasecmp, wcscasecmp(one, other) {
         compares::<C>(NAME, one, other, UNLIMITED, lower);

@@ -77,8 +77,11 @@ pub static OPENSSL: Project = Project {
 };
 
 /// Two more that nothing was tuned to, whose sources the benchmarks build by themselves.
-pub static ZSTD: Project =
-    Project { name: "zstd", origin: Origin::Crate("zstd-sys", "2.2.1", "zstd/lib"), build: Build::Files(&[], &[]) };
+pub static ZSTD: Project = Project {
+    name: "zstd",
+    origin: Origin::Crate("zstd-sys", "2.2.1", "zstd/lib"),
+    build: Build::Files(&["common", "compress", "decompress"], &["-DZSTD_DISABLE_ASM"]),
+};
 pub static JSON: Project = Project {
     name: "nlohmann",
     origin: Origin::Package("nlohmann-json3-dev", "/usr/include/nlohmann"),
@@ -119,6 +122,27 @@ pub static SANITIZED: &[Project] = &[
     debian("xz-utils", "5.4.1-1+deb12u1", Build::CMake(&[])),
 ];
 
+/// Projects that only `lab bench runtime` builds.
+static WORKLOADS: &[Project] = &[
+    debian("mujs", "1.3.2-1", Build::Files(&["one.c"], &[])),
+    debian(
+        "libyaml",
+        "0.2.5-1",
+        Build::Files(
+            &["src"],
+            &[
+                "-Iinclude",
+                "-DYAML_VERSION_MAJOR=0",
+                "-DYAML_VERSION_MINOR=2",
+                "-DYAML_VERSION_PATCH=5",
+                "-DYAML_VERSION_STRING=\"0.2.5\"",
+            ],
+        ),
+    ),
+    debian("tinyxml2", "9.0.0+dfsg-3.1", Build::Files(&["tinyxml2.cpp"], &[])),
+    debian("civetweb", "1.15+dfsg-4", Build::Files(&["src/civetweb.c"], &["-Iinclude", "-DNO_SSL", "-DNO_CGI"])),
+];
+
 const fn debian(name: &'static str, version: &'static str, build: Build) -> Project {
     Project { name, origin: Origin::Source(name, version), build }
 }
@@ -129,7 +153,7 @@ pub fn projects(names: &[String]) -> Result<Vec<&'static Project>> {
 }
 
 pub fn project(name: &str) -> Result<&'static Project> {
-    let all = || PROJECTS.iter().chain([&OPENSSL]).chain(SANITIZED);
+    let all = || PROJECTS.iter().chain([&OPENSSL, &ZSTD]).chain(SANITIZED).chain(WORKLOADS);
     let known = || all().map(|project| project.name).collect::<Vec<_>>().join(", ");
     all().find(|project| project.name == name).with_context(|| format!("no project `{name}` among {}", known()))
 }

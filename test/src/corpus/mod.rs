@@ -32,7 +32,7 @@ enum Origin {
 
 #[derive(Debug)]
 enum Build {
-    /// These files of the top folder, or all its C files if none is named, with these flags.
+    /// These files and the C files of these folders, or of the top one if nothing is named, with these flags.
     Files(&'static [&'static str], &'static [&'static str]),
     CMake(&'static [&'static str]),
     /// A script that leaves a Makefile in the top folder, and every generated file.
@@ -162,11 +162,14 @@ impl Build {
         let mut entries = Vec::new();
         match *self {
             Build::Files(names, flags) => {
-                for file in fs::read_dir(sources)?.flatten() {
-                    let name = file.file_name().to_string_lossy().into_owned();
-                    if names.contains(&&*name) || names.is_empty() && name.ends_with(".c") {
-                        entries.push(Entry::new(sources, &file.path(), flags.iter().map(|&flag| flag.to_owned())));
+                let mut add = |file: &Path| entries.push(Entry::new(sources, file, flags.iter().map(|&it| it.into())));
+                for path in names.iter().chain(names.is_empty().then_some(&"")).map(|name| sources.join(name)) {
+                    if path.is_file() {
+                        add(&path);
+                        continue;
                     }
+                    let files = fs::read_dir(path)?.flatten().map(|file| file.path());
+                    files.filter(|file| file.extension().is_some_and(|it| it == "c")).for_each(|file| add(&file));
                 }
             }
             Build::CMake(options) => {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Each is a file in `test/workloads`. One that drives the project of its name has the parts of the paths to leave out.
-const WORKLOADS: [(&str, Option<&[&str]>); 13] = [
+const WORKLOADS: [(&str, Option<&[&str]>); 18] = [
     ("lua.c", Some(&["/lua.c"])),
     ("bzip2.c", Some(&["/bzip2.c"])),
     ("zlib.c", Some(&[])),
@@ -18,12 +18,17 @@ const WORKLOADS: [(&str, Option<&[&str]>); 13] = [
     ("leveldb.cpp", Some(&["/leveldbutil.cc"])),
     ("numeric.c", None),
     ("cmark.c", Some(&["/main.c", "/api_test/"])),
-    // The checks were not tuned on these.
     ("brotli.c", Some(&["/c/tools/"])),
     ("pcre2.c", Some(&["test.c", "grep.c", "posix.c"])),
     ("jansson.c", Some(&["/test/", "/examples/"])),
     ("xz-utils.c", Some(&["/tests/", "/src/xz/", "/src/xzdec/", "/tuklib_exit", "/tuklib_progname"])),
     ("nlohmann.cpp", None),
+    // These were chosen after the checks were last tuned.
+    ("mujs.c", Some(&[])),
+    ("libyaml.c", Some(&[])),
+    ("tinyxml2.cpp", Some(&[])),
+    ("zstd.c", Some(&[])),
+    ("civetweb.c", Some(&[])),
 ];
 const TUNED: &str = "quarantine_size_mb=8:malloc_context_size=0:detect_stack_use_after_return=0";
 
@@ -175,8 +180,8 @@ pub fn run(args: &Args) -> Result<()> {
         built.push((name, [plain?, asan?, ours?]));
     }
 
-    println!("{:<19}{:<30}{:<26}compile time, times plain", "", "CPU time, times plain", "peak memory, MiB");
-    println!("{:<10} plain s   ASan  tuned  CoreTrace     plain   ASan CoreTrace   ASan CoreTrace", "");
+    println!("{:<19}{:<37}{:<26}compile time, times plain", "", "CPU time, times plain", "peak memory, MiB");
+    println!("{:<10} plain s   ASan  tuned  CoreTrace  share     plain   ASan CoreTrace   ASan CoreTrace", "");
     let mut logarithms = [0.0; 3];
     for (name, [plain, asan, ours]) in &built {
         let (mut best, mut output) = ([Run { cpu: f64::MAX, megabytes: 0.0 }; 4], None);
@@ -189,6 +194,7 @@ pub fn run(args: &Args) -> Result<()> {
         let ratios = [1, 2, 3].map(|index| best[index].cpu / best[0].cpu);
         logarithms.iter_mut().zip(ratios).for_each(|(sum, ratio)| *sum += ratio.ln());
         print!("{name:<10} {:>7.2} {:>6.2} {:>6.2} {:>10.2}", best[0].cpu, ratios[0], ratios[1], ratios[2]);
+        print!(" {:>6.2}", (ratios[2] - 1.0) / (ratios[0] - 1.0));
         print!(" {:>9.0} {:>6.0} {:>9.0}", best[0].megabytes, best[1].megabytes, best[3].megabytes);
         let times =
             |seconds: Option<f64>| seconds.zip(plain.1).map_or("-".into(), |(it, plain)| format!("{:.2}", it / plain));
