@@ -6,7 +6,7 @@ use crate::lock::Lock;
 use crate::platform::{self, local, sys};
 use crate::report::Finding;
 use crate::signals::Crash;
-use crate::{metadata, signals, start, thread_locals};
+use crate::{metadata, signals, start, thread_locals, unset};
 use core::ffi::{c_char, c_void};
 use core::ops::Range;
 use core::ptr::null_mut;
@@ -52,6 +52,7 @@ pub struct Thread {
     /// The bytes that `realloc` has lately copied without need.
     pub copied: usize,
     pub rings: [Ring; FRAME_CLASSES],
+    pub births: unset::Births,
     member: thread_locals::Member,
     signal_stack: usize,
     next_idle: *mut Thread,

@@ -2,7 +2,7 @@
 
 use crate::context::{Context, called};
 use coretrace_llvm::edit::Builder;
-use coretrace_llvm::read::{Unit, Value};
+use coretrace_llvm::read::{Opcode, Unit, Value};
 
 pub const UNDEFINED_HANDLER: &str = "__ubsan_handle_";
 
@@ -13,6 +13,26 @@ pub fn unguard_array_cookies(unit: Unit) {
     for call in calls("__asan_load_cxx_array_cookie") {
         call.replace_uses(Builder::before(unit, call).load(call.ty(), call.operand(0)));
         call.erase();
+    }
+}
+
+/// Makes plain accesses of the calls by which a program tells the sanitizers that an address may not be aligned.
+pub fn inline_unaligned_accesses(unit: Unit) {
+    for bits in [16, 32, 64] {
+        let calls = |verb: &str, count: usize| {
+            let function = unit.function(&format!("__sanitizer_unaligned_{verb}{bits}"));
+            let users = function.filter(|it| it.is_declaration()).into_iter().flat_map(Value::users);
+            let is_call = |it: &Value| it.opcode() == Some(Opcode::LLVMCall) && it.arguments().count() == count;
+            users.filter(is_call).filter(|&it| called(it) == function).collect::<Vec<_>>()
+        };
+        for call in calls("load", 1).into_iter().filter(|call| call.ty() == unit.int(bits)) {
+            call.replace_uses(Builder::before(unit, call).load_unaligned(call.ty(), call.operand(0)));
+            call.erase();
+        }
+        for call in calls("store", 2) {
+            Builder::before(unit, call).store(call.operand(1), call.operand(0));
+            call.erase();
+        }
     }
 }
 

@@ -103,6 +103,8 @@ pub const VERDICT_LINE: u64 = 64;
 /// A value is checked for being uninitialised by its *distance*: its bits, exclusive-or those of the pattern that new
 /// memory is filled with. Code calls the runtime for any distance below this.
 pub const NEAR_UNSET: u32 = 1 << 22;
+/// Every byte of that pattern has these bits, so that none ends a string, is a `bool` or is ASCII.
+pub const UNSET_BYTE_BITS: u8 = 0x82;
 /// The kernel maps nothing below this.
 pub const NULL_AREA: u64 = 64 << 10;
 

@@ -119,6 +119,8 @@ export!("__ct_note_bare_global", globals::note_bare);
 export!("__ct_construct", globals::construct);
 export!("__ct_unset_fill", unset::fill);
 export_with_caller!("__ct_unset_use", unset::used);
+export_with_caller!("__ct_unset_is_believed", unset::is_believed);
+export_with_caller!("__ct_unset_narrow", unset::narrow);
 export!("__ct_derived", derived);
 export!("__ct_mark_valid", mark_valid);
 export!("__ct_poison", poison);

@@ -271,6 +271,9 @@ pub fn reallocate(start: usize, size: usize, caller: Caller) -> usize {
     if new != 0 || size == 0 {
         // SAFETY: both blocks are live and this long.
         unsafe { copy(new as *mut u8, start as *const u8, size.min(old.size())) };
+        if unset::is_on() {
+            unset::inherits(new, size.min(old.size()));
+        }
         release(start, old.family(), None, caller);
     }
     new

@@ -148,6 +148,10 @@ global_asm!(
     ".rept {classes}", ".quad {taken}", ".endr",
     ".zero {size} - 8 * {classes}",
     ".size __ct_frames, {size}",
+    ".globl __ct_unset_epoch",
+    ".type __ct_unset_epoch, @object",
+    "__ct_unset_epoch: .zero 8",
+    ".size __ct_unset_epoch, 8",
     ".popsection",
     classes = const FRAME_CLASSES,
     size = const size_of::<Local>(),
@@ -162,6 +166,12 @@ pub fn local() -> *mut Local {
         asm!("mov {0}, fs:0", "add {0}, [rip + __ct_frames@gottpoff]", out(reg) local, options(pure, nomem, nostack));
     }
     local
+}
+
+/// The variable that follows those, which instrumented code changes by itself.
+#[inline(always)]
+pub fn unset_epoch() -> *mut u64 {
+    local().wrapping_add(1).cast()
 }
 
 /// The address of what the C++ library puts in a vtable for a pure virtual function, or 0 without that library.

@@ -34,6 +34,7 @@ pub fn run(context: &Context) {
         keep_allocations(context);
     }
     sanitizers::describe_handlers(context);
+    sanitizers::inline_unaligned_accesses(context.unit);
     let is_checked = |function: Value| {
         settings.bounds && !context::is_exempt(function) && (!settings.as_asan || function.has_attribute(CHECKED))
     };
@@ -100,7 +101,7 @@ fn keep_allocations(context: &Context) {
             call.add_attribute("nomerge", 0);
             call.forbid_tail_call();
         }
-        if function.is_declaration() && matches!(&*function.name(), "malloc" | "calloc") {
+        if function.is_declaration() && matches!(&*function.name(), "malloc" | "calloc") && !context.settings.unset {
             function.add_attribute("memory", HIDDEN_MEMORY);
             ["nofree", "willreturn"].iter().for_each(|name| function.add_attribute(name, 0));
         }

@@ -125,8 +125,12 @@ impl<'m> Builder<'m> {
         } else if operand.ty().shape() == Shape::Pointer {
             return self.to_word(operand);
         }
-        let to = self.unit.int(8 * self.unit.size_of(operand.ty()) as u32).raw();
-        self.make(|at| checked!(LLVMBuildBitCast(at, operand.raw(), to, UNNAMED)))
+        self.cast_bits(operand, self.unit.int(8 * self.unit.size_of(operand.ty()) as u32))
+    }
+
+    /// The same bits as a number of another type.
+    pub fn cast_bits(&self, operand: Value<'m>, to: Type<'m>) -> Value<'m> {
+        self.make(|at| checked!(LLVMBuildBitCast(at, operand.raw(), to.raw(), UNNAMED)))
     }
 
     /// An unsigned integer or a pointer in 64 bits.
@@ -152,6 +156,12 @@ impl<'m> Builder<'m> {
 
     pub fn load(&self, ty: Type<'m>, pointer: Value<'m>) -> Value<'m> {
         self.make(|at| checked!(LLVMBuildLoad2(at, ty.raw(), pointer.raw(), UNNAMED)))
+    }
+
+    pub fn load_unaligned(&self, ty: Type<'m>, pointer: Value<'m>) -> Value<'m> {
+        let load = self.load(ty, pointer);
+        checked!(LLVMSetAlignment(load.raw(), 1));
+        load
     }
 
     /// It claims no alignment.

@@ -3,15 +3,18 @@
 //! New memory is filled with a pattern, which copies carry and any write replaces, whoever makes it. A value that is
 //! loaded from memory gets its *distance* from that pattern. A scalar local whose address is not taken has its distance
 //! in a variable beside it, which the optimiser mostly removes. Arithmetic takes the least of its operands' distances,
-//! and a small one calls the runtime where the value decides a branch, is an index, or is passed or returned.
+//! and a small one calls the runtime where the value decides a branch, is an index, or is passed or returned. An
+//! uninitialised result that is stored becomes the pattern again.
 //!
 //! Nothing is followed through masks and shifts, since a word may be initialised bit by bit.
 
-use crate::context::{self, Context, call, called, instructions};
+mod narrow;
+
+use crate::context::{self, Context, call, call_as, called, instructions};
 use crate::marker::HIDDEN_MEMORY;
 use crate::{address, scopes, stack_users};
 use coretrace_abi::layout::NEAR_UNSET;
-use coretrace_llvm::edit::Builder;
+use coretrace_llvm::edit::{Builder, Convention};
 use coretrace_llvm::read::{IntPredicate, Opcode, Ordering, Shape, Type, Value};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +22,9 @@ use rustc_hash::FxHashMap;
 const LARGEST_INLINE: u64 = 64;
 /// How deep an expression is followed.
 const DEEPEST: usize = 16;
+/// LLVM's `memory(read, inaccessiblemem: readwrite)`, and what `argmem: write` adds.
+const READS_ALL: u64 = 0b0101_1101;
+const WRITES_ARGUMENTS: u64 = 0b10;
 
 struct Function<'c, 'm> {
     context: &'c Context<'m>,
@@ -57,19 +63,64 @@ pub fn run<'m>(context: &Context<'m>, function: Value<'m>) {
             this.fill(local);
         }
     }
-    let mut uses = Vec::new();
+    narrow::count_transitions(context, function, &code);
+    let (mut uses, mut stores) = (Vec::new(), Vec::new());
     for &instruction in &code {
         if instruction.opcode() == Some(Opcode::LLVMStore)
             && let Some(&companion) = this.companions.get(&instruction.operand(1))
         {
             let distance = this.distance(instruction.operand(0), 0).unwrap_or(this.far());
             context.before(instruction).store(distance, companion);
+        } else if instruction.opcode() == Some(Opcode::LLVMStore) && !is_in_global(context, instruction.operand(1)) {
+            stores.push((instruction, this.distance_to_store(instruction)));
         }
         for used in used_by(context, function, instruction) {
             uses.extend(this.distance(used, 0).map(|distance| (instruction, distance)));
         }
     }
+    for (store, distance) in stores.into_iter().rev() {
+        narrow::watch_store(context, store, distance);
+        if let Some(distance) = distance {
+            this.store_pattern_if_unset(store, distance);
+        }
+    }
     uses.into_iter().rev().for_each(|(instruction, distance)| this.check(instruction, distance));
+}
+
+/// Globals start at zero, and seldom get a copy of what is uninitialised.
+fn is_in_global(context: &Context, pointer: Value) -> bool {
+    !pointer.ty().is_plain_pointer() || address::split(context.unit, pointer).0.is_variable()
+}
+
+/// The pattern, in at most 64 bits.
+fn pattern<'m>(at: &Builder<'m>, bytes: u64) -> Value<'m> {
+    at.load(at.unit.int(8 * bytes as u32), pattern_variable(at))
+}
+
+fn pattern_variable<'m>(at: &Builder<'m>) -> Value<'m> {
+    at.unit.declare_constant("__ct_unset_pattern", at.unit.int(64))
+}
+
+/// What `rare` computes if a condition holds, and else `usual`. It splits the block before an instruction.
+fn if_rare<'m>(
+    context: &Context<'m>,
+    before: Value<'m>,
+    condition: Value<'m>,
+    usual: Value<'m>,
+    rare: impl FnOnce(&Builder<'m>) -> Value<'m>,
+) -> Value<'m> {
+    let (skipped, end) = (before.parent(), before.precede_if(condition, true));
+    let value = rare(&context.before(end).with_position_of(before));
+    context.before(before).phi(&[(skipped, usual), (end.parent(), value)])
+}
+
+/// Asks the runtime, which tells one place in the code from another by the return address.
+fn ask<'m>(at: &Builder<'m>, name: &str, memory: u64, argument: Value<'m>) -> Value<'m> {
+    let answer = call_as(at, name, Convention::C, at.unit.int(32), &[argument]);
+    describe(answer, memory);
+    answer.add_attribute("cold", 0);
+    answer.forbid_tail_call();
+    answer
 }
 
 /// The operands whose values matter to an instruction.
@@ -101,12 +152,6 @@ impl<'m> Function<'_, 'm> {
         self.context.unit.int(32).constant(-1)
     }
 
-    /// The pattern, in at most 64 bits.
-    fn pattern(&self, at: &Builder<'m>, bytes: u64) -> Value<'m> {
-        let unit = self.context.unit;
-        at.load(unit.int(8 * bytes as u32), unit.declare_constant("__ct_unset_pattern", unit.int(64)))
-    }
-
     /// The places at which a local comes to life.
     fn births(&self, local: Value<'m>) -> Vec<Builder<'m>> {
         let starts = scopes::markers(local).filter(|&(_, starts)| starts);
@@ -130,7 +175,7 @@ impl<'m> Function<'_, 'm> {
             at.store(unit.int(32).zero(), companion);
             // For the copies that are made of it. A second store would hide where a pointer comes from.
             if matches!(ty.shape(), Shape::Int { bits: 32 | 64 }) {
-                at.store(self.pattern(&at, unit.size_of(ty)), local);
+                at.store(pattern(&at, unit.size_of(ty)), local);
             }
         }
         self.companions.insert(local, companion);
@@ -142,12 +187,12 @@ impl<'m> Function<'_, 'm> {
         for at in self.births(local) {
             let size = at.mul(at.to_word(local.operand(0)), unit.word(each));
             match size.as_int().map(|size| size as u64) {
-                Some(size @ ..=LARGEST_INLINE) => {
+                Some(size @ ..=LARGEST_INLINE) if !narrow::is_within(local.allocated_type()) => {
                     for offset in (0..size / 4 * 4).step_by(4) {
-                        at.store(self.pattern(&at, 4), at.offset(local, offset as i64));
+                        at.store(pattern(&at, 4), at.offset(local, offset as i64));
                     }
                 }
-                _ => describe(call(&at, "__ct_unset_fill", &[local, size]), 0b10),
+                _ => describe(call(&at, "__ct_unset_fill", &[local, size]), READS_ALL | WRITES_ARGUMENTS),
             }
         }
     }
@@ -167,11 +212,11 @@ impl<'m> Function<'_, 'm> {
             LLVMCall if context::calls(value, "llvm.fmuladd.") || context::calls(value, "llvm.fabs.") => {
                 self.least(value, depth)
             }
-            // The other factor may be zero.
-            LLVMMul if value.operands().all(|factor| factor.as_int().is_none_or(|factor| factor == 0)) => None,
-            LLVMZExt | LLVMSExt | LLVMSIToFP | LLVMUIToFP | LLVMFPToSI | LLVMFPToUI | LLVMFPExt | LLVMFPTrunc
-            | LLVMPtrToInt | LLVMAdd | LLVMSub | LLVMMul | LLVMSDiv | LLVMUDiv | LLVMSRem | LLVMURem | LLVMFAdd
-            | LLVMFSub | LLVMFMul | LLVMFDiv | LLVMFNeg | LLVMICmp | LLVMFCmp => self.least(value, depth),
+            // The other factor may be zero, or leave the lowest byte so.
+            LLVMMul if value.operands().all(|factor| factor.as_int().is_none_or(|factor| factor % 0x100 == 0)) => None,
+            LLVMTrunc | LLVMZExt | LLVMSExt | LLVMSIToFP | LLVMUIToFP | LLVMFPToSI | LLVMFPToUI | LLVMFPExt
+            | LLVMFPTrunc | LLVMPtrToInt | LLVMAdd | LLVMSub | LLVMMul | LLVMSDiv | LLVMUDiv | LLVMSRem | LLVMURem
+            | LLVMFAdd | LLVMFSub | LLVMFMul | LLVMFDiv | LLVMFNeg | LLVMICmp | LLVMFCmp => self.least(value, depth),
             // The negation of a condition.
             LLVMXor if value.ty() == self.context.unit.int(1) => self.distance(value.operand(0), depth + 1),
             _ => None,
@@ -194,23 +239,22 @@ impl<'m> Function<'_, 'm> {
         if let Some(&companion) = self.companions.get(&pointer) {
             return Some(at.load(unit.int(32), companion));
         }
-        // Globals start at zero, and seldom get a copy of what is uninitialised.
-        let is_global = address::split(unit, pointer).0.is_variable();
-        if is_global || load.ordering() != Ordering::LLVMAtomicOrderingNotAtomic || load.has_metadata("nosanitize") {
+        let is_atomic = load.ordering() != Ordering::LLVMAtomicOrderingNotAtomic;
+        if is_in_global(self.context, pointer) || is_atomic || load.has_metadata("nosanitize") {
             return None;
         }
         match unit.size_of(load.ty()) {
-            4 => Some(at.xor(at.to_bits(load), self.pattern(&at, 4))),
-            8 => Some(self.unless(&at, at.compare(IntPredicate::LLVMIntEQ, at.to_bits(load), self.pattern(&at, 8)))),
-            // Fewer bits would match by chance.
-            _ => None,
+            4 => Some(at.xor(at.to_bits(load), pattern(&at, 4))),
+            8 => Some(self.unless(&at, at.compare(IntPredicate::LLVMIntEQ, at.to_bits(load), pattern(&at, 8)))),
+            _ => narrow::distance(self.context, load),
         }
     }
 
     /// No byte of the pattern is a `bool`.
     fn of_bool(&mut self, byte: Value<'m>, depth: usize) -> Option<Value<'m>> {
         let is_stored = byte.opcode() == Some(Opcode::LLVMLoad) && byte.ty() == self.context.unit.int(8);
-        self.distance(byte, depth + 1).filter(|_| is_stored).or_else(|| {
+        let is_variable = is_stored && self.companions.contains_key(&byte.operand(0));
+        is_variable.then(|| self.distance(byte, depth + 1)).flatten().or_else(|| {
             // clang's own load promises 0 or 1.
             let at = is_stored.then(|| self.context.before(byte))?;
             let byte = at.load(byte.ty(), byte.operand(0));
@@ -223,9 +267,45 @@ impl<'m> Function<'_, 'm> {
         at.select(is_unset, self.context.unit.int(32).zero(), self.far())
     }
 
+    /// The distance of a number that a store would otherwise make look initialised.
+    fn distance_to_store(&mut self, store: Value<'m>) -> Option<Value<'m>> {
+        let data = store.operand(0);
+        let carries_pattern = data.opcode() == Some(Opcode::LLVMLoad)
+            && !self.companions.contains_key(&data.operand(0))
+            && store.stored_size(data) >= 4;
+        let is_bool = data.opcode() == Some(Opcode::LLVMZExt) && data.operand(0).ty() == self.context.unit.int(1);
+        let is_atomic = store.ordering() != Ordering::LLVMAtomicOrderingNotAtomic;
+        if carries_pattern || is_bool || is_atomic || store.is_volatile() || data.ty().shape() == Shape::Pointer {
+            return None;
+        }
+        self.distance(data, 0)
+    }
+
+    fn is_near(&self, before: Value<'m>, distance: Value<'m>) -> Value<'m> {
+        self.context.before(before).compare(
+            IntPredicate::LLVMIntULT,
+            distance,
+            distance.ty().constant(NEAR_UNSET.into()),
+        )
+    }
+
+    fn store_pattern_if_unset(&self, store: Value<'m>, distance: Value<'m>) {
+        let (data, size) = (store.operand(0), store.stored_size(store.operand(0)));
+        let stored = if_rare(self.context, store, self.is_near(store, distance), data, |at| {
+            let is_unset = ask(at, "__ct_unset_is_believed", HIDDEN_MEMORY, distance);
+            let bits =
+                if size < 4 { narrow::pattern_at(self.context, at, store.operand(1), size) } else { pattern(at, size) };
+            at.select(
+                at.compare(IntPredicate::LLVMIntNE, is_unset, is_unset.ty().zero()),
+                at.cast_bits(bits, data.ty()),
+                data,
+            )
+        });
+        store.set_operand(0, stored);
+    }
+
     fn check(&self, instruction: Value<'m>, distance: Value<'m>) {
-        let near = distance.ty().constant(NEAR_UNSET.into());
-        let is_near = self.context.before(instruction).compare(IntPredicate::LLVMIntULT, distance, near);
+        let is_near = self.is_near(instruction, distance);
         let at = self.context.before(instruction.precede_if(is_near, true)).with_position_of(instruction);
         let report = call(&at, "__ct_unset_use", &[distance]);
         describe(report, HIDDEN_MEMORY);
