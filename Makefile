@@ -15,7 +15,7 @@ export PREFIX DESTDIR
 place = mkdir -p $(dir $2) && { cmp -s $1 $2 || { cp $1 $2.$$$$ && mv -f $2.$$$$ $2; }; }
 manual = mkdir -p $(dir target/share/$2) && target/bin/coretrace-driver manual $1 >target/share/$2
 
-.PHONY: build plugins runtime runtime-files driver names files dist check-dist check-macos demo test lint install rules-page lint-actions corpus bench fuzz
+.PHONY: build plugins runtime runtime-files driver names files dist check-dist check-macos demo test lint install rules-page libc-checks lint-actions corpus bench fuzz
 .NOTPARALLEL:
 
 plugin_for = --no-default-features --features coretrace-plugin/llvm$1
@@ -133,6 +133,9 @@ lint:
 
 rules-page: driver
 	target/bin/coretrace-driver manual rules >docs/rules.md
+
+libc-checks:
+	$(CARGO) run --quiet -p coretrace-derive
 
 # actionlint checks an action only through a workflow that uses it.
 lint-actions:

@@ -75,6 +75,14 @@ fn fixed_ranges(instruction: Value) -> Option<&'static [(u32, u64, bool)]> {
         "sincosf" => &[(1, 4, true), (2, 4, true)],
         "sincos" => &[(1, 8, true), (2, 8, true)],
         "sincosl" => &[(1, 10, true), (2, 10, true)],
+        // XDR is in a library that the program may not have, and so the runtime cannot stand in for it.
+        "xdr_char" | "xdr_u_char" | "xdr_int8_t" | "xdr_uint8_t" => &[(1, 1, false)],
+        "xdr_short" | "xdr_u_short" | "xdr_int16_t" | "xdr_uint16_t" => &[(1, 2, false)],
+        "xdr_int" | "xdr_u_int" | "xdr_int32_t" | "xdr_uint32_t" | "xdr_bool" | "xdr_enum" | "xdr_float" => {
+            &[(1, 4, false)]
+        }
+        "xdr_long" | "xdr_u_long" | "xdr_hyper" | "xdr_u_hyper" | "xdr_longlong_t" | "xdr_u_longlong_t"
+        | "xdr_quad_t" | "xdr_u_quad_t" | "xdr_int64_t" | "xdr_uint64_t" | "xdr_double" => &[(1, 8, false)],
         "llvm.x86.sse3.ldu.dq" => &[(0, 16, false)],
         "llvm.x86.avx.ldu.dq.256" => &[(0, 32, false)],
         "llvm.va_start.p0" => &[(0, VA_LIST, true)],

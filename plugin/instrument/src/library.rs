@@ -88,10 +88,11 @@ pub fn may_be_checked(instruction: Value) -> bool {
     let Some(name) = called_by(instruction).filter(|_| !instruction.callee().is_intrinsic()) else { return false };
     let like_libc =
         !name.starts_with("_Z") && ["nofree", "nounwind"].iter().any(|it| instruction.callee().has_attribute(it));
-    // Those at which a thread can be cancelled do throw.
+    // Those at which a thread can be cancelled do throw, and so do those that may load or call other code.
     const CANCELLABLE: &str = "readv writev recv recvfrom recvmsg send sendto sendmsg accept accept4 connect poll ppoll \
         epoll_wait epoll_pwait warn warnx vwarn vwarnx syslog dprintf fclose fflush getaddrinfo getnameinfo iconv \
-        nanosleep openat pthread_join sem_wait sem_timedwait sigwait wait waitpid";
+        nanosleep openat pthread_join sem_wait sem_timedwait sigwait wait waitpid backtrace argp_parse";
+    let like_libc = like_libc || name.starts_with("get") && name.ends_with("_r");
     like_libc || CANCELLABLE.split_whitespace().any(|it| it == name) || writer(&name).is_some() || only_borrows(&name)
 }
 

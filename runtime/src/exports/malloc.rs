@@ -107,10 +107,10 @@ with_caller! {
         }
         Block::containing(start).filter(|block| block.state() == State::Live).map_or(0, Block::size)
     }
-    fn strdup(string, _, _, caller) {
+    fn strdup | __strdup(string, _, _, caller) {
         duplicate::<u8>("strdup", string, UNLIMITED, caller)
     }
-    fn strndup(string, limit, _, caller) {
+    fn strndup | __strndup(string, limit, _, caller) {
         duplicate::<u8>("strndup", string, limit, caller)
     }
     fn wcsdup(string, _, _, caller) {

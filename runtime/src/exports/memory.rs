@@ -119,7 +119,7 @@ wrap! {
         moves(NAME, to, from, length);
         call!()
     }
-    fn bzero | explicit_bzero | __explicit_bzero_chk(to, length, room) {
+    fn bzero | __bzero | explicit_bzero | __explicit_bzero_chk(to, length, room) {
         writes(NAME, to, length);
         call!()
     }
