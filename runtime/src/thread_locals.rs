@@ -46,16 +46,12 @@ impl Entry {
         (member.base != 0 && [0, member.base].contains(&self.only_for)).then(|| member.base.wrapping_add(self.offset))
     }
 
-    fn guard(&self, member: &Member) {
-        static SAID: report::Once = report::Once::new();
-        match self.address(member) {
-            // SAFETY: the plugin padded the variable, and its thread is running.
-            Some(start) => unsafe { globals::guard(start, self.variable.size as usize) },
-            None if member.base == 0 => {}
-            None => SAID.note(format_args!(
-                "the thread-local variables of a library that `dlopen` loads have redzones only in the thread that loads it"
-            )),
-        }
+    /// Returns false if the thread has a copy that cannot be found.
+    fn guard(&self, member: &Member) -> bool {
+        let Some(start) = self.address(member) else { return member.base == 0 };
+        // SAFETY: the plugin padded the variable, and its thread is running.
+        unsafe { globals::guard(start, self.variable.size as usize) };
+        true
     }
 
     fn forget(&self, member: &Member) {
@@ -90,17 +86,26 @@ impl State {
     }
 }
 
+fn note_unguarded(count: usize) {
+    static SAID: report::Once = report::Once::new();
+    if count != 0 {
+        SAID.note(format_args!(
+            "after `dlopen`, or with another `malloc`, thread-local variables have redzones only in the thread that loads them"
+        ));
+    }
+}
+
 /// Takes a variable's address in this thread.
 pub extern "C" fn register(unit: &Unit, variable: &'static Variable, address: usize) {
     thread::with(|_| ());
     let base = local() as usize;
     let is_fixed = Block::containing(address).is_none() && !options::any(options::FOREIGN_HEAP);
-    STATE.with(|state| {
+    note_unguarded(STATE.with(|state| {
         let (offset, only_for) = (address.wrapping_sub(base), if is_fixed { 0 } else { base });
         let entry = metadata::keep(Entry { unit, variable, offset, only_for, next: state.entries });
-        state.members().for_each(|member| entry.guard(member));
         state.entries = entry;
-    });
+        state.members().filter(|member| !entry.guard(member)).count()
+    }));
 }
 
 pub fn unregister(unit: &Unit) {
@@ -121,13 +126,13 @@ pub fn unregister(unit: &Unit) {
 }
 
 pub fn begin_thread(member: &mut Member) {
-    STATE.with(|state| {
+    note_unguarded(STATE.with(|state| {
         if !core::mem::replace(&mut member.is_listed, true) {
             member.next = core::mem::replace(&mut state.members, member);
         }
         member.base = local() as usize;
-        state.entries().for_each(|entry| entry.guard(member));
-    });
+        state.entries().filter(|entry| !entry.guard(member)).count()
+    }));
 }
 
 pub fn end_thread(member: &mut Member) {

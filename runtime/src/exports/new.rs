@@ -50,7 +50,9 @@ extern "C" fn made(start: usize, size: usize, family: Family) {
     static SAID: Once = Once::new();
     // It may round the size up to an alignment.
     match live_block(start).filter(|block| block.size() <= size.max(1).next_multiple_of(PAGE)) {
-        Some(block) => block.set_family(family),
+        Some(block) if options::any(options::MIXED_FAMILIES) => block.set_family(family),
+        // It is a library's private one, whose blocks the runtime's `free` will see.
+        Some(_) => {}
         None if start == 0 || options::any(options::FOREIGN_HEAP) => {}
         None => SAID.note(format_args!(
             "the program's `operator new` returns parts of larger blocks, so a fault that stays in such a block is missed"

@@ -135,6 +135,30 @@ fn a_check_that_is_off_is_named_in_the_report_alone() {
     assert_eq!(bench.sh("./program 2>&1").expect(0).stdout, "");
     let pool = "alignas(16) char pool[64]; void *operator new(size_t) { return pool; } int *made = new int;";
     run("pool.cpp", pool, "").says("not told from `malloc`").says("parts of larger blocks");
+
+    bench.write("own.c", "_Thread_local char own[10]; void *get(void *unused) { return own; }");
+    bench.sh("coretrace-cc -shared -fPIC own.c -o own.so").expect(0);
+    let loader = r#"#include <dlfcn.h>
+        #include <pthread.h>
+        __attribute__((constructor)) void load(void) {
+            pthread_t thread;
+            void *library = dlopen("./own.so", RTLD_NOW);
+            pthread_create(&thread, 0, dlsym(library, "get"), 0), pthread_join(thread, 0), dlclose(library);
+        }"#;
+    run("loader.c", loader, "").says("only in the thread that loads them");
+}
+
+#[test]
+fn a_library_may_keep_its_operator_new_to_itself() {
+    let bench = bench();
+    let library = "#include <stdlib.h>
+        void *operator new(size_t size) { return malloc(size); }
+        void operator delete(void *block) noexcept { free(block); }
+        void work() { operator delete(operator new(4)); }";
+    bench.write("own.cpp", library);
+    bench.write("main.cpp", "void work(); int main() { work(); }");
+    bench.sh("coretrace-c++ -shared -fPIC -Wl,-Bsymbolic own.cpp -o own.so; coretrace-c++ main.cpp ./own.so").expect(0);
+    exec(&bench, "./a.out").expect(0);
 }
 
 #[test]
