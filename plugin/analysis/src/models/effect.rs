@@ -144,6 +144,7 @@ effects! {
     Endless "endless" 1..=2,
     EndTask "end_task" 1..=1,
     Schedule "schedule" 0..=0,
+    Reschedule "reschedule" 0..=0,
     OnInterrupt "on_interrupt" 1..=4,
     OnTimer "on_timer" 1..=4,
     Handler "handler" 0..=1,

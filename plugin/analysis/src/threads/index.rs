@@ -52,7 +52,7 @@ fn reach_of(effect: Effect) -> Reach {
         Mask => LOCKS | UNLOCKS,
         Take => LOCKS | ORDERS,
         Give => UNLOCKS | ORDERS,
-        TaskOnly | Sleep | EndTask | NewLock | InInterrupt => ORDERS,
+        TaskOnly | Sleep | EndTask | Reschedule | NewLock | InInterrupt => ORDERS,
         Join | Detach | Abandon => JOINS,
         Unlock => UNLOCKS,
         Notify | Await | Call => ORDERS,

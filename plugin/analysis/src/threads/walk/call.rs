@@ -7,7 +7,7 @@ use crate::threads::index::{JOINS, LOCKS, UNLOCKS, is_label};
 use crate::threads::log::Act;
 use crate::threads::state::{Exposure, State};
 
-use crate::threads::value::{Kind, Value, digest};
+use crate::threads::value::{Kind, Mask, Value, digest};
 use coretrace_ir::{Call, Op, Parameter, Passing, Scalar, Terminator};
 use smallvec::SmallVec;
 
@@ -160,7 +160,10 @@ impl<'a> Walk<'_, 'a> {
         state.may_have_ended = reach != 0;
         let has_assembly =
             function.insts.values().iter().any(|inst| matches!(inst.op, Op::Unknown { writes: true, .. }));
-        self.pass_over(invocation, state, reach & (LOCKS | UNLOCKS) != 0 || has_assembly)
+        if has_assembly {
+            self.unseen(&mut state, Unread::Assembly);
+        }
+        self.pass_over(invocation, state, reach & (LOCKS | UNLOCKS) != 0)
     }
 
     /// A wrapper may do nothing when its lock is null, as in a build for one thread. Threads that meet have a lock.
@@ -208,8 +211,12 @@ impl<'a> Walk<'_, 'a> {
         let source = self.source(Value::ZERO, false);
         if self.is_firmware() {
             self.note_unread(state, kind);
-            for held in state.held.iter_mut().filter(|held| self.is_mask(held.lock)) {
-                held.exposure = if kind == Unread::Assembly { Exposure::Last } else { Exposure::Earlier };
+            for held in &mut state.held {
+                match (self.kind(held.lock), kind) {
+                    (Kind::Mask(Mask::Interrupts), Unread::Assembly) => held.exposure = Exposure::Last,
+                    (Kind::Mask(_), Unread::Call) => held.exposure = Exposure::Earlier,
+                    _ => {}
+                }
             }
             state.may_have_ended = kind == Unread::Call;
         } else {

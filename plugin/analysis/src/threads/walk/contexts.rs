@@ -31,6 +31,8 @@ pub struct Deferred {
 pub enum Unread {
     Assembly,
     Call,
+    /// A change of a task's priority, or of whether it is suspended.
+    Scheduling,
     /// A store to one of the registers that start here.
     Registers(Value),
 }

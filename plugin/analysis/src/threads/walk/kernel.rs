@@ -1,6 +1,6 @@
 //! The effects of kernels: tasks, masks, semaphores and calls that wait.
 
-use super::{OutOfSteps, Scope, Walk};
+use super::{OutOfSteps, Scope, Unread, Walk};
 use crate::models::Effect;
 use crate::program::EntityId;
 use crate::threads::firmware::Firmware;
@@ -56,6 +56,7 @@ impl Walk<'_, '_> {
             Effect::InInterrupt if self.scope == Scope::Program => {
                 return Ok(Next::Value(Value::int((self.role() == Role::Interrupt).into())));
             }
+            Effect::Reschedule => self.note_unread(state, Unread::Scheduling),
             Effect::TaskOnly => self.refuse_in_handler(state, callee),
             Effect::Sleep if a != Value::ZERO => self.sleep(state, callee, a, b.is_some()),
             Effect::Mask => {
