@@ -73,8 +73,12 @@ impl Glob {
     }
 
     fn matches(&self, spellings: &[&str]) -> bool {
-        let may_match =
-            |name: &str| name.starts_with(&self.prefix) && name.ends_with(&self.suffix) && name.contains(&self.inner);
+        // Most names differ at their first byte, which a call of `memcmp` takes far longer to find.
+        let may_match = |name: &str| {
+            name.bytes().zip(self.prefix.bytes()).all(|(a, b)| a == b)
+                && name.bytes().rev().zip(self.suffix.bytes().rev()).all(|(a, b)| a == b)
+                && (self.inner.is_empty() || name.contains(&self.inner))
+        };
         spellings.iter().any(|name| may_match(name) && self.pattern.matches(name))
     }
 }

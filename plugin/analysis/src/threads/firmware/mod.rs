@@ -91,7 +91,7 @@ impl<'a> Firmware<'a> {
             // A driver's function of such a name is given its device by the true handler.
             let is_plain = program.entities[id].symbol.body().is_some_and(|body| body.parameters.is_empty());
             let is_uncalled = index.callers[id].is_empty();
-            has(id, Effect::Handler, false) && is_plain || has(id, Effect::Handler, true) && is_plain && is_uncalled
+            is_plain && (has(id, Effect::Handler, false) || has(id, Effect::Handler, true) && is_uncalled)
         };
         let mut handlers: Vec<_> = program.entities.ids().filter(is_handler).chain(in_vector_table(program)).collect();
         handlers.retain(|&id| index.is_users(id));

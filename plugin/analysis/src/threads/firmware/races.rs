@@ -105,9 +105,8 @@ impl Races<'_, '_> {
         match (theirs.role, own.role) {
             _ if is_set_up(rival) || is_set_up(victim) => false,
             (_, Role::Interrupt) | (Role::Timer, Role::Timer) => false,
-            // A handler that does not return ends the program.
-            (Role::Interrupt, _) => victim.repeats && theirs.returns,
-            (Role::Timer, _) => victim.repeats && theirs.returns,
+            // One that does not return ends the program.
+            (Role::Interrupt | Role::Timer, _) => victim.repeats && theirs.returns,
             // Timers' callbacks are seldom less urgent than tasks.
             (_, Role::Timer) => false,
             _ => is_urgent && self.order.overlap(&rival.at, &victim.at),
