@@ -45,6 +45,8 @@ pub struct Options {
     pub stack_limit: Option<u64>,
     /// Keep the paths to each finding, for a [`Refuter`](crate::Refuter). `analyze` sets it.
     pub formulas: bool,
+    /// Keep the findings that were dropped, and the text of each summary. The cache is not used.
+    pub explains: bool,
 }
 
 /// The stack of a Linux process, in bytes.
@@ -86,4 +88,15 @@ pub struct Outcome {
     pub unfinished: Vec<Unfinished>,
     /// How many findings were dropped because every path to them was refuted.
     pub refuted: usize,
+    /// Only with [`Options::explains`]. Both are sorted.
+    pub dropped: Vec<Dropped>,
+    pub summaries: Vec<(Place, String)>,
+}
+
+/// A finding that is not reported.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Dropped {
+    pub finding: Finding,
+    /// The name of what dropped it.
+    pub filter: String,
 }

@@ -2,39 +2,42 @@
 
 use crate::Profile;
 
-/// A function whose loops lie deeper is not analysed. Each `goto` that leads back makes a loop.
-pub const LOOP_NESTING: usize = 256;
+/// A loop that lies deeper makes one iteration for each of the loop around it. Each `goto` that leads back makes a loop.
+pub const LOOP_NESTING: usize = 64;
+/// A call through a pointer with more targets is an unknown call.
+pub const TARGETS: usize = 6;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
-    /// Paths that may reach a point unmerged, and paths that may go on from it.
+    /// Paths that may reach a point unmerged, that may go on from it, and that may if they differ in what they own.
     pub paths_unmerged: usize,
     pub paths: usize,
+    pub owners: usize,
     /// Paths that may wait for a block before they are merged.
     pub paths_waiting: usize,
     /// Ways in which one call may return.
     pub outcomes: usize,
-    /// Iterations of a loop that are run one by one while nothing in them is in doubt.
+    /// Iterations of a loop that are run one by one while the path makes no choice in them.
     pub exact_iterations: u8,
     /// The same for a search through data, whose end no counter can tell.
     pub data_iterations: u8,
     /// Loops around a loop beyond which even its first iteration is not run by itself.
     pub exact_nesting: usize,
-    /// The most steps that following one call may take: with nothing known of its arguments, with a constant among
-    /// them, with an object or outside input among them, and in a header of the C++ library.
-    pub plain_call: u64,
-    pub constant_call: u64,
-    pub object_call: u64,
-    pub library_call: u64,
-    /// Calls that are always followed, whatever has been spent.
+    /// The most steps that inlining one call may take: whatever has been spent, with no summary to use instead, where
+    /// the callee calls a function that its caller gives it, and in a header of the C++ library.
     pub trivial_call: u64,
+    pub plain_call: u64,
+    pub callback_call: u64,
+    pub library_call: u64,
+    /// Every callee counts as one that is given a function.
+    pub inlines_freely: bool,
     pub call_depth: usize,
     /// How often a function of the C++ library may be active at once, as it is on a small tree.
     pub library_recursion: usize,
     /// The steps that one function may spend in its callees, and in those of the C++ library.
     pub inlining: Allowance,
     pub library: Allowance,
-    /// The steps after which a function keeps one path and follows no calls, and after which it is given up.
+    /// The steps after which a function keeps few paths and inlines no calls, and after which it is given up.
     pub degraded: Allowance,
     pub total: Allowance,
     /// Characters of a string that are read one by one.
@@ -43,8 +46,34 @@ pub struct Budget {
     pub objects: usize,
     pub cells: usize,
     pub constraints: usize,
-    /// How many of a path's steps, the latest, a question about its past looks at.
+    /// How many of a path's steps, and of its calls with side effects, a question about its past looks at.
     pub history: usize,
+    pub havocs: usize,
+    /// The nodes that one operation on guards may visit, and the merged values that one test may look into.
+    pub guard_nodes: u32,
+    pub merged_values: u32,
+    /// The tests that the search for a feasible path may try.
+    pub witness: u32,
+    /// The loads in an access path.
+    pub access_path: u8,
+    pub summary: SummaryBudget,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SummaryBudget {
+    pub cases: usize,
+    /// For the cases, and as many again for the needs.
+    pub atoms: usize,
+    /// In one condition.
+    pub tests: usize,
+    /// In one case, and in one object.
+    pub objects: usize,
+    pub cells: usize,
+    pub fates: usize,
+    /// In all, about one object, and of the very same values.
+    pub needs: usize,
+    pub needs_of_object: usize,
+    pub places_of_need: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,27 +92,44 @@ impl Budget {
     const FULL: Self = Self {
         paths_unmerged: 2,
         paths: 6,
-        paths_waiting: 256,
+        owners: 16,
+        paths_waiting: 128,
         outcomes: 4,
         exact_iterations: 5,
         data_iterations: 24,
         exact_nesting: 3,
-        plain_call: 120,
-        constant_call: 300,
-        object_call: 1500,
+        trivial_call: 30,
+        plain_call: 300,
+        callback_call: 1500,
         library_call: 6000,
-        trivial_call: 40,
+        inlines_freely: false,
         call_depth: 32,
         library_recursion: 5,
         inlining: Allowance { base: 3000, per_instruction: 10 },
         library: Allowance { base: 20_000, per_instruction: 20 },
-        degraded: Allowance { base: 30_000, per_instruction: 40 },
-        total: Allowance { base: 60_000, per_instruction: 100 },
+        degraded: Allowance { base: 60_000, per_instruction: 80 },
+        total: Allowance { base: 200_000, per_instruction: 400 },
         string: 2048,
         objects: 192,
         cells: 512,
         constraints: 1024,
         history: 2048,
+        havocs: 64,
+        guard_nodes: 2048,
+        merged_values: 24,
+        witness: 1024,
+        access_path: 4,
+        summary: SummaryBudget {
+            cases: 6,
+            atoms: 160,
+            tests: 24,
+            objects: 16,
+            cells: 24,
+            fates: 24,
+            needs: 32,
+            needs_of_object: 12,
+            places_of_need: 3,
+        },
     };
 
     pub fn of(profile: Profile) -> Self {
@@ -92,14 +138,15 @@ impl Budget {
             Profile::Fast => Self {
                 paths_unmerged: 1,
                 paths: 3,
+                owners: 6,
                 exact_iterations: 2,
                 data_iterations: 2,
-                plain_call: 40,
-                constant_call: 120,
-                object_call: 400,
+                plain_call: 120,
+                callback_call: 400,
                 library_call: 1000,
                 inlining: Allowance { base: 800, per_instruction: 2 },
                 library: Allowance { base: 2000, per_instruction: 4 },
+                summary: SummaryBudget { cases: 3, needs: 12, ..Self::FULL.summary },
                 ..Self::FULL
             },
         }

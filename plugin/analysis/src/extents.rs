@@ -86,7 +86,8 @@ impl<'a> Bounder<'a> {
     fn ranges(&mut self, body: Body<'a>, operands: &[(InstId, Operand)], depth: usize) -> Vec<Option<Range>> {
         let parameters = self.parameters(body, depth);
         let watches = operands.iter().map(|&(inst, operand)| Watch { inst, operand, seen: None }).collect();
-        let setting = Setting { program: self.program, summaries: self.summaries, options: self.options };
+        let setting =
+            Setting { program: self.program, summaries: self.summaries, options: self.options, is_second_pass: false };
         let run = || watch(setting, body, &parameters, watches);
         let seen = catch_unwind(AssertUnwindSafe(run)).ok().flatten().unwrap_or_default();
         let doubtful = self.doubtful_blocks(body);

@@ -2,7 +2,8 @@
 
 use crate::models::Models;
 use crate::program::{EntityId, Program};
-use crate::summary::{Analysis, Report, Summaries, Summary};
+use crate::report::Report;
+use crate::summary::{Summaries, Summary};
 use crate::{Cache, Options};
 use coretrace_ir::link::{COMMON, Modules};
 use rustc_hash::FxHashMap;
@@ -21,16 +22,31 @@ pub struct Reuse<'a> {
     names: Vec<Digest>,
     by_name: FxHashMap<Digest, EntityId>,
     summary_digests: Vec<OnceLock<Digest>>,
+    entity_digests: Vec<OnceLock<Digest>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored<S, R> {
+struct Stored<A> {
     /// The name and the state of each entity that was consulted.
     consulted: Vec<(Digest, Digest)>,
-    summary: S,
-    reports: R,
-    finished: bool,
+    /// Those of the entities that the summary names.
+    named: Vec<Digest>,
+    analysis: A,
 }
+
+/// What the analysis of one function leaves for its callers and for the report.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Analysis {
+    pub summary: Summary,
+    pub reports: Vec<Report>,
+    pub dropped: Vec<crate::Dropped>,
+    /// Why it was not finished.
+    pub unfinished: Option<String>,
+    pub needs_second_pass: bool,
+}
+
+/// A function, and whether this is its second analysis.
+pub type Pass = (EntityId, bool);
 
 fn digest(item: &impl Serialize) -> Digest {
     let bytes = postcard::to_stdvec(item).expect("plain data always encodes");
@@ -48,8 +64,6 @@ impl<'a> Reuse<'a> {
     ) -> Self {
         let Options { profile, advice, system, .. } = options;
         let runs_first = program.modules.iter().any(|module| !module.constructors.is_empty());
-        let hooks: Vec<_> =
-            program.hooks.iter().map(|(hook, &target)| (hook, &program.entities[target].symbol.name)).collect();
         let setting = digest(&(
             models.digest().as_bytes(),
             profile as u8,
@@ -59,7 +73,7 @@ impl<'a> Reuse<'a> {
             options.formulas,
             program.whole,
             runs_first,
-            hooks,
+            program.beliefs.allocations.belief(),
         ));
         let modules: Vec<_> = (0..program.modules.len()).map(|module| digest(&cache.digest(module))).collect();
         let mut owners: FxHashMap<u32, Digest> = FxHashMap::default();
@@ -74,48 +88,52 @@ impl<'a> Reuse<'a> {
             })
             .collect();
         let by_name = names.iter().copied().zip(program.entities.ids()).collect();
-        let summary_digests = names.iter().map(|_| OnceLock::new()).collect();
-        Self { cache, program, summaries, setting, modules, names, by_name, summary_digests }
+        let [summary_digests, entity_digests] = [(); 2].map(|()| vec![OnceLock::new(); names.len()]);
+        Self { cache, program, summaries, setting, modules, names, by_name, summary_digests, entity_digests }
     }
 
-    fn key(&self, function: EntityId) -> [u8; 32] {
-        let module = self.modules[self.program.entities[function].module];
-        *blake3::hash(&[self.setting, module, self.names[function.0 as usize]].concat()).as_bytes()
+    fn key(&self, (function, is_second): Pass) -> [u8; 32] {
+        let (module, name) = (self.modules[self.program.entities[function].module], self.name(function));
+        *blake3::hash(&[self.setting, module, name, [is_second.into(); 16]].concat()).as_bytes()
+    }
+
+    fn name(&self, entity: EntityId) -> Digest {
+        self.names[entity.0 as usize]
+    }
+
+    fn names(&self, entities: &[EntityId]) -> Vec<Digest> {
+        entities.iter().map(|&entity| self.name(entity)).collect()
     }
 
     /// All that `function` can learn of `other`.
-    fn state(&self, function: EntityId, other: EntityId) -> Digest {
-        let entity = &self.program.entities[other];
-        let summary = self.summaries.visible(self.program, function, other);
-        let summary = summary.map(|summary| self.summary_digests[other.0 as usize].get_or_init(|| digest(summary)));
-        let definition = entity.symbol.is_defined().then(|| self.modules[entity.module]);
-        digest(&(
-            definition,
-            summary,
-            entity.trusted,
-            entity.is_tested,
-            self.program.is_unchanging(other),
-            entity.attributes(),
-        ))
+    fn state(&self, (function, is_second): Pass, other: EntityId) -> Digest {
+        let (entity, at) = (&self.program.entities[other], other.0 as usize);
+        let summary = self.summaries.visible(self.program, Some(function).filter(|_| !is_second), other);
+        let summary =
+            summary.map(|it| self.summary_digests[at].get_or_init(|| digest(&(it, self.names(&it.entities)))));
+        let own = self.entity_digests[at].get_or_init(|| {
+            let definition = entity.symbol.is_defined().then(|| self.modules[entity.module]);
+            let targets: Vec<_> = self.program.targets_in(other).map(|targets| self.names(targets)).collect();
+            let promises = (entity.attributes(), &entity.symbol.declaration);
+            digest(&(definition, targets, entity.trusted, entity.belief, self.program.is_unchanging(other), promises))
+        });
+        digest(&(own, summary))
     }
 
-    pub fn get(&self, function: EntityId) -> Option<Analysis> {
-        let stored: Stored<Summary, Vec<Report>> = postcard::from_bytes(&self.cache.get(&self.key(function))?).ok()?;
-        let unchanged = |(name, state): &(Digest, Digest)| {
-            self.by_name.get(name).copied().filter(|&other| self.state(function, other) == *state)
-        };
-        let consulted = stored.consulted.iter().map(unchanged).collect::<Option<_>>()?;
-        Some(Analysis { summary: stored.summary, reports: stored.reports, finished: stored.finished, consulted })
+    pub fn get(&self, pass: Pass) -> Option<Analysis> {
+        let Stored::<Analysis> { consulted, named, mut analysis } =
+            postcard::from_bytes(&self.cache.get(&self.key(pass))?).ok()?;
+        for (name, state) in consulted {
+            (self.state(pass, *self.by_name.get(&name)?) == state).then_some(())?;
+        }
+        analysis.summary.entities = named.iter().map(|name| self.by_name.get(name).copied()).collect::<Option<_>>()?;
+        Some(analysis)
     }
 
-    pub fn put(&self, function: EntityId, analysis: &Analysis) {
-        let consulted = analysis
-            .consulted
-            .iter()
-            .map(|&other| (self.names[other.0 as usize], self.state(function, other)))
-            .collect();
-        let stored =
-            Stored { consulted, summary: &analysis.summary, reports: &analysis.reports, finished: analysis.finished };
-        self.cache.put(self.key(function), postcard::to_stdvec(&stored).expect("plain data always encodes"));
+    /// `consulted` are the other entities that it depends on.
+    pub fn put(&self, pass: Pass, analysis: &Analysis, consulted: &[EntityId]) {
+        let consulted = consulted.iter().map(|&other| (self.name(other), self.state(pass, other))).collect();
+        let stored = Stored { consulted, named: self.names(&analysis.summary.entities), analysis };
+        self.cache.put(self.key(pass), postcard::to_stdvec(&stored).expect("plain data always encodes"));
     }
 }

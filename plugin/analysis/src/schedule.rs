@@ -1,23 +1,69 @@
 //! Analyses a program's functions, callees first, and gathers their findings.
 
-use crate::budget::LOOP_NESTING;
 use crate::engine::{Executor, Setting};
 use crate::parallel::map;
 use crate::program::{EntityId, Program};
-use crate::report::Reporter;
-use crate::reuse::Reuse;
-use crate::summary::{Analysis, Report, Summaries};
+use crate::report::{Report, Reporter, select};
+use crate::reuse::{Analysis, Pass, Reuse};
+use crate::summary::Summaries;
 use crate::{Cache, Models, Options, Outcome, Refuter, Unfinished, rules};
-use coretrace_finding::Finding;
 use coretrace_ir::link::Modules;
-use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-#[derive(Default)]
-struct Done {
-    reports: Vec<Report>,
-    reused: bool,
-    unfinished: Option<String>,
+struct Scheduler<'a> {
+    program: &'a Program<'a>,
+    summaries: &'a Summaries,
+    reuse: Option<Reuse<'a>>,
+    options: Options,
+}
+
+impl Scheduler<'_> {
+    /// Also says whether it came from the cache.
+    fn analyze(&self, pass @ (id, is_second_pass): Pass) -> (Analysis, bool) {
+        let Self { program, summaries, options, .. } = *self;
+        if let Some(cached) = self.reuse.as_ref().and_then(|reuse| reuse.get(pass)) {
+            return (cached, true);
+        }
+        let (body, mut reporter) =
+            (program.body(id).expect("only functions with code are scheduled"), Reporter::new(rules::judge));
+        let mut executor = Executor::new(Setting { program, summaries, is_second_pass, options }, body, &mut reporter);
+        let entry = executor.entry(body);
+        let (summary, unfinished) = executor.analyze(body, entry);
+        let needs_second_pass = executor.lacks_summary();
+        let mut consulted: Vec<_> = executor.heap.consulted.into_iter().collect();
+        consulted.sort_unstable();
+        let Reporter { mut reports, dropped, .. } = reporter;
+        reports.extend(rules::survey(program, body, &mut consulted, options));
+        let analysis =
+            Analysis { summary, reports, dropped, unfinished: unfinished.map(str::to_owned), needs_second_pass };
+        self.reuse.iter().for_each(|reuse| reuse.put(pass, &analysis, &consulted));
+        (analysis, false)
+    }
+
+    fn guarded(&self, pass: Pass) -> (Analysis, bool) {
+        catch_unwind(AssertUnwindSafe(|| self.analyze(pass))).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            let unfinished = Some(format!("internal error: {}", text.unwrap_or("the engine failed")));
+            (Analysis { unfinished, ..Analysis::default() }, false)
+        })
+    }
+
+    /// A function that calls into its own cycle is analysed again at the end, with the summaries that it lacked.
+    fn run(&self, functions: &[EntityId]) -> BTreeMap<EntityId, (Analysis, bool)> {
+        let (mut done, level) = (BTreeMap::new(), |id: EntityId| self.program.entities[id].level);
+        for functions in functions.chunk_by(|&a, &b| level(a) == level(b)) {
+            let first_pass = |&id: &EntityId| {
+                let (mut analysis, is_reused) = self.guarded((id, false));
+                self.summaries.insert(id, std::mem::take(&mut analysis.summary));
+                (id, (analysis, is_reused))
+            };
+            done.extend(map(functions, self.options.parallel, first_pass));
+        }
+        let again: Vec<_> = done.iter().filter(|entry| entry.1.0.needs_second_pass).map(|entry| *entry.0).collect();
+        done.extend(map(&again, self.options.parallel, |&id| (id, self.guarded((id, true)))));
+        done
+    }
 }
 
 /// Analyses the modules as one program. A finding is dropped if the refuter shows its every path to be impossible.
@@ -29,75 +75,32 @@ pub fn analyze(
     refuter: Option<&dyn Refuter>,
 ) -> Outcome {
     let options = Options { formulas: refuter.is_some(), ..options };
-    let program = Program::link(modules, models, options.whole_program);
-    let summaries = Summaries::new(&program);
-    let reuse = cache.map(|cache| Reuse::new(cache, modules, &program, &summaries, models, options));
+    let program = &Program::link(modules, models, options.whole_program);
+    let summaries = &Summaries::new(program);
+    let reuse =
+        cache.filter(|_| !options.explains).map(|it| Reuse::new(it, modules, program, summaries, models, options));
+    let scheduler = Scheduler { program, summaries, reuse, options };
     let is_wanted =
         |&id: &EntityId| program.entities[id].symbol.body().is_some() && (options.system || !program.is_system(id));
     let mut functions: Vec<_> = program.entities.ids().filter(is_wanted).collect();
     functions.sort_by_key(|&id| program.entities[id].level);
 
-    let analyze_one = |id: EntityId| {
-        let cached = reuse.as_ref().and_then(|reuse| reuse.get(id));
-        let reused = cached.is_some();
-        let Some(analysis) = cached.or_else(|| {
-            let body = program.body(id)?;
-            let mut reporter = Reporter::new(rules::judge);
-            let mut executor =
-                Executor::new(Setting { program: &program, summaries: &summaries, options }, body, &mut reporter);
-            let entry = executor.entry(body);
-            let (summary, finished) = executor.analyze(body, entry);
-            let mut consulted: Vec<_> = executor.heap.consulted.into_iter().collect();
-            consulted.sort_unstable();
-            let mut analysis = Analysis { summary, reports: reporter.reports, finished, consulted };
-            analysis.reports.extend(rules::survey(&program, body, &mut analysis.consulted, options));
-            reuse.iter().for_each(|reuse| reuse.put(id, &analysis));
-            Some(analysis)
-        }) else {
-            return Done {
-                unfinished: Some(format!("its loops lie more than {LOOP_NESTING} deep")),
-                ..Done::default()
-            };
-        };
-        summaries.insert(id, analysis.summary);
-        Done {
-            reports: analysis.reports,
-            reused,
-            unfinished: (!analysis.finished).then(|| "it ran out of budget".to_owned()),
-        }
-    };
-    let guarded = |&id: &EntityId| {
-        catch_unwind(AssertUnwindSafe(|| analyze_one(id))).unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Done {
-                unfinished: Some(format!("internal error: {}", text.unwrap_or("the engine failed"))),
-                ..Done::default()
-            }
-        })
-    };
-
     let mut outcome = Outcome { functions: functions.len(), ..Outcome::default() };
-    let mut reports = Vec::new();
-    let mut run_engine = || {
-        for level in functions.chunk_by(|&a, &b| program.entities[a].level == program.entities[b].level) {
-            for (&id, done) in level.iter().zip(map(level, options.parallel, guarded)) {
-                reports.extend(done.reports);
-                outcome.reused += usize::from(done.reused);
-                let location = program.entities[id].symbol.body().map(|function| function.location);
-                outcome.unfinished.extend(
-                    done.unfinished
-                        .zip(location)
-                        .map(|(reason, at)| Unfinished { place: program.place(id, at), reason }),
-                );
-            }
-        }
-    };
     // The concurrency rules need no summaries, so their serial parts run beside the engine.
-    let mut unfinished = Vec::new();
-    let mut run_threads = || crate::threads::analyze(&program, models, options, &mut unfinished);
-    let ((), hazards) =
+    let run_engine = || scheduler.run(&functions);
+    let mut run_threads = || crate::threads::analyze(program, models, options, &mut outcome.unfinished);
+    let (done, hazards) =
         if options.parallel { rayon::join(run_engine, run_threads) } else { (run_engine(), run_threads()) };
-    outcome.unfinished.extend(unfinished);
+    let mut reports = Vec::new();
+    for (id, (analysis, is_reused)) in done {
+        let place = || program.place(id, program.entities[id].symbol.body().expect("it was analysed").location);
+        reports.extend(analysis.reports);
+        outcome.dropped.extend(analysis.dropped);
+        outcome.reused += usize::from(is_reused);
+        outcome.unfinished.extend(analysis.unfinished.map(|reason| Unfinished { place: place(), reason }));
+        let summary = summaries.visible(program, None, id).filter(|_| options.explains);
+        outcome.summaries.extend(summary.map(|summary| (place(), summary.text(program))));
+    }
     if let Some(refuter) = refuter {
         let is_refuted = |report: &Report| {
             !report.paths.is_empty() && report.paths.iter().all(|path| refuter.refutes(&report.finding.rule, path))
@@ -107,26 +110,19 @@ pub fn analyze(
         reports.retain(|_| refuted.next() == Some(false));
         outcome.refuted = before - reports.len();
     }
-    let hazards = hazards.iter().filter_map(rules::judge_hazard);
-    reports.extend(hazards.map(|finding| Report { chain: vec![finding.place.clone()], paths: Vec::new(), finding }));
-    outcome.findings = distinct(reports);
-    outcome.unfinished.sort();
-    outcome
-}
-
-/// Drops a fault that a callee has by itself from its callers, and one in a header from all files but one.
-fn distinct(reports: Vec<Report>) -> Vec<Finding> {
-    let own: FxHashSet<_> = reports.iter().map(|report| (&report.finding.rule, &report.chain[..])).collect();
-    let is_inherited = |report: &Report| {
-        (1..report.chain.len()).any(|skip| own.contains(&(&report.finding.rule, &report.chain[skip..])))
+    reports.extend(hazards.iter().filter_map(rules::judge_hazard).map(Report::of));
+    outcome.findings = select(program, reports, &mut outcome.dropped);
+    let is_reported = |dropped: &crate::Dropped| {
+        let from = outcome.findings.partition_point(|finding| finding.place < dropped.finding.place);
+        let mut here = outcome.findings[from..].iter().take_while(|finding| finding.place == dropped.finding.place);
+        here.any(|finding| (&finding.rule, &finding.exit) == (&dropped.finding.rule, &dropped.finding.exit))
     };
-    let mut findings: Vec<_> =
-        reports.iter().filter(|report| !is_inherited(report)).map(|report| report.finding.clone()).collect();
-    findings.sort();
-    findings.dedup_by(|a, b| {
-        a.place.line != 0
-            && (&a.place.file, a.place.line, a.place.column, &a.rule)
-                == (&b.place.file, b.place.line, b.place.column, &b.rule)
+    outcome.dropped.retain(|dropped| options.explains && !is_reported(dropped));
+    outcome.dropped.sort();
+    outcome.dropped.dedup_by(|a, b| {
+        (&a.finding.place, &a.finding.rule, &a.filter) == (&b.finding.place, &b.finding.rule, &b.filter)
     });
-    findings
+    outcome.unfinished.sort();
+    outcome.summaries.sort();
+    outcome
 }

@@ -67,6 +67,7 @@ pub enum What {
     Outcome {
         callee: EntityId,
         value: Value,
+        is_allocation_failure: bool,
     },
     /// A pointer that was not known to be valid was used.
     Used(Term),
@@ -77,6 +78,8 @@ pub enum What {
     /// A constant lost its high bits.
     Truncated,
     Thrown,
+    /// A call was answered by a summary, and what that made dates from here.
+    Summarised,
     /// A callee returned that on other paths ends the program.
     MayStop,
     /// A loop goes on to some later iteration.
@@ -109,7 +112,7 @@ impl<'a> Trace<'a> {
 
     pub fn scope(&self, frame: u32) -> Scope<'_> {
         let Frame { arguments, horizon, .. } = &self.frames[frame as usize];
-        Scope { arguments, horizon: *horizon, outermost: self.frames[0].horizon, now: self.now() }
+        Scope { arguments, horizon: *horizon, outermost: self.frames[0].horizon }
     }
 
     pub fn slot_address(&mut self, heap: &mut Heap<'a>, slot: SlotId) -> Value {
@@ -181,7 +184,11 @@ impl<'a> Trace<'a> {
 
     /// A stamp for the current place that is not a step of any path.
     pub fn mark(&mut self) -> Stamp {
-        self.steps.push(Step::start(self.here));
+        self.note(What::Mark)
+    }
+
+    pub fn note(&mut self, what: What) -> Stamp {
+        self.steps.push(Step { what, ..Step::start(self.here) });
         self.now() - 1
     }
 

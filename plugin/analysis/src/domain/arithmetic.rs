@@ -1,9 +1,46 @@
 //! The machine's integer operations on symbolic values.
 
-use super::{Kind, Range, Solver, Value};
-use coretrace_ir::Binary;
+use super::{Kind, Operation, Range, Solver, Traits, Value};
+use coretrace_ir::{Binary, Predicate};
+
+/// No string is assumed to be longer, so that its length fits an `int`.
+pub const LONGEST: i64 = 1 << 28;
 
 impl Solver<'_> {
+    /// Computes an atom again from other operands. `traits` are those of the first.
+    pub fn operate(&mut self, operation: Operation, [a, b]: [Value; 2], traits: Traits) -> Value {
+        let derived = self.terms.derived(&[a, b], traits.range);
+        match operation {
+            Operation::Binary(op, bits) => self.binary(op, a, b, bits),
+            Operation::Pure(function) => {
+                self.terms.atom(Kind::Pure(function, a, b), Traits { taint: 0, pointer: traits.pointer, ..derived })
+            }
+            Operation::Derived(function) => self.terms.atom(Kind::Derived(function, a), derived),
+            Operation::Least => self.least(a, b),
+            Operation::Wrap { bits, signed } => self.interpret(a, bits, signed),
+            Operation::IsZero => self.is_zero(a),
+            Operation::IsNegative => self.is_negative(a),
+            Operation::IsBelow => self.compare(Predicate::ULt, a, b, 64),
+        }
+    }
+
+    /// The smaller of two sizes.
+    pub fn least(&mut self, a: Value, b: Value) -> Value {
+        if self.compare(Predicate::ULe, a, b, 64) == Value::int(1) {
+            return a;
+        }
+        if self.compare(Predicate::ULe, b, a, 64) == Value::int(1) {
+            return b;
+        }
+        let traits = self.terms.derived(&[a, b], Range::new(0, LONGEST));
+        let least = self.terms.atom(Kind::Least(a, b), traits);
+        for side in [a, b] {
+            let spare = self.terms.subtract(side, least);
+            self.assume(spare, Range::NATURAL);
+        }
+        least
+    }
+
     /// The value read as a signed or unsigned integer of `bits`.
     pub fn interpret(&mut self, value: Value, bits: u8, signed: bool) -> Value {
         let window = Range::of_type(bits, signed);

@@ -1,6 +1,7 @@
 //! What one path has assumed: an interval for each atom or sum, less single values.
 
-use super::{Kind, Range, Term, Terms, Value};
+use super::{Kind, Operation, Range, Term, Terms, Traits, Value};
+use coretrace_ir::Binary;
 use smallvec::SmallVec;
 
 /// How many of a path's relations, newest first, one question consults.
@@ -53,7 +54,7 @@ impl Constraints {
     }
 
     /// The ranges, and the single values that are left out.
-    pub(super) fn assumed(&self) -> (&[Bounded], &[(Term, i64)]) {
+    pub fn assumed(&self) -> (&[Bounded], &[(Term, i64)]) {
         (&self.ranges, &self.holes)
     }
 
@@ -238,6 +239,23 @@ impl Solver<'_> {
         }
     }
 
+    /// The same for a condition, whose operands the path may have learnt more of since it was computed.
+    pub fn decide(&mut self, condition: Value) -> Value {
+        let again = match self.terms.operation(condition.term) {
+            Some((test @ (Operation::IsZero | Operation::IsNegative | Operation::IsBelow), operands)) => {
+                self.operate(test, operands, Traits::within(Range::BOOL)).constant()
+            }
+            _ => None,
+        };
+        again.map_or_else(|| self.simplify(condition), |truth| Value::int(condition.scale * truth + condition.offset))
+    }
+
+    /// Whether the atom's range is all that the path has learnt of it.
+    pub fn is_unchecked(&self, atom: Term) -> bool {
+        let (constraints, terms) = (&*self.constraints, &*self.terms);
+        !constraints.is_sanitised(atom) && !constraints.is_imprecise(terms, Value::of(atom))
+    }
+
     /// Records that outside input went through a test whose meaning is not known.
     pub fn sanitise(&mut self, value: Value) {
         self.sanitise_through(value, Value::ZERO.term);
@@ -250,6 +268,35 @@ impl Solver<'_> {
                 insert(sanitised, (atom, tested));
             }
         });
+    }
+
+    /// A test of a computed atom, or of an entry of a table, is a test of its operands, or of the index.
+    fn sanitise_sources(&mut self, tested: Term) {
+        let mut sources = self.terms.operands(tested);
+        self.terms.visit_sources(Value::of(tested), &mut |atom| match *self.terms.kind(atom) {
+            Kind::Load { offset, .. } if self.taint_in(offset).is_some() => sources.push(offset),
+            _ => {}
+        });
+        sources.into_iter().for_each(|source| self.sanitise_through(source, tested));
+    }
+
+    /// Whether the other masks of the same value that the path has tested allow this one to be zero, or not to be.
+    fn masks_allow(&self, term: Term, is_zero: bool) -> bool {
+        let mask_of = |term| match *self.terms.kind(term) {
+            Kind::Binary(Binary::And, value, mask, _) => Some((value, mask.constant()?)),
+            _ => None,
+        };
+        let Some((value, mask)) = mask_of(term) else { return true };
+        let (mut clear, mut set) = (if is_zero { mask } else { 0 }, SmallVec::<[i64; 4]>::new());
+        set.extend((!is_zero).then_some(mask));
+        for &(other, range) in &self.constraints.ranges {
+            match mask_of(other).filter(|masked| masked.0 == value && other != term) {
+                Some((_, bits)) if range == Range::exactly(0) => clear |= bits,
+                Some((_, bits)) if self.constraints.excludes(other, 0) => set.push(bits),
+                _ => {}
+            }
+        }
+        set.iter().all(|bits| bits & !clear != 0)
     }
 
     /// Assumes that the value lies in the range. Returns whether that is possible.
@@ -276,8 +323,8 @@ impl Solver<'_> {
             return self.narrow(value.term, rest);
         }
         insert(&mut self.constraints.holes, (value.term, hole));
-        self.terms.operands(value.term).into_iter().for_each(|operand| self.sanitise_through(operand, value.term));
-        true
+        self.sanitise_sources(value.term);
+        hole != 0 || self.masks_allow(value.term, false)
     }
 
     fn narrow(&mut self, term: Term, wanted: Range) -> bool {
@@ -322,8 +369,8 @@ impl Solver<'_> {
             }
             _ => {
                 self.constraints.set(term, range);
-                self.terms.operands(term).into_iter().for_each(|operand| self.sanitise_through(operand, term));
-                true
+                self.sanitise_sources(term);
+                range.contains(0) && range.single().is_none() || self.masks_allow(term, range.contains(0))
             }
         }
     }

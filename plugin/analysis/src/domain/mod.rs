@@ -9,13 +9,19 @@ mod compare;
 mod constraints;
 mod evidence;
 mod formula;
+mod gating;
+mod guards;
 mod range;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod witness;
 
-pub use arithmetic::fold;
+pub use arithmetic::{LONGEST, fold};
 pub use constraints::{Constraints, Solver};
 pub use evidence::Reach;
+pub use gating::{Arm, Gating};
+pub use guards::{FOR_GOOD, Guard, Guards, Keep, Projected, Test};
 pub use range::Range;
-pub use terms::{Kind, Stamp, Term, Terms, Traits, Value, Version};
+pub use terms::{Entry, Kind, Operation, Origin, Stamp, Term, Terms, Traits, Value, Version};
+pub use witness::{Refuted, Witness};

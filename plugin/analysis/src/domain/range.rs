@@ -40,6 +40,13 @@ impl Range {
         }
     }
 
+    /// The width and signedness of the integer type whose values these are.
+    pub fn as_type(self) -> Option<(u8, bool)> {
+        let (signed, bits) = (self.low < 0, 64 - self.high.leading_zeros() as u8);
+        Some((bits + u8::from(signed), signed))
+            .filter(|&(bits, signed)| bits > 0 && self == Self::of_type(bits, signed))
+    }
+
     pub fn single(self) -> Option<i64> {
         (self.low == self.high).then_some(self.low)
     }

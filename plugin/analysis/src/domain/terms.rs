@@ -1,8 +1,9 @@
 //! Atoms and sums of atoms, interned so that equal expressions are equal ids on every path.
 
-use super::Range;
+use super::{Arm, Range};
 use coretrace_ir::Binary;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::hash::{BuildHasher, Hash, Hasher};
 
@@ -114,11 +115,20 @@ pub enum Kind {
     Length {
         base: Term,
         offset: Value,
+        unit: u8,
         version: Version,
     },
+    /// The number that the text at this pointer spells.
+    Parsed(Value),
+    /// One of two values, by the way that the path came.
+    Merged(u32),
     Binary(Binary, Value, Value, u8),
     /// The result of a function that depends on these values alone.
     Pure(u32, Value, Value),
+    /// The same, and outside input if its operand is.
+    Derived(u32, Value),
+    /// The smaller of two sizes.
+    Least(Value, Value),
     /// The value brought into the range of an integer type.
     Wrap {
         value: Value,
@@ -131,6 +141,42 @@ pub enum Kind {
     IsBelow(Value, Value),
 }
 
+/// What computes an atom from its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Operation {
+    Binary(Binary, u8),
+    Pure(u32),
+    Derived(u32),
+    Least,
+    Wrap { bits: u8, signed: bool },
+    IsZero,
+    IsNegative,
+    IsBelow,
+}
+
+/// How far a value can be stated in terms of what the function's caller sees: parameters, globals and the access paths
+/// that start at them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Entry {
+    /// It was so on entry.
+    Exact,
+    /// It was read after a call of unknown code, which has probably left it alone.
+    Likely,
+    /// It also depends on a loop's counter.
+    Counted,
+    /// It was read after a call that writes such fields.
+    Changed,
+    No,
+}
+
+/// What an imprecise pointer may be. What happens to the pointer may happen to its origins.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Origin {
+    pub value: Value,
+    /// It is not this one, but something that is held in the object to which this one points.
+    pub is_holder: bool,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Traits {
     /// What holds on every path.
@@ -140,6 +186,26 @@ pub struct Traits {
     pub taint: Stamp,
     /// It stands for values that were told apart before paths were merged or a loop was summed up.
     pub imprecise: bool,
+    pub entry: Entry,
+    /// For what was loaded: the length of its access path, and the class of its field.
+    pub depth: u8,
+    pub field: u16,
+}
+
+impl Kind {
+    fn operation(&self) -> Option<(Operation, [Value; 2])> {
+        Some(match *self {
+            Self::Binary(op, a, b, bits) => (Operation::Binary(op, bits), [a, b]),
+            Self::Pure(function, a, b) => (Operation::Pure(function), [a, b]),
+            Self::Derived(function, a) => (Operation::Derived(function), [a, Value::ZERO]),
+            Self::Least(a, b) => (Operation::Least, [a, b]),
+            Self::Wrap { value, bits, signed } => (Operation::Wrap { bits, signed }, [value, Value::ZERO]),
+            Self::IsZero(a) => (Operation::IsZero, [a, Value::ZERO]),
+            Self::IsNegative(a) => (Operation::IsNegative, [a, Value::ZERO]),
+            Self::IsBelow(a, b) => (Operation::IsBelow, [a, b]),
+            _ => return None,
+        })
+    }
 }
 
 impl Traits {
@@ -147,11 +213,11 @@ impl Traits {
     pub const OBJECT: Self = Self { range: Range::new(4096, Range::ADDRESS.high), ..Self::POINTER };
 
     pub const fn within(range: Range) -> Self {
-        Self { range, pointer: false, taint: 0, imprecise: false }
+        Self { range, pointer: false, taint: 0, imprecise: false, entry: Entry::No, depth: 0, field: 0 }
     }
 }
 
-struct Entry {
+struct Record {
     kind: Kind,
     traits: Traits,
     /// Equal for expressions that read the same in the source, whenever they were evaluated.
@@ -159,14 +225,17 @@ struct Entry {
 }
 
 pub struct Terms {
-    entries: Vec<Entry>,
+    entries: Vec<Record>,
     known: FxHashMap<Kind, Term>,
+    arms: Vec<[Arm; 2]>,
+    origins: FxHashMap<Term, Vec<Origin>>,
 }
 
 impl Default for Terms {
     fn default() -> Self {
-        let reserved = |range| Entry { kind: Kind::Fresh, traits: Traits::within(range), shape: 0 };
-        Self { entries: vec![reserved(Range::exactly(0)), reserved(Range::ALL)], known: FxHashMap::default() }
+        let reserved = |range| Record { kind: Kind::Fresh, traits: Traits::within(range), shape: 0 };
+        let (known, arms, origins) = Default::default();
+        Self { entries: vec![reserved(Range::exactly(0)), reserved(Range::ALL)], known, arms, origins }
     }
 }
 
@@ -194,14 +263,17 @@ impl Terms {
     }
 
     pub fn fresh_shaped(&mut self, kind: Kind, traits: Traits, shape: u64) -> Value {
-        self.entries.push(Entry { kind, traits, shape });
+        self.entries.push(Record { kind, traits, shape });
         Value::of(Term(self.entries.len() as u32 - 1))
     }
 
     /// The one atom of this kind. `traits` count only the first time.
-    pub fn atom(&mut self, kind: Kind, traits: Traits) -> Value {
+    pub fn atom(&mut self, kind: Kind, mut traits: Traits) -> Value {
         if let Some(&term) = self.known.get(&kind) {
             return Value::of(term);
+        }
+        if let Some((_, [a, b])) = kind.operation() {
+            traits.entry = self.entry(a).max(self.entry(b));
         }
         let value = self.fresh_shaped(kind, traits, self.shape_of(&kind));
         self.known.insert(kind, value.term);
@@ -223,15 +295,51 @@ impl Terms {
             Kind::IsBelow(a, b) => pair(6, a, b),
             Kind::Binary(op, a, b, _) => pair(8 + op as u64, a, b),
             Kind::Pure(function, a, b) => pair(32 + u64::from(function), a, b),
+            Kind::Derived(function, a) => pair(32 + u64::from(function), a, Value::ZERO),
             _ => FxBuildHasher.hash_one(kind),
         }
+    }
+
+    pub fn entry(&self, value: Value) -> Entry {
+        match self.kind(value.term) {
+            _ if value.term == Term::CONSTANT => Entry::Exact,
+            Kind::Sum(..) => self.parts(value).iter().map(|part| self.traits(part.0).entry).max().unwrap_or(Entry::No),
+            _ => self.traits(value.term).entry,
+        }
+    }
+
+    pub fn merged(&mut self, arms: [Arm; 2], traits: Traits) -> Value {
+        self.arms.push(arms);
+        self.fresh(Kind::Merged(self.arms.len() as u32 - 1), traits)
+    }
+
+    /// Empty unless the atom is a merged value.
+    pub fn arms(&self, atom: Term) -> &[Arm] {
+        if let Kind::Merged(index) = *self.kind(atom) { &self.arms[index as usize] } else { &[] }
+    }
+
+    pub fn origins(&self, atom: Term) -> &[Origin] {
+        self.origins.get(&atom).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn add_origin(&mut self, atom: Term, origin: Origin) {
+        let origins = self.origins.entry(atom).or_default();
+        if !origins.contains(&origin) {
+            origins.push(origin);
+        }
+    }
+
+    pub fn operation(&self, atom: Term) -> Option<(Operation, [Value; 2])> {
+        self.kind(atom).operation()
     }
 
     /// The values that an atom was computed from.
     pub fn operands(&self, term: Term) -> SmallVec<[Value; 2]> {
         match *self.kind(term) {
-            Kind::Wrap { value, .. } | Kind::IsZero(value) | Kind::IsNegative(value) => [value][..].into(),
-            Kind::Binary(_, a, b, _) | Kind::Pure(_, a, b) | Kind::IsBelow(a, b) => [a, b].into(),
+            Kind::Wrap { value, .. } | Kind::IsZero(value) | Kind::IsNegative(value) | Kind::Derived(_, value) => {
+                [value][..].into()
+            }
+            Kind::Binary(_, a, b, _) | Kind::Pure(_, a, b) | Kind::Least(a, b) | Kind::IsBelow(a, b) => [a, b].into(),
             _ => SmallVec::new(),
         }
     }

@@ -1,10 +1,13 @@
 //! Whether an access is allowed: its pointer, its object's lifetime and its bounds.
 
 use super::Executor;
-use super::event::{Access, Bounds, Event, Grounds, Mode};
-use crate::domain::{Constraints, Kind, Range, Reach, Solver, Stamp, Term, Value};
-use crate::heap::object::{FAR, Life};
-use crate::heap::{Marks, Region, Role, State, Target, View};
+use super::event::{Access, Bounds, Event, Expected, Grounds, Mode, Sink, Uninitialised};
+use super::summaries::Latent;
+use crate::domain::{Constraints, Entry, Kind, Range, Reach, Solver, Stamp, Term, Value};
+use crate::heap::object::{Cell, Content, FAR, Life};
+use crate::heap::{Heap, Region, Role, State, Target, View};
+use crate::program::{ANY, EntityId};
+use crate::summary::Check;
 use crate::trace::Step;
 use coretrace_ir::{Op, Operand, TypeKind};
 
@@ -17,6 +20,7 @@ pub struct Halt;
 impl Executor<'_> {
     /// Checks an access. Gives its place, or `None` where memory should be left alone.
     pub(super) fn access(&mut self, state: &mut State, access: Access) -> Result<Option<Target>, Halt> {
+        let access = Access { pointer: self.heap.resolve(state, access.pointer), ..access };
         let Some(mut target) = self.heap.target(state, access.pointer) else {
             if access.pointer.constant().is_some_and(|address| (1 - NULL_PAGE..NULL_PAGE).contains(&address)) {
                 return Err(self.null_used(state, access, None));
@@ -27,17 +31,103 @@ impl Executor<'_> {
         if self.heap.terms.traits(base).pointer && self.heap.terms.traits(base).range.low <= 0 {
             self.require_object(state, access, base)?;
         }
-        if let Kind::Parameter(index) = *self.heap.terms.kind(base) {
-            state.marks.used |= Marks::bit(index);
+        if self.is_dead(state, access, base, true) {
+            return Ok(None);
         }
-        if self.is_dead(state, access, base, true)
-            || access.mode == Mode::Use
-            || !self.is_within_bounds(state, access, target)
+        let is_inside = access.mode == Mode::Use || self.is_within_bounds(state, access, target);
+        target.offset = self.heap.solver(state).simplify(target.offset);
+        if !is_inside || target.offset.constant().is_some_and(|offset| !(-FAR..FAR).contains(&offset)) {
+            return Ok(None);
+        }
+        self.defer_access(state, access, target);
+        Ok((access.mode != Mode::Use).then_some(target))
+    }
+
+    /// The same for a library function, which does no harm with a null pointer if there is nothing to read or write.
+    pub(super) fn reach(&mut self, state: &mut State, access: Access) -> Result<Option<Target>, Halt> {
+        let may_be_empty = access.mode != Mode::Use && state.constraints.may_be(&self.heap.terms, access.bytes, 0);
+        if may_be_empty
+            && (access.bytes.constant().is_some() || self.heap.range(state, access.pointer).single().is_some())
         {
             return Ok(None);
         }
-        target.offset = self.heap.solver(state).simplify(target.offset);
-        Ok(target.offset.constant().is_none_or(|offset| (-FAR..FAR).contains(&offset)).then_some(target))
+        let base = self.heap.terms.base(access.pointer).map(Value::of);
+        let is_open = may_be_empty && base.is_some_and(|base| self.heap.terms.entry(base) != Entry::No);
+        let before = is_open.then(|| state.constraints.clone());
+        let target = self.access(state, access);
+        before.into_iter().for_each(|constraints| state.constraints = constraints);
+        target
+    }
+
+    fn defer_access(&mut self, state: &State, access: Access, target: Target) {
+        let Access { pointer, operand, bytes, mode, mut expected, by } = access;
+        if let Some(size) = self.heap.size(target.base) {
+            let end = self.heap.terms.add(target.offset, bytes);
+            let spare = self.heap.terms.subtract(size, end);
+            let least = |value| state.constraints.tight_range(&self.heap.terms, value).low;
+            let is_inside = least(target.offset) >= 0 && least(spare) >= 0 && least(bytes) >= 0;
+            if mode == Mode::Use || is_inside && (pointer.tag == 0 || end.constant().is_some()) {
+                return;
+            }
+            expected = Expected::Anything;
+        } else if self.heap.terms.traits(target.base).entry == Entry::No {
+            return;
+        } else if let Some(object) = state.object(target.base) {
+            let (start, end) = self.heap.extent(state, target, self.heap.range(state, bytes).high.max(1));
+            if object.read(start, end).iter().any(|cell| cell.content != Content::Ambient) {
+                expected = Expected::Anything;
+            }
+        }
+        // What a call was given, it may have filled in.
+        if self.heap.havocs.last(state.epoch, ANY).1 != Entry::Exact && (state.kept != 0 || !self.heap.fates.is_empty())
+        {
+            expected = Expected::Anything;
+        }
+        self.defer(state, Latent { check: Check::Access(mode, expected), values: [pointer, bytes], operand, by });
+    }
+
+    /// Checks that bytes which a library function reads, or sends out of the program, have been set.
+    pub(super) fn check_initialised(&mut self, state: &State, access: Access, target: Target) {
+        let (Some(start), object) = (target.offset.constant(), target.base) else { return };
+        let length = self.heap.range(state, access.bytes).low.clamp(0, target.limits.high.saturating_sub(start).max(0));
+        let cells = self.heap.cells(state, target, start, start + length);
+        let event = match cells.iter().find(|cell| cell.content.uninitialised_since().is_some()) {
+            Some(&Cell { content: Content::Uninitialised(since), start, end, .. })
+                if access.expected == Expected::Complete =>
+            {
+                Event::UninitialisedSent { access, object, bytes: Range::new(start, end - 1), since }
+            }
+            Some(&Cell { content: Content::Uninitialised(since), .. }) if cells.len() == 1 => {
+                Event::UninitialisedRead { what: Uninitialised::Memory { object, access }, since }
+            }
+            _ => return,
+        };
+        self.announce(state, &event);
+    }
+
+    /// Checks a string that goes to a shell, or is taken as a format.
+    pub(super) fn check_sink(
+        &mut self,
+        state: &State,
+        sink: Sink,
+        (text, operand): (Value, Operand),
+        by: EntityId,
+        unit: i64,
+    ) {
+        let taint = self.heap.taint_in_string(state, text);
+        let is_literal = |heap: &mut Heap| heap.known_string(state, text, unit).is_some() || text == Value::ZERO;
+        if taint.is_some() || self.options.advice && self.trace.here.frame == 0 && !is_literal(&mut self.heap) {
+            self.announce(state, &Event::Reaches { sink, operand, by, taint });
+        } else if self
+            .heap
+            .target(state, text)
+            .is_some_and(|target| self.heap.entry_of_text(state, target) <= Entry::Likely)
+        {
+            self.defer(
+                state,
+                Latent { check: Check::Sink(sink), values: [text, Value::int(unit)], operand, by: Some(by) },
+            );
+        }
     }
 
     pub(super) fn is_dead(&mut self, state: &State, access: Access, object: Term, certain: bool) -> bool {

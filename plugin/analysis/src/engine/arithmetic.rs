@@ -3,9 +3,11 @@
 use super::Executor;
 use super::access::Halt;
 use super::event::{BadSize, Event, Grounds};
-use crate::domain::{Kind, Range, Reach, Traits, Value};
+use super::summaries::Latent;
+use crate::domain::{Entry, Kind, Range, Reach, Traits, Value};
 use crate::heap::State;
 use crate::program::EntityId;
+use crate::summary::Check;
 use crate::trace::What;
 use coretrace_ir::{Binary, Cast, FloatBinary, InstId, Op, Operand, Predicate, Scalar};
 
@@ -47,7 +49,13 @@ impl Executor<'_> {
             }
             Binary::Shl | Binary::LShr | Binary::AShr => self.check_shift(state, right, second, bits),
             // A pointer that is masked or tagged can no longer be followed.
-            _ => operands.into_iter().for_each(|operand| self.heap.escape(state, operand)),
+            _ => {
+                for operand in operands {
+                    if self.heap.terms.base(operand).is_some_and(|base| self.heap.terms.traits(base).pointer) {
+                        self.heap.escape(state, operand);
+                    }
+                }
+            }
         }
         let mut solver = self.heap.solver(state);
         let result = solver.binary(op, left, right, bits);
@@ -67,7 +75,23 @@ impl Executor<'_> {
         Some((solver.free_range(value)?, Grounds::Taint(entered)))
     }
 
-    fn check_overflow(&mut self, state: &mut State, op: Binary, [left, right]: [Value; 2], bits: u8, signed: bool) {
+    pub(super) fn check_overflow(
+        &mut self,
+        state: &mut State,
+        op: Binary,
+        [left, right]: [Value; 2],
+        bits: u8,
+        signed: bool,
+    ) {
+        // Counting in a struct's field is too common to be worth a caller's time.
+        let is_passed =
+            |value: Value| self.heap.terms.parts(value).iter().all(|it| self.heap.terms.traits(it.0).depth <= 2);
+        if is_passed(left)
+            && is_passed(right)
+            && self.heap.terms.entry(left).max(self.heap.terms.entry(right)) == Entry::Exact
+        {
+            self.defer_number(state, Check::Overflow { op, bits, signed }, [left, right], Operand::Unknown);
+        }
         let Some((a, first)) = self.attainable(state, left) else { return };
         let Some((b, second)) = self.attainable(state, right) else { return };
         let apply = |a: i64, b: i64| match op {
@@ -99,7 +123,9 @@ impl Executor<'_> {
 
     /// Unsigned arithmetic may wrap on purpose, as hashes and `while (n--)` do. Counting into a variable should not.
     fn check_unsigned(&mut self, state: &mut State, op: Binary, operands: [Value; 2], bits: u8) {
-        let is_known = |value: &Value| value.constant().is_some() || self.heap.terms.traits(value.term).taint != 0;
+        let is_known = |value: &Value| {
+            self.heap.terms.entry(*value) == Entry::Exact || self.heap.terms.traits(value.term).taint != 0
+        };
         let Some(inst) = self
             .trace
             .here
@@ -152,7 +178,13 @@ impl Executor<'_> {
         }
     }
 
-    fn check_divisor(&mut self, state: &mut State, divisor: Value, operand: Operand, bits: u8) -> Result<(), Halt> {
+    pub(super) fn check_divisor(
+        &mut self,
+        state: &mut State,
+        divisor: Value,
+        operand: Operand,
+        bits: u8,
+    ) -> Result<(), Halt> {
         let is_zero = self.heap.solver(state).compare(Predicate::Eq, divisor, Value::ZERO, bits);
         let grounds = match is_zero.constant() {
             Some(0) => return Ok(()),
@@ -168,14 +200,16 @@ impl Executor<'_> {
             self.announce_where(state, is_zero, &Event::ZeroDivisor { operand, grounds });
         }
         self.lossy |= is_zero.constant().is_some();
+        self.defer_number(state, Check::Divisor(bits), [divisor, Value::ZERO], operand);
         if self.heap.solver(state).assume_truth(is_zero, false) { Ok(()) } else { Err(Halt) }
     }
 
-    fn check_shift(&mut self, state: &mut State, amount: Value, operand: Operand, bits: u8) {
+    pub(super) fn check_shift(&mut self, state: &mut State, amount: Value, operand: Operand, bits: u8) {
         let amount = self.heap.solver(state).interpret(amount, bits, true);
         if self.heap.range(state, amount).within(Range::new(0, i64::from(bits) - 1)) {
             return;
         }
+        self.defer_number(state, Check::Shift(bits), [amount, Value::ZERO], operand);
         for (sign, excess) in [(1, amount.plus(1 - i64::from(bits))), (-1, self.heap.terms.scale(amount, -1))] {
             let Some(reach) = self.heap.solver(state).reaches(excess) else { continue };
             if let Some(grounds) = self.grounds(state, reach, amount.tag) {
@@ -225,6 +259,9 @@ impl Executor<'_> {
         if let Some((problem, grounds)) = found {
             self.announce(state, &Event::BadSize { operand, by, problem, grounds });
         }
+        if self.heap.range(state, size).low < 0 || matches!(self.heap.terms.kind(size.term), Kind::Wrap { .. }) {
+            self.defer(state, Latent { check: Check::Size, values: [size, Value::ZERO], operand, by: Some(by) });
+        }
         found.is_none()
     }
 
@@ -244,6 +281,7 @@ impl Executor<'_> {
         if let Some((bytes, grounds)) = excess {
             self.announce(state, &Event::LargeStackBlock { count, is_array, bytes, limit, grounds });
         }
+        self.defer_number(state, Check::StackBlock { is_array }, [size, Value::ZERO], count);
         if self.trace.here.frame == 0 {
             self.announce(state, &Event::StackBlock { count, is_array });
         }
@@ -285,7 +323,7 @@ impl Executor<'_> {
                 self.check_narrowed(state, value, source, narrow);
                 let fits = Range::of_type(narrow, true).hull(Range::of_type(narrow, false));
                 match value.constant() {
-                    Some(whole) if !fits.contains(whole) && value.tag >= state.suspect => {
+                    Some(whole) if !fits.contains(whole) && value.tag >= self.heap.suspicion(state) => {
                         value.tagged(self.trace.record(state, What::Truncated))
                     }
                     _ => value,
@@ -332,16 +370,7 @@ impl Executor<'_> {
     ) -> Value {
         let [left, right] = operands;
         if op == FloatBinary::Div && !matches!(sources[1], Operand::Float(_)) {
-            let entered = self.heap.terms.traits(right.term).taint;
-            let grounds = match float(right) {
-                Some(divisor) => (divisor == 0.0).then_some(Grounds::Certain(right.tag)),
-                None => {
-                    (entered != 0 && !state.constraints.is_sanitised(right.term)).then_some(Grounds::Taint(entered))
-                }
-            };
-            grounds
-                .into_iter()
-                .for_each(|grounds| self.announce(state, &Event::ZeroDivisor { operand: sources[1], grounds }));
+            self.check_float_divisor(state, right, sources[1]);
         }
         match (op, float(left).zip(float(right))) {
             (FloatBinary::Add, Some((a, b))) => from_float(a + b),
@@ -350,6 +379,25 @@ impl Executor<'_> {
             (FloatBinary::Div, Some((a, b))) => from_float(a / b),
             _ => self.float_atom(2 + op as u32, operands, Traits::within(Range::ALL)),
         }
+    }
+
+    pub(super) fn check_float_divisor(&mut self, state: &State, divisor: Value, operand: Operand) {
+        let entered = self.heap.terms.traits(divisor.term).taint;
+        let grounds = match float(divisor) {
+            Some(number) => (number == 0.0).then_some(Grounds::Certain(divisor.tag)),
+            None => (entered != 0 && !state.constraints.is_sanitised(divisor.term)).then_some(Grounds::Taint(entered)),
+        };
+        match grounds {
+            Some(grounds) => self.announce(state, &Event::ZeroDivisor { operand, grounds }),
+            None if self.calls.inspected == 0 => {
+                self.defer_number(state, Check::FloatDivisor, [divisor, Value::ZERO], operand)
+            }
+            None => {}
+        }
+    }
+
+    fn defer_number(&mut self, state: &State, check: Check, values: [Value; 2], operand: Operand) {
+        self.defer(state, Latent { check, values, operand, by: None });
     }
 
     pub(super) fn float_compare(&mut self, state: &mut State, predicate: Predicate, operands: [Value; 2]) -> Value {

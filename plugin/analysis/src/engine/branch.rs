@@ -3,114 +3,97 @@
 use super::Executor;
 use super::event::Event;
 use super::flow::Work;
-use crate::domain::{Kind, Range, Stamp, Value};
-use crate::heap::{Decision, Exit, FOR_GOOD, Path, Phase, State};
+use crate::domain::{Guard, Kind, Stamp, Test, Value};
+use crate::heap::{Exit, Path, Phase, State};
 use crate::program::{Body, block_of, expects_null, is_generated};
-use crate::trace::Site;
-use crate::trace::What;
+use crate::trace::{Site, What};
 use coretrace_ir::{BlockId, InstId, Op, Operand, Predicate, Terminator};
 use std::collections::BTreeMap;
-
-/// How many of a path's tests are remembered by their shape.
-const DECISIONS_KEPT: usize = 48;
 
 /// For each test of a pointer against null: a use that came before it, for as long as every path has had one.
 pub type LateChecks = BTreeMap<InstId, Option<Stamp>>;
 
 impl<'a> Executor<'a> {
+    /// The description of a test that is made here.
+    pub(super) fn test(&self) -> Test {
+        let Site { frame, location, .. } = self.trace.here;
+        let place = if frame == 0 { location.line << 10 | location.column & 1023 | 1 << 31 } else { 0 };
+        Test { made: self.trace.now(), place, ..Test::default() }
+    }
+
+    /// Takes a condition, whose meaning is `paths`, to be true or false. Says whether the path is still possible.
+    pub(super) fn assume(&mut self, state: &mut State, condition: Value, truth: bool, paths: [Guard; 2]) -> bool {
+        state.guard = self.heap.guards.and(state.guard, paths[usize::from(truth)]);
+        state.guard != Guard::FALSE
+            && self.heap.solver(state).assume_truth(condition, truth)
+            && self.with_client(|client, executor| client.assumed(executor, state, condition, truth)) != Some(false)
+    }
+
     /// The path where `condition` is false and the one where it is true, as far as each is possible.
-    pub(super) fn split(&mut self, mut state: State, condition: Value, operand: Operand) -> [Option<State>; 2] {
+    pub(super) fn split(
+        &mut self,
+        mut state: State,
+        condition: Value,
+        operand: Operand,
+        mut test: Test,
+    ) -> [Option<State>; 2] {
         if let Some(known) = self.heap.range(&state, condition).single() {
             return if known == 0 { [Some(state), None] } else { [None, Some(state)] };
         }
-        let is_imprecise = state.constraints.is_imprecise(&self.heap.terms, condition);
-        let mut other = state.clone();
-        let possible = [self.assume(&mut other, condition, false), self.assume(&mut state, condition, true)];
+        let terms = &self.heap.terms;
+        // That an exception matches no handler is only supposed.
+        terms.visit_sources(condition, &mut |atom| {
+            if *terms.kind(atom) == Kind::Selector {
+                test.suspect[0] = test.made;
+            }
+        });
+        let (paths, mut other) = (self.heap.meaning(condition, test), state.clone());
+        let possible =
+            [self.assume(&mut other, condition, false, paths), self.assume(&mut state, condition, true, paths)];
         if possible == [true, true] {
-            let mut selects_handler = false;
-            self.heap
-                .terms
-                .visit_sources(condition, &mut |atom| selects_handler |= *self.heap.terms.kind(atom) == Kind::Selector);
-            self.choose(&mut other, What::Choice { condition, operand, truth: false }, is_imprecise || selects_handler);
-            self.choose(&mut state, What::Choice { condition, operand, truth: true }, is_imprecise);
+            self.choose(&mut other, What::Choice { condition, operand, truth: false });
+            self.choose(&mut state, What::Choice { condition, operand, truth: true });
         }
         [possible[0].then_some(other), possible[1].then_some(state)]
     }
 
-    /// Records a choice. One that reverses an earlier test of the same expression is in doubt: the engine has
-    /// forgotten the memory that the test reads, but the code in between has probably left it alone.
-    fn choose(&mut self, state: &mut State, what: What, mut doubtful: bool) {
+    fn choose(&mut self, state: &mut State, what: What) {
         let stamp = self.trace.record(state, what);
         state.last_choice = stamp;
-        if let Some((condition, truth)) = self.trace.step(stamp).assumption() {
-            if self.trace.here.frame != 0 {
-                self.note_latent(state, condition, stamp);
-            }
-            let truth = truth == (condition.scale > 0);
-            if let (Kind::IsZero(tested), true) = (*self.heap.terms.kind(condition.term), truth)
-                && self.heap.resource(tested.term).is_some_and(|resource| resource.size.is_some())
-            {
-                state.fail_allocation(self.birthplace(tested.term).is_some_and(|site| site.frame != 0));
-            }
-            let (tested, range, inside) = match *self.heap.terms.kind(condition.term) {
-                Kind::IsZero(value) => (value, Range::exactly(0), truth),
-                Kind::IsNegative(value) => (value, if truth { Range::at_most(-1) } else { Range::NATURAL }, true),
-                _ => (Value::of(condition.term), Range::exactly(truth.into()), true),
-            };
-            let (shape, range) =
-                (self.heap.terms.shape(Value::of(tested.term)), range.solve(tested.scale, tested.offset));
-            let now = Decision { shape, term: tested.term, range, inside, at: self.trace.here.location };
-            state.decisions.retain(|earlier| {
-                let is_own_loop = earlier.at == now.at && self.trace.here.frame == 0;
-                doubtful |= earlier.contradicts(&now) && earlier.term != now.term && !is_own_loop;
-                !earlier.contradicts(&now) && *earlier != now
-            });
-            if state.decisions.len() == DECISIONS_KEPT {
-                state.decisions.remove(0);
-            }
-            state.decisions.push(now);
+        let Some((condition, truth)) = self.trace.step(stamp).assumption() else { return };
+        self.calls.inspect(&self.heap.terms, condition);
+        if self.trace.here.frame != 0 && self.is_callers(condition) {
+            state.latent = stamp;
         }
-        if doubtful {
-            state.suspect_before(self.trace.now());
+        if let (Kind::IsZero(tested), true) = (*self.heap.terms.kind(condition.term), truth == (condition.scale > 0)) {
+            state.allocation_failure |= self.heap.resource(tested.term).is_some_and(|resource| resource.size.is_some());
         }
     }
 
     /// A callee's test of what its caller left unknown is its own caution, and no evidence about the caller.
-    fn note_latent(&self, state: &mut State, condition: Value, stamp: Stamp) {
-        let mut is_latent = false;
-        self.heap.terms.visit_sources(condition, &mut |atom| {
-            let is_callers = match self.heap.terms.kind(atom) {
+    fn is_callers(&self, condition: Value) -> bool {
+        let (terms, mut is_callers) = (&self.heap.terms, false);
+        terms.visit_sources(condition, &mut |atom| {
+            let is_older = match terms.kind(atom) {
                 Kind::Parameter(_) | Kind::Load { .. } | Kind::Length { .. } => true,
-                Kind::Fresh => atom < self.trace.frame(self.trace.here).horizon,
+                Kind::Fresh | Kind::Merged(_) | Kind::Parsed(_) => atom < self.trace.frame(self.trace.here).horizon,
                 _ => false,
             };
-            is_latent |= is_callers && self.heap.terms.traits(atom).taint == 0;
+            is_callers |= is_older && terms.traits(atom).taint == 0;
         });
-        state.latent = if is_latent { stamp } else { state.latent };
-        if let Kind::IsZero(tested) = *self.heap.terms.kind(condition.term)
-            && self.trace.frame(self.trace.here).arguments.contains(&tested)
-        {
-            self.suspect_if_null(state, tested);
-        }
+        is_callers
     }
 
-    pub(super) fn suspect_if_null(&self, state: &mut State, argument: Value) {
-        if self.heap.terms.traits(argument.term).pointer && self.heap.range(state, argument).single() == Some(0) {
-            state.suspect_before(FOR_GOOD);
-        }
-    }
-
-    pub(super) fn select(&mut self, op: &Op, registers: &[Value], state: State) -> Vec<Exit> {
+    pub(super) fn select(&mut self, op: &Op, registers: &[Value], mut state: State) -> Vec<Exit> {
         let &Op::Select { condition, then, otherwise } = op else { unreachable!("the caller matched a select") };
         let truth = self.evaluate(registers, condition);
-        let truth = self.heap.solver(&mut State::new(0)).interpret(truth, 1, false);
-        let sides = self.split(state, truth, condition).into_iter().zip([otherwise, then]);
+        let truth = self.heap.solver(&mut state).interpret(truth, 1, false);
+        let sides = self.split(state, truth, condition, self.test()).into_iter().zip([otherwise, then]);
         let at = self.trace.here.location;
-        sides
-            .filter_map(|(state, side)| {
-                Some(Exit { state: state?, value: self.evaluate(registers, side), throws: false, at })
-            })
-            .collect()
+        let exit = |(state, side): (Option<State>, _)| {
+            Some(Exit { state: state?, value: self.evaluate(registers, side), throws: false, at })
+        };
+        sides.filter_map(exit).collect()
     }
 
     /// `targets` are for false and for true.
@@ -122,39 +105,39 @@ impl<'a> Executor<'a> {
         operand: Operand,
         targets: [BlockId; 2],
     ) {
-        let Path { mut state, mut registers, iterations } = path;
+        let Path { mut state, mut registers, iterations, left_at } = path;
         let condition = self.evaluate(&registers, operand);
         let condition = self.heap.solver(&mut state).interpret(condition, 1, false);
-        let nest = &work.body.layout.nest;
-        let guarded = iterations.last().filter(|iteration| nest.loops[iteration.of].guard == Some(from));
-        if let Some((Phase::Widened(counter), true)) =
-            guarded.map(|iteration| (iteration.phase, nest.loops[iteration.of].single_exit))
-        {
-            self.note_guard(counter, condition);
+        let (nest, mut test) = (&work.body.layout.nest, self.test());
+        let guarded = iterations.last().map(|it| (it.phase, &nest.loops[it.of])).filter(|it| it.1.guard == Some(from));
+        if let Some((phase, within)) = guarded {
+            test.is_loop_test = true;
+            match phase {
+                Phase::Widened(counter) if within.single_exit => self.note_guard(counter, condition),
+                // That a loop makes no iteration at all is possible, but its author mostly knows better.
+                Phase::Exact(0) if within.cut == within.header => {
+                    test.suspect =
+                        targets.map(|target| if within.holds(nest.position[target]) { 0 } else { test.made });
+                }
+                _ => {}
+            }
         }
-        let mut sides = self.split(state, condition, operand);
-        let was_open = sides.iter().all(Option::is_some);
+        let mut sides = self.split(state, condition, operand, test);
         for (side, target) in sides.iter_mut().zip(targets) {
-            let (Some(iteration), Some(state)) = (guarded, side.as_mut()) else { continue };
-            match (iteration.phase, nest.loops[iteration.of].holds(nest.position[target])) {
+            let (Some((phase, within)), Some(state)) = (guarded, side.as_mut()) else { continue };
+            match (phase, within.holds(nest.position[target])) {
                 (Phase::Widened(_), false) | (Phase::Leaving, true) => *side = None,
                 (Phase::Widened(counter), true) if !self.stay_short_of_end(state, counter, condition) => *side = None,
-                // That a loop makes no iteration at all is possible, but its author mostly knows better.
-                (Phase::Exact(0), false)
-                    if was_open && nest.loops[iteration.of].cut == nest.loops[iteration.of].header =>
-                {
-                    state.suspect_before(self.trace.now())
-                }
                 _ => {}
             }
         }
         let [if_false, if_true] = sides;
         if let Some(state) = if_true {
             let registers = if if_false.is_some() { registers.clone() } else { std::mem::take(&mut registers) };
-            self.go(work, Path { state, registers, iterations: iterations.clone() }, from, targets[1]);
+            self.go(work, Path { state, registers, iterations: iterations.clone(), left_at }, from, targets[1]);
         }
         if let Some(state) = if_false {
-            self.go(work, Path { state, registers, iterations }, from, targets[0]);
+            self.go(work, Path { state, registers, iterations, left_at }, from, targets[0]);
         }
     }
 
@@ -163,14 +146,12 @@ impl<'a> Executor<'a> {
         work: &mut Work<'a>,
         mut path: Path,
         from: BlockId,
-        tested: (Operand, u8),
+        (operand, bits): (Operand, u8),
         cases: &[(i64, BlockId)],
         default: BlockId,
     ) {
-        let (operand, bits) = tested;
         let value = self.evaluate(&path.registers, operand);
-        let is_imprecise = path.state.constraints.is_imprecise(&self.heap.terms, value);
-        let mut others = Vec::new();
+        let (mut others, mut first) = (Vec::new(), None);
         for &(case, target) in cases {
             let condition = self.heap.solver(&mut path.state).compare(Predicate::Eq, value, Value::int(case), bits);
             match condition.constant() {
@@ -178,18 +159,26 @@ impl<'a> Executor<'a> {
                 Some(_) => return self.go(work, path, from, target),
                 None => others.push(condition),
             }
-            let mut taken = path.clone();
+            let (paths, mut taken) = (self.heap.meaning(condition, self.test()), path.clone());
             self.spent.steps += 1;
-            if self.assume(&mut taken.state, condition, true) {
-                self.choose(&mut taken.state, What::Case { condition, operand, value: Some(case) }, is_imprecise);
+            if self.assume(&mut taken.state, condition, true, paths) {
+                self.choose(&mut taken.state, What::Case { condition, operand, value: Some(case) });
                 self.go(work, taken, from, target);
+                first = first.or(Some(condition));
+            }
+            // The cases exclude one another, which the guards must be told.
+            path.state.guard = self.heap.guards.and(path.state.guard, paths[0]);
+            if path.state.guard == Guard::FALSE {
+                return;
             }
         }
-        if others.iter().all(|&condition| self.assume(&mut path.state, condition, false)) {
-            if let Some(&condition) = others.first() {
-                self.choose(&mut path.state, What::Case { condition, operand, value: None }, false);
-                // The cases mostly cover all that the value can be.
-                path.state.suspect_before(self.trace.now());
+        if others.iter().all(|&condition| self.assume(&mut path.state, condition, false, [Guard::TRUE; 2])) {
+            if let Some(condition) = first {
+                self.choose(&mut path.state, What::Case { condition, operand, value: None });
+                // Where the author wrote nothing for other values, the cases mostly cover all that there can be.
+                if !work.body.layout.written_defaults.contains(&from) {
+                    self.heap.suspect(&mut path.state, self.trace.now());
+                }
             }
             self.go(work, path, from, default);
         }
@@ -228,7 +217,7 @@ impl<'a> Executor<'a> {
             });
             if is_written && location.line != 0 && !is_generated(function, block, inst) {
                 self.trace.here = Site { frame: 0, location, inst: Some(inst) };
-                self.announce(&State::new(0), &Event::TestedAfterUse { operand: left, used });
+                self.announce(&State::default(), &Event::TestedAfterUse { operand: left, used });
             }
         }
     }

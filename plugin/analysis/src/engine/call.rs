@@ -1,18 +1,15 @@
-//! Calls: by a model, by following the callee, by its summary, or as an unknown.
+//! Calls: by a model, by the callee's summary, by inlining it, or as an unknown.
 
-use super::event::{Access, Event, Mode};
-use super::{Executor, OutOfSteps};
+use super::event::{Access, Failure, Mode, Null};
+use super::{Executor, OutOfSteps, Setting};
 use crate::budget::Budget;
-use crate::domain::{Kind, Value};
-use crate::heap::Region;
-use crate::heap::{Exit, State};
-use crate::models::{Effect, Model};
-use crate::program::{Body, EntityId, block_of, is_deletion};
-use crate::summary::{Summaries, Summary};
+use crate::domain::{Entry, FOR_GOOD, Guard, Kind, Term, Terms, Test, Value};
+use crate::heap::{Apart, Exit, State};
+use crate::program::{EntityId, is_deletion};
+use crate::summary::Summary;
 use crate::trace::What;
-use coretrace_ir::{Call, Op, Passing, Scalar, Terminator};
-use rustc_hash::{FxBuildHasher, FxHashSet};
-use std::hash::BuildHasher;
+use coretrace_ir::{Call, Scalar};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A call with its operands evaluated.
 pub struct Invocation<'c> {
@@ -23,48 +20,83 @@ pub struct Invocation<'c> {
 
 /// What a run has learnt of its callees, and has left to spend on them.
 pub struct Calls<'a> {
-    summaries: &'a Summaries,
+    setting: Setting<'a>,
     /// The steps that are left for inlining, and for inlining the C++ library, whose steps count only here.
     pub inlining: u64,
-    library: u64,
+    pub library: u64,
     /// Callees that proved too costly to inline.
-    costly: FxHashSet<EntityId>,
+    pub costly: FxHashSet<EntityId>,
     /// How many paths have ended in a function that does not return.
     pub stops: u32,
+    /// The pointers that calls have returned and that may be null.
+    pub results: FxHashMap<Term, Null>,
+    /// The unknown results of calls that were given something of the caller's.
+    pub dependent: FxHashSet<Term>,
+    /// As in the summary.
+    pub inspected: u64,
+    pub calls_back: bool,
+    /// It has called a function of its own cycle, whose summary was still to come.
+    pub lacks_summary: bool,
 }
 
 impl<'a> Calls<'a> {
-    pub fn new(summaries: &'a Summaries, budget: &Budget, size: usize) -> Self {
+    pub fn new(setting: Setting<'a>, budget: &Budget, size: usize) -> Self {
         let (inlining, library) = (budget.inlining.steps(size), budget.library.steps(size));
-        Self { summaries, inlining, library, costly: FxHashSet::default(), stops: 0 }
+        let (costly, stops, results, dependent, inspected, calls_back, lacks_summary) = Default::default();
+        Self { setting, inlining, library, costly, stops, results, dependent, inspected, calls_back, lacks_summary }
+    }
+
+    /// Notes that the parameters in a value have been tested.
+    pub fn inspect(&mut self, terms: &Terms, value: Value) {
+        let mut note = |atom| match *terms.kind(atom) {
+            Kind::Parameter(index) if !terms.traits(atom).pointer => {
+                self.inspected |= 1_u64.checked_shl(index).unwrap_or(0)
+            }
+            _ => {}
+        };
+        terms.visit_sources(value, &mut |atom| match *terms.kind(atom) {
+            Kind::Load { offset, .. } => terms.visit_sources(offset, &mut note),
+            _ => note(atom),
+        });
+    }
+
+    /// Whether a caller may know how the test comes out, even though a summary cannot state it.
+    pub fn depends_on_caller(&self, terms: &Terms, condition: Value) -> bool {
+        let mut depends = false;
+        terms.visit_sources(condition, &mut |atom| {
+            let is_read = matches!(terms.kind(atom), Kind::Load { .. } | Kind::Length { .. } | Kind::Parameter(_));
+            depends |= terms.traits(atom).taint == 0 && (is_read || self.dependent.contains(&atom));
+        });
+        depends
     }
 }
 
 impl<'a> Executor<'a> {
-    fn summary_of(&self, callee: EntityId) -> Option<&'a Summary> {
-        self.calls.summaries.visible(self.program, self.trace.frames[0].body.entity, callee)
+    pub fn lacks_summary(&self) -> bool {
+        self.calls.lacks_summary
     }
 
-    /// What a function does, if that is known without following it.
-    pub(super) fn known_effects(&mut self, callee: EntityId) -> Option<&'a Model> {
+    pub(super) fn summary_of(&mut self, callee: EntityId) -> Option<&'a Summary> {
         self.heap.consulted.insert(callee);
-        self.program.model(callee).or_else(|| self.summary_of(callee)?.model.as_ref())
+        let Setting { summaries, is_second_pass, .. } = self.calls.setting;
+        summaries.visible(self.program, Some(self.trace.frames[0].body.entity).filter(|_| !is_second_pass), callee)
     }
 
     pub(super) fn call(&mut self, call: &Call, registers: &[Value], mut state: State) -> Result<Vec<Exit>, OutOfSteps> {
         let target = self.evaluate(registers, call.callee);
-        let arguments = call.arguments.iter().map(|argument| self.evaluate(registers, argument.0)).collect();
-        let invocation = Invocation { call, target, arguments };
+        let target = self.heap.resolve(&state, target);
+        let arguments = call.arguments.iter().map(|argument| {
+            let value = self.evaluate(registers, argument.0);
+            self.heap.resolve(&state, value)
+        });
+        let invocation = Invocation { call, target, arguments: arguments.collect() };
         let callee =
             self.heap.entity(target.term).filter(|&callee| self.program.entities[callee].symbol.global().is_none());
-        let callee = callee.or_else(|| {
-            self.program.hooked(self.trace.body().entity, call.callee).filter(|_| target.constant().is_none())
-        });
         let deletion = self.trace.here.inst.filter(|&inst| is_deletion(self.trace.body().function, inst));
         let owner = deletion.and_then(|inst| self.owner_of(&mut state, inst, invocation.arguments[0]));
         let mut exits = match callee {
             Some(callee) => self.call_known(callee, &invocation, state)?,
-            None => self.call_unknown(None, &invocation, state),
+            None => self.call_indirect(&invocation, state, deletion.is_some())?,
         };
         for exit in exits.iter_mut().filter(|_| deletion.is_some()) {
             let pointer = invocation.arguments[0];
@@ -73,11 +105,70 @@ impl<'a> Executor<'a> {
                 self.delete(&mut exit.state, pointer, call.arguments[0].0);
             }
         }
-        if call.no_return || callee.is_some_and(|callee| self.program.entities[callee].attributes().no_return) {
+        if call.no_return || callee.is_some_and(|callee| self.program.never_returns(callee)) {
             self.calls.stops += 1;
             exits.retain(|exit| exit.throws);
         }
         Ok(exits)
+    }
+
+    /// Applies what all the targets agree on. A fault that only some of them have is not this caller's.
+    fn call_indirect(
+        &mut self,
+        invocation: &Invocation,
+        mut state: State,
+        is_deletion: bool,
+    ) -> Result<Vec<Exit>, OutOfSteps> {
+        let Invocation { call, target, .. } = *invocation;
+        if self.access(&mut state, Access::new(target, call.callee, Value::ZERO, Mode::Use)).is_err() {
+            return Ok(Vec::new());
+        }
+        self.calls.calls_back |= self.heap.terms.entry(target) != Entry::No;
+        let caller = self.trace.body().entity;
+        self.heap.consulted.insert(caller);
+        let mut exits = Vec::new();
+        match *self.program.targets(caller, call.callee) {
+            ref targets if is_deletion || targets.is_empty() => {
+                self.hand_over(&mut state, invocation, |_| true);
+                exits.push(self.call_unknown(None, invocation, state, None));
+            }
+            [only] => exits = self.call_known(only, invocation, state)?,
+            ref targets => {
+                self.hand_over(&mut state, invocation, |_| false);
+                let chosen = self.choices(state.guard, targets.len());
+                for (&callee, guard) in targets.iter().zip(chosen) {
+                    let state = State { guard, ..state.clone() };
+                    exits.extend(self.silently(|executor| executor.call_known(callee, invocation, state))?);
+                }
+                self.reduce_exits(&mut exits, Apart::Results(self.outcomes_kept(None)));
+                // Which target it is, and so whether that fails, may be for the caller to know.
+                for exit in exits
+                    .iter_mut()
+                    .filter(|exit| exit.value == Value::ZERO && self.returns_pointer())
+                    .collect::<Vec<_>>()
+                {
+                    exit.value = self.failure(&mut exit.state);
+                }
+            }
+        }
+        Ok(exits)
+    }
+
+    /// Parts a guard into so many, which exclude one another.
+    fn choices(&mut self, mut rest: Guard, count: usize) -> Vec<Guard> {
+        let (guards, made) = (&mut self.heap.guards, self.trace.now());
+        let each = (1..count).map(|_| {
+            let [taken, left] = guards.literals(Test { made, ..Test::default() }).map(|side| guards.and(rest, side));
+            rest = left;
+            taken
+        });
+        let mut parts: Vec<_> = each.collect();
+        parts.push(rest);
+        parts
+    }
+
+    fn returns_pointer(&self) -> bool {
+        self.trace.result_traits().pointer
     }
 
     pub(super) fn call_known(
@@ -86,235 +177,138 @@ impl<'a> Executor<'a> {
         invocation: &Invocation,
         mut state: State,
     ) -> Result<Vec<Exit>, OutOfSteps> {
-        if let Some(model) = self.program.model(callee) {
-            return Ok(self.apply(model, callee, invocation, state));
-        }
-        let stops = self.calls.stops;
-        let body = self.program.body(callee).filter(|_| self.program.entities[callee].trusted);
-        let inlined = body.map(|body| self.inline(body, invocation, &state)).transpose()?.flatten();
-        if inlined.is_none() {
-            self.with_client(|client, executor| client.call(executor, &mut state, callee, &invocation.arguments));
-        }
-        let mut exits = match (inlined, self.known_effects(callee)) {
-            (Some(exits), _) => exits,
-            (None, Some(summary)) => {
-                self.hand_over(&mut state, invocation);
-                self.calls.stops += u32::from(self.summary_of(callee).is_some_and(|summary| summary.may_stop));
-                let mut exits = self.apply(summary, callee, invocation, state);
-                if self.outcomes_kept(callee) == 1 {
-                    self.reduce_exits(&mut exits, 1, true);
-                }
-                exits
-            }
-            _ => return Ok(self.call_unknown(Some(callee), invocation, state)),
+        let (stops, failed_before) = (self.calls.stops, std::mem::take(&mut state.allocation_failure));
+        let is_open = |value: &Value| {
+            let traits = self.heap.terms.traits(value.term);
+            traits.pointer
+                && self.heap.resource(value.term).is_none()
+                && self.heap.range(&state, *value).single().is_none()
         };
+        let open: smallvec::SmallVec<[_; 4]> = invocation.arguments.iter().copied().filter(is_open).collect();
+        let (horizon, mut exits) = (self.heap.terms.horizon(), self.answer(callee, invocation, state)?);
         // A null that comes back for a null that went in is no newer evidence than that one.
         let mut given = invocation.arguments.iter().zip(&invocation.call.arguments);
-        if let (Some((null, _)), [only]) = (
-            given.find(|(value, given)| **value == Value::ZERO && value.tag != 0 && given.1 == Scalar::Pointer),
-            &mut exits[..],
-        ) && only.value == Value::ZERO
+        let null = given.find(|(value, given)| **value == Value::ZERO && value.tag != 0 && given.1 == Scalar::Pointer);
+        if let (Some((null, _)), [only]) = (null, &mut exits[..])
+            && only.value == Value::ZERO
         {
             only.value.tag = null.tag;
         }
-        if self.calls.stops != stops && !self.trace.body().system {
-            exits.iter_mut().for_each(|exit| _ = self.trace.record(&mut exit.state, What::MayStop));
-        }
-        if exits.len() > 1 {
-            for exit in &mut exits {
-                exit.state.last_choice =
-                    self.trace.record(&mut exit.state, What::Outcome { callee, value: exit.value });
+        let (is_users, is_choice) = (!self.trace.body().system, exits.len() > 1);
+        for Exit { state, value, throws, .. } in &mut exits {
+            if self.calls.stops != stops && is_users && self.program.model(callee).is_none() {
+                self.trace.record(state, What::MayStop);
+            }
+            // A callee's test of its argument for null is its own caution.
+            if is_choice && open.iter().any(|&argument| self.heap.range(state, argument).single() == Some(0)) {
+                self.heap.suspect(state, FOR_GOOD);
+            }
+            let is_allocation_failure = state.allocation_failure;
+            state.allocation_failure |= failed_before;
+            let is_pointer = self.returns_pointer() && !*throws;
+            if is_choice {
+                state.last_choice =
+                    self.trace.record(state, What::Outcome { callee, value: *value, is_allocation_failure });
+                value.tag = if is_pointer && *value == Value::ZERO { state.last_choice } else { value.tag };
+            }
+            if is_pointer && is_users && *value == Value::of(value.term) && value.term >= horizon {
+                self.note_result(state, callee, value.term, is_allocation_failure);
             }
         }
         Ok(exits)
     }
 
-    /// A caller that uses a result without testing it knows which outcome it gets, which the engine does not.
-    /// One that leaves a destructor's result unread knows that it will not refuse.
-    fn outcomes_kept(&self, callee: EntityId) -> usize {
-        let body = self.trace.body();
-        let Some(inst) = self.trace.here.inst else { return self.budget.outcomes };
-        let (usage, is_pointer) = (body.layout.usage[inst], body.function.insts[inst].scalar == Some(Scalar::Pointer));
-        let may_release = || {
-            let model = self.summary_of(callee).and_then(|summary| summary.model.as_ref());
-            model.is_some_and(|model| model.applies(|effect, _| matches!(effect, Effect::Release | Effect::Keep)))
+    /// Notes why a pointer that a call has returned may be null.
+    fn note_result(&mut self, state: &State, callee: EntityId, result: Term, is_allocation_failure: bool) {
+        let why = match self.heap.resource(result) {
+            _ if !state.constraints.may_be(&self.heap.terms, Value::of(result), 0) => return,
+            Some(resource) if resource.size.is_some() || resource.role.is_memory() => Failure::Allocation,
+            Some(_) => Failure::Shown,
+            None if is_allocation_failure => Failure::Allocation,
+            None if self.heap.terms.traits(result).taint != 0 && self.program.model(callee).is_some() => Failure::Input,
+            None => Failure::Possible,
         };
-        let is_oversight = if is_pointer {
-            usage.dereferenced && self.program.entities[callee].is_tested
-        } else {
-            usage.uses == 0 && !may_release()
+        self.heap.consulted.insert(callee);
+        if why != Failure::Possible || self.program.entities[callee].belief.is_strong() {
+            self.calls.results.insert(result, Null::Returned { call: self.trace.mark(), callee, why });
+        }
+    }
+
+    fn answer(&mut self, callee: EntityId, invocation: &Invocation, mut state: State) -> Result<Vec<Exit>, OutOfSteps> {
+        let summary = self.summary_of(callee);
+        if let Some(model) = self.program.model(callee) {
+            let mut exits = self.apply(model, callee, invocation, state);
+            self.tell_apart(&mut exits);
+            return Ok(exits);
+        }
+        let (mut result, mut printed) = (None, None);
+        let body = self.program.body(callee).filter(|_| self.program.entities[callee].trusted);
+        // Code shows for itself what its declaration promises, but for what becomes of variadic arguments.
+        if let Some(promised) = self.program.promised(callee).filter(|it| body.is_none() || it.prints_rest) {
+            if body.is_none() {
+                self.hand_over(&mut state, invocation, |_| false);
+            }
+            let Some(exit) = self.apply(&promised.model, callee, invocation, state).pop() else {
+                return Ok(Vec::new());
+            };
+            (state, result) = (exit.state, promised.has_result.then_some(exit.value));
+            let fixed = invocation.arguments[..invocation.call.fixed as usize].to_vec();
+            printed = promised.prints_rest.then_some(Invocation { arguments: fixed, ..*invocation });
+        }
+        let invocation = printed.as_ref().unwrap_or(invocation);
+        if let Some(exits) = body.map(|body| self.inline(body, invocation, &state)).transpose()?.flatten() {
+            return Ok(exits);
+        }
+        self.with_client(|client, executor| client.call(executor, &mut state, callee, &invocation.arguments));
+        self.calls.lacks_summary |= summary.is_none() && body.is_some_and(|body| !body.system);
+        let fits = body.is_some_and(|body| invocation.arguments.len() >= body.function.parameters.len());
+        let Some(summary) = summary.filter(|summary| summary.cases.is_some() && fits) else {
+            if self.program.promised(callee).is_none() || body.is_some() {
+                self.hand_over(&mut state, invocation, |_| true);
+            } else {
+                self.silently(|executor| executor.hand_over(&mut state, invocation, |_| true));
+            }
+            return Ok(vec![self.call_unknown(Some(callee), invocation, state, result)]);
+        };
+        self.calls.stops += u32::from(summary.may_stop);
+        self.calls.calls_back |= summary.calls_back;
+        let (mut exits, is_opaque) = self.apply_summary(summary, callee, invocation, state);
+        let most = self.outcomes_kept(Some(summary));
+        self.reduce_exits(&mut exits, if is_opaque { Apart::Results(most) } else { Apart::FreeEffects(most) });
+        self.tell_apart(&mut exits);
+        let is_used = self.trace.here.inst.is_some_and(|inst| self.trace.body().layout.usage[inst].uses > 0);
+        for (index, &argument) in invocation.arguments.iter().enumerate().take(64) {
+            if summary.inspected >> index & 1 != 0 && (is_used || summary.may_stop) {
+                self.calls.inspect(&self.heap.terms, argument);
+                exits.iter_mut().for_each(|exit| self.heap.solver(&mut exit.state).sanitise(argument));
+            }
+        }
+        Ok(exits)
+    }
+
+    /// Makes the guards of a call's outcomes exclude one another, so that a merge of them can be undone.
+    fn tell_apart(&mut self, exits: &mut [Exit]) {
+        let guards = &mut self.heap.guards;
+        let overlap = (0..exits.len())
+            .any(|at| exits[..at].iter().any(|it| guards.overlap(it.state.guard, exits[at].state.guard)));
+        if overlap {
+            let chosen = self.choices(Guard::TRUE, exits.len());
+            for (exit, chosen) in exits.iter_mut().zip(chosen) {
+                exit.state.guard = self.heap.guards.and(exit.state.guard, chosen);
+            }
+        }
+    }
+
+    /// A caller that uses a number without testing it knows which outcome it gets, which the engine does not.
+    /// One that leaves a destructor's result unread knows that it will not refuse.
+    pub(super) fn outcomes_kept(&self, summary: Option<&Summary>) -> usize {
+        let Some(usage) = self.trace.here.inst.map(|inst| self.trace.body().layout.usage[inst]) else {
+            return self.budget.outcomes;
+        };
+        let is_oversight = match usage.uses {
+            0 => summary.is_some_and(|summary| !summary.may_consume()),
+            _ => self.returns_pointer(),
         };
         if usage.tested || is_oversight && self.trace.here.frame == 0 { self.budget.outcomes } else { 1 }
-    }
-
-    /// Whether the call at hand has the look of a fatal error's report: the whole of a branch, with a literal message.
-    fn looks_fatal(&self, invocation: &Invocation) -> bool {
-        let (function, Some(inst)) = (self.trace.body().function, self.trace.here.inst) else { return false };
-        let block = &function.blocks[block_of(function, inst)];
-        let has_message = invocation.arguments.iter().any(|argument| self.heap.is_unchanging(argument.term))
-            || invocation.arguments.is_empty();
-        let only_reports = block.insts().all(|inst| !matches!(function.insts[inst].op, Op::Set(..) | Op::Store { .. }));
-        has_message && only_reports && block.end.0 == inst.0 + 1 && matches!(block.terminator, Terminator::Jump(_))
-    }
-
-    /// How many steps it is worth to run a callee on these arguments.
-    fn inlining_budget(&self, body: Body, invocation: &Invocation, state: &State) -> u64 {
-        let budget = &self.budget;
-        let value_of = |argument: &Value| match self.heap.terms.base(*argument) {
-            Some(base)
-                if self.heap.is_local(base)
-                    || state.object(base).is_some_and(|object| object.life != crate::heap::object::Life::Live) =>
-            {
-                if body.system {
-                    budget.library_call
-                } else {
-                    budget.object_call
-                }
-            }
-            _ if self.heap.terms.parts(*argument).iter().any(|part| self.heap.terms.traits(part.0).taint != 0) => {
-                budget.object_call
-            }
-            Some(base) if self.heap.entity(base).is_some() => budget.constant_call,
-            _ if self.heap.range(state, *argument).single().is_some() => budget.constant_call,
-            _ => budget.plain_call,
-        };
-        let has_set_globals = state.objects.iter().any(|entry| self.heap.region(entry.0) == Region::Global);
-        let least = if has_set_globals && !body.system { budget.object_call } else { budget.plain_call };
-        invocation.arguments.iter().map(value_of).fold(least, u64::max)
-    }
-
-    /// Runs the callee on the caller's values, unless that would cost too much.
-    fn inline(
-        &mut self,
-        body: Body<'a>,
-        invocation: &Invocation,
-        before: &State,
-    ) -> Result<Option<Vec<Exit>>, OutOfSteps> {
-        let (mut depth, mut repeats) = (0, 0);
-        for site in self.trace.chain(self.trace.here) {
-            depth += 1;
-            repeats += usize::from(self.trace.frame(site).body.entity == body.entity);
-        }
-        let is_outermost = depth == 1;
-        let enters_library = body.system && !self.trace.body().system;
-        let left = match () {
-            () if enters_library => self.calls.library,
-            () if is_outermost => self.calls.inlining,
-            () => self.spent.limit.saturating_sub(self.spent.steps),
-        };
-        let allowed = self.inlining_budget(body, invocation, before).min(left).max(self.budget.trivial_call);
-        let cost = self.summary_of(body.entity).map_or(body.function.insts.len() as u64 / 4, |summary| summary.cost);
-        if cost > allowed
-            || self.is_degraded()
-            || depth > self.budget.call_depth
-            || repeats > if body.system { self.budget.library_recursion } else { 0 }
-            || invocation.arguments.len() < body.function.parameters.len()
-            || self.calls.costly.contains(&body.entity)
-        {
-            return Ok(None);
-        }
-        let (mut state, mut arguments) = (before.clone(), invocation.arguments.clone());
-        for (argument, parameter) in arguments.iter_mut().zip(&body.function.parameters) {
-            if let Passing::Copied(bytes) = parameter.passing {
-                let original = self.heap.target(&state, *argument);
-                *argument = self.heap.bundle(&mut state, original, bytes as i64, self.trace.mark());
-            }
-        }
-        arguments[body.function.parameters.len()..]
-            .iter()
-            .for_each(|&extra| self.heap.escape_and_write(&mut state, extra));
-        let (outer_limit, start, frame) = (self.spent.limit, self.spent.steps, self.trace.frames.len() as u32);
-        self.spent.limit = (start + 2 * allowed).min(if enters_library { u64::MAX } else { outer_limit });
-        let exits = self.run(body, Some(self.trace.here), arguments, state);
-        self.spent.limit = outer_limit;
-        if enters_library && self.calls.library > 0 {
-            self.calls.library = self.calls.library.saturating_sub(self.spent.steps - start);
-            self.spent.steps = start;
-        } else if is_outermost {
-            self.calls.inlining = self.calls.inlining.saturating_sub(self.spent.steps - start);
-        }
-        let Ok(mut exits) = exits else {
-            self.calls.costly.insert(body.entity);
-            return if self.spent.steps > outer_limit { Err(OutOfSteps) } else { Ok(None) };
-        };
-        let is_latent = exits.iter().any(|exit| exit.state.latent != before.latent);
-        let most = if is_latent { self.outcomes_kept(body.entity) } else { self.budget.outcomes };
-        self.reduce_exits(&mut exits, most, is_latent);
-        for exit in &mut exits {
-            exit.state.latent = if is_outermost { 0 } else { exit.state.latent };
-            self.heap.collect(&mut exit.state, self.trace.scope(frame), [exit.value].into_iter());
-        }
-        if let [only] = &mut exits[..] {
-            only.state.constraints.sharpen(&before.constraints);
-            (only.state.last_choice, only.state.latent) = (before.last_choice, before.latent);
-        }
-        Ok(Some(exits))
-    }
-
-    /// Checks the arguments of a function whose code is not followed.
-    fn hand_over(&mut self, state: &mut State, invocation: &Invocation) {
-        for (&pointer, &(operand, scalar)) in invocation.arguments.iter().zip(&invocation.call.arguments) {
-            match self.heap.terms.base(pointer).filter(|_| scalar == Scalar::Pointer) {
-                Some(base) => {
-                    let access = Access {
-                        pointer,
-                        operand,
-                        bytes: Value::ZERO,
-                        mode: Mode::Use,
-                        by: self.heap.entity(invocation.target.term),
-                    };
-                    self.is_dead(state, access, base, false);
-                }
-                None => self.heap.solver(state).sanitise(pointer),
-            }
-        }
-    }
-
-    fn call_unknown(&mut self, callee: Option<EntityId>, invocation: &Invocation, mut state: State) -> Vec<Exit> {
-        let through = Access {
-            pointer: invocation.target,
-            operand: invocation.call.callee,
-            bytes: Value::ZERO,
-            mode: Mode::Use,
-            by: None,
-        };
-        if callee.is_none() && self.access(&mut state, through).is_err() {
-            return Vec::new();
-        }
-        self.hand_over(&mut state, invocation);
-        let attributes = callee.map(|callee| self.program.entities[callee].attributes()).unwrap_or_default();
-        for &argument in &invocation.arguments {
-            if let Some(object) =
-                self.heap.terms.base(argument).filter(|&base| self.options.advice && self.heap.is_private(&state, base))
-            {
-                self.announce(&state, &Event::HandedOver { object, to: callee });
-            }
-            self.heap.escape_and_write(&mut state, argument);
-        }
-        if !attributes.read_only {
-            self.heap.havoc_all(&mut state);
-        }
-        // Error handlers often never return, and do not say so.
-        if (callee.is_none() || !self.program.whole) && self.looks_fatal(invocation) {
-            state.suspect_before(self.trace.now());
-        }
-        let mut value = self.result_of(invocation);
-        if attributes.returns_twice {
-            // The second return comes with whatever happened after the first.
-            value = self
-                .heap
-                .terms
-                .fresh(Kind::Fresh, crate::domain::Traits { imprecise: true, ..self.trace.result_traits() });
-        }
-        vec![Exit { state, value, throws: false, at: self.trace.here.location }]
-    }
-
-    /// An unknown result, which is recognised if the same call is tested again.
-    pub(super) fn result_of(&mut self, invocation: &Invocation) -> Value {
-        let shapes = invocation.arguments.iter().map(|&argument| self.heap.terms.shape(argument));
-        let shape =
-            shapes.fold(self.heap.terms.shape(invocation.target), |sum, shape| FxBuildHasher.hash_one((sum, shape)));
-        let traits = self.trace.result_traits();
-        self.heap.terms.fresh_shaped(Kind::Fresh, traits, shape)
     }
 }

@@ -9,7 +9,7 @@ use coretrace_ir::InstId;
 
 pub trait Client {
     /// The path has met a fault.
-    fn fault(&mut self, _executor: &Executor, _state: &State, _event: &Event) {}
+    fn fault(&mut self, _executor: &mut Executor, _state: &State, _event: &Event) {}
 
     /// An instruction is about to run on these paths. Returns whether the client has run it instead.
     fn instruction(&mut self, _executor: &mut Executor, _inst: InstId, _paths: &mut [Path]) -> bool {

@@ -2,9 +2,7 @@
 
 use super::Executor;
 use crate::domain::{Kind, Traits, Value};
-use crate::heap::Role;
-use crate::heap::State;
-use crate::heap::Target;
+use crate::heap::{Role, State, Target};
 use crate::models::Family;
 use crate::program::block_of;
 use coretrace_ir::{InstId, Operand};
@@ -29,14 +27,15 @@ impl Executor<'_> {
             self.trace.here.frame == 0 && body.layout.nest.innermost[block_of(body.function, inst)].is_none();
         let Kind::Load { base, offset, .. } = *self.heap.terms.kind(pointer.term) else { return None };
         let member =
-            Some(Target { offset, ..self.heap.start_of(base) }).filter(|_| runs_once && offset.constant().is_some())?;
+            Some(Target { offset, field: self.heap.terms.traits(pointer.term).field, ..self.heap.start_of(base) })
+                .filter(|_| runs_once && offset.constant().is_some())?;
         (self.heap.load(state, member, self.heap.word(), Traits::POINTER, false) == pointer).then_some(member)
     }
 
     /// Puts the pointer back in its member, unless the destructor was seen to set that.
     pub(super) fn leave_in(&mut self, state: &mut State, member: Target, pointer: Value) {
         let (start, end) = (member.offset.offset, member.offset.offset + self.heap.word());
-        if self.heap.cells(state, member.base, start, end).iter().all(|cell| cell.content.value().is_none()) {
+        if self.heap.cells(state, member, start, end).iter().all(|cell| cell.content.value().is_none()) {
             self.heap.store(state, member, self.heap.word(), pointer, false);
         }
     }

@@ -3,17 +3,20 @@
 use super::Executor;
 use super::access::Halt;
 use super::call::Invocation;
-use super::event::{Access, Event, Mode, Sink, Uninitialised};
-use crate::domain::{Kind, Range, Stamp, Traits, Value};
-use crate::heap::Role;
-use crate::heap::Target;
-use crate::heap::object::{Cell, Content, FAR};
-use crate::heap::{Exit, State};
+use super::event::{Access, Event, Expected, Mode, Sink};
+use super::summaries::Latent;
+use crate::domain::{Entry, Guard, Kind, Operation, Range, Stamp, Traits, Value};
+use crate::heap::object::FAR;
+use crate::heap::{Exit, Role, State, Target, function_id};
 use crate::models::{Effect, Expression, Family, Model};
-use crate::program::EntityId;
+use crate::program::{EntityId, Footprint};
+use crate::summary::Check;
 use crate::trace::What;
 use coretrace_ir::{Binary, Operand, Predicate, Scalar};
 use smallvec::SmallVec;
+
+/// The name of the hidden storage that `__errno_location` gives.
+pub const ERRNO: &str = "errno";
 
 /// One case of a model, being applied to one call.
 pub struct Case<'c, 'a> {
@@ -28,14 +31,27 @@ pub struct Case<'c, 'a> {
     locals: Vec<Value>,
     result: Option<Value>,
     throws: bool,
+    /// The model has no other case.
+    is_alone: bool,
 }
 
 /// A value, and the operand of the call that it came from.
 pub type Given = (Value, Operand);
 
-impl Case<'_, '_> {
+impl<'c, 'a> Case<'c, 'a> {
+    pub fn new(
+        executor: &'c mut Executor<'a>,
+        callee: EntityId,
+        invocation: &'c Invocation,
+        unit: i64,
+        state: State,
+    ) -> Self {
+        let (taint, locals, result, throws) = Default::default();
+        Self { executor, callee, invocation, unit, state, taint, locals, result, throws, is_alone: true }
+    }
+
     pub fn access(&self, (pointer, operand): Given, bytes: Value, mode: Mode) -> Access {
-        Access { pointer, operand, bytes, mode, by: Some(self.callee) }
+        Access { by: Some(self.callee), ..Access::new(pointer, operand, bytes, mode) }
     }
 
     pub fn argument(&self, index: usize) -> Option<Given> {
@@ -49,22 +65,19 @@ impl Executor<'_> {
         model: &Model,
         callee: EntityId,
         invocation: &Invocation,
-        state: State,
+        mut state: State,
     ) -> Vec<Exit> {
+        if state.objects.iter().any(|entry| self.heap.is_hidden(entry.0)) && !invocation.arguments.is_empty() {
+            let errno = self.heap.hidden(ERRNO).term;
+            if state.object(errno).is_some() {
+                self.heap.havoc_object(&mut state, errno, false);
+            }
+        }
         let unit = model.unit(&self.trace.body().module.target).into();
         let states = std::iter::repeat_n(state, model.cases.len());
         let exits = model.cases.iter().zip(states).filter_map(|(statements, state)| {
-            let mut case = Case {
-                executor: self,
-                callee,
-                invocation,
-                unit,
-                state,
-                taint: 0,
-                locals: Vec::new(),
-                result: None,
-                throws: false,
-            };
+            let mut case =
+                Case { is_alone: model.cases.len() == 1, ..Case::new(self, callee, invocation, unit, state) };
             for statement in statements {
                 case.executor.spent.steps += 1;
                 let value = case.compute(&statement.expression).ok()?.0;
@@ -105,10 +118,19 @@ impl Case<'_, '_> {
                 let operands: SmallVec<[Given; 3]> =
                     expressions.iter().map(|inner| self.compute(inner)).collect::<Result<_, _>>()?;
                 let value = match expressions.first() {
+                    Some(Expression::Family(name)) if matches!(effect, Effect::Hidden | Effect::Global) => {
+                        let own = self.executor.program.find(&name.name).filter(|_| *effect == Effect::Global);
+                        own.map(|it| self.executor.heap.entity_address(it))
+                            .unwrap_or_else(|| self.executor.heap.hidden(&name.name))
+                    }
                     Some(Expression::Family(family)) => self.manage(*effect, family, &operands[1..]),
                     Some(&Expression::Argument(index)) if *effect == Effect::Format => self.print(index as usize)?,
                     Some(&Expression::Argument(index)) if *effect == Effect::Scan => {
                         self.scan(index as usize, operands.get(1))?
+                    }
+                    Some(&Expression::Argument(index)) if *effect == Effect::Use && self.is_pointer(index) => {
+                        self.reach(operands[0], Value::ZERO, Mode::Use)?;
+                        Value::ZERO
                     }
                     _ => self.value_of(*effect, &operands)?,
                 };
@@ -116,6 +138,10 @@ impl Case<'_, '_> {
                 (value, if keeps_name { operands[0].1 } else { Operand::Unknown })
             }
         })
+    }
+
+    fn is_pointer(&self, index: u32) -> bool {
+        self.invocation.call.arguments.get(index as usize).is_some_and(|argument| argument.1 == Scalar::Pointer)
     }
 
     /// The effects that give a value.
@@ -131,7 +157,7 @@ impl Case<'_, '_> {
             Effect::Less => self.executor.heap.compare(state, Predicate::SLt, a, b, 64),
             Effect::AtMost => self.executor.heap.compare(state, Predicate::SLe, a, b, 64),
             Effect::Word => Value::int(self.executor.heap.word()),
-            Effect::Min => self.executor.heap.least(state, a, b),
+            Effect::Min => self.executor.heap.solver(state).least(a, b),
             Effect::At => self.executor.heap.terms.add_scaled(a, b, self.unit),
             Effect::Any if operands.is_empty() => self.executor.result_of(self.invocation),
             Effect::Any => self.number(operands, 0)?,
@@ -140,10 +166,9 @@ impl Case<'_, '_> {
                 self.number(operands, entered)?
             }
             Effect::Parse => {
-                let entered = self.executor.heap.taint_in_string(state, a).unwrap_or(0);
                 // A number ends at the first other character, so the text needs no terminator.
                 self.touch_memory(Effect::Read, &[operands[0], (Value::int(1), Operand::Unknown)])?;
-                self.number(&[], entered)?
+                self.executor.heap.parsed(&self.state, a, self.executor.trace.result_traits())
             }
             Effect::Magnitude if a.constant().is_some() => Value::int(a.offset & i64::MAX),
             Effect::SquareRoot if a.constant().is_some() => {
@@ -151,13 +176,55 @@ impl Case<'_, '_> {
             }
             Effect::Pure | Effect::Magnitude | Effect::SquareRoot => {
                 let traits = Traits { taint: 0, ..self.executor.trace.result_traits() };
-                self.executor.heap.terms.atom(Kind::Pure(self.callee.0, a, b), traits)
+                self.executor.heap.terms.atom(
+                    Kind::Pure(function_id(&self.executor.program.entities[self.callee].symbol.name), a, b),
+                    traits,
+                )
+            }
+            Effect::Derive => {
+                let function = function_id(&self.executor.program.entities[self.callee].symbol.name);
+                self.executor.heap.operate(
+                    state,
+                    Operation::Derived(function),
+                    [a, b],
+                    self.executor.trace.result_traits(),
+                )
+            }
+            Effect::TextInput => self
+                .executor
+                .heap
+                .terms
+                .fresh(Kind::Fresh, Traits { taint: self.executor.trace.mark(), ..Traits::OBJECT }),
+            Effect::Unowned => {
+                self.executor.heap.unowned.insert(a.term);
+                a
+            }
+            Effect::Block => {
+                let role = Role::Borrowed(Family { name: "".into(), listed: true });
+                let size = self.executor.check_size(state, a, operands[0].1, self.callee).then_some(a);
+                let block = self.executor.heap.create(state, role, size, Traits::OBJECT, self.executor.trace.mark());
+                self.executor.heap.havoc_object(state, block.term, false);
+                block
+            }
+            Effect::FormatList => {
+                let rest = operands.get(1).and_then(|list| self.executor.rest_of_list(state, list.0));
+                let rest = rest.unwrap_or_else(|| self.executor.heap.unknown(Scalar::Pointer, false));
+                self.executor.print_list(state, self.callee, operands[0], rest, self.unit)?
             }
             Effect::Object => self.executor.heap.terms.fresh(Kind::Fresh, Traits::OBJECT),
             Effect::Caught => {
                 state.exception.take().unwrap_or_else(|| self.executor.heap.terms.fresh(Kind::Fresh, Traits::OBJECT))
             }
-            Effect::Failure => self.executor.failure(state),
+            Effect::Failure => {
+                let taint = operands.first().and_then(|text| self.executor.heap.taint_in_string(state, text.0));
+                let null = self
+                    .executor
+                    .heap
+                    .terms
+                    .fresh(Kind::Fresh, Traits { taint: taint.unwrap_or(0), ..Traits::POINTER });
+                self.executor.heap.solver(state).assume(null, Range::exactly(0));
+                null
+            }
             Effect::Load => {
                 let bytes = if operands.len() > 1 { b.offset.clamp(1, 8) } else { self.executor.heap.word() };
                 let traits = if operands.len() > 1 {
@@ -216,16 +283,42 @@ impl Case<'_, '_> {
     }
 
     pub(super) fn reach(&mut self, pointer: Given, bytes: Value, mode: Mode) -> Result<Option<Target>, Halt> {
-        // With nothing to read or write, even a null pointer does no harm.
-        let may_be_empty = self.state.constraints.may_be(&self.executor.heap.terms, bytes, 0);
-        if mode != Mode::Use
-            && may_be_empty
-            && (bytes.constant().is_some() || self.executor.heap.range(&self.state, pointer.0).single().is_some())
-        {
-            return Ok(None);
-        }
         let access = self.access(pointer, bytes, mode);
-        self.executor.access(&mut self.state, access)
+        self.executor.reach(&mut self.state, access)
+    }
+
+    pub(super) fn check_sink(&mut self, sink: Sink, text: Given) {
+        self.executor.check_sink(&self.state, sink, text, self.callee, self.unit);
+    }
+
+    /// Lets the callee write the variable or the member that a pointer is seen to lead to, or else the whole object.
+    pub(super) fn forget(&mut self, (pointer, operand): Given) {
+        let (Executor { heap, trace, .. }, state) = (&mut *self.executor, &mut self.state);
+        match (heap.target(state, pointer), trace.body().extent(operand)) {
+            (Some(target), Some(bytes)) => heap.forget_range(state, target, Value::int(bytes), 0, false),
+            (Some(target), None) => heap.havoc_object(state, target.base, false),
+            (None, _) => {}
+        }
+    }
+
+    /// Ends the case unless the value can be other than zero.
+    fn require(&mut self, value: Value, is_supposed: bool) -> Result<(), Halt> {
+        let (executor, state) = (&mut *self.executor, &mut self.state);
+        let condition = executor.heap.solver(state).is_zero(value).not();
+        let (mut paths, mut is_tainted) = ([Guard::TRUE; 2], false);
+        if condition.constant().is_none() {
+            executor
+                .heap
+                .terms
+                .visit_sources(value, &mut |atom| is_tainted |= executor.heap.terms.traits(atom).taint != 0);
+            if is_supposed && !is_tainted {
+                executor.heap.suspect(state, executor.trace.now());
+            }
+            if !self.is_alone || executor.heap.terms.entry(condition) != Entry::No {
+                paths = executor.heap.meaning(condition, executor.test());
+            }
+        }
+        if executor.assume(state, condition, true, paths) { Ok(()) } else { Err(Halt) }
     }
 
     /// A count of characters as bytes, unless it is one that no object has.
@@ -242,18 +335,25 @@ impl Case<'_, '_> {
 
     fn touch_memory(&mut self, effect: Effect, operands: &[Given]) -> Result<(), Halt> {
         match (effect, operands) {
-            (Effect::Use, &[pointer])
-                if self.executor.heap.terms.traits(pointer.0.term).pointer || self.is_pointer(pointer.1) =>
-            {
+            (Effect::Use, &[pointer]) if self.executor.heap.terms.traits(pointer.0.term).pointer => {
                 self.reach(pointer, Value::ZERO, Mode::Use)?;
             }
             (Effect::Use, &[handle]) => {
                 self.executor.is_dead(&self.state, self.access(handle, Value::ZERO, Mode::Use), handle.0.term, true);
+                let latent = Latent {
+                    check: Check::Handle,
+                    values: [handle.0, Value::ZERO],
+                    operand: handle.1,
+                    by: Some(self.callee),
+                };
+                self.executor.defer(&self.state, latent);
             }
             (Effect::Read | Effect::Send, &[pointer, count]) => {
                 let bytes = self.counted(count);
-                if let Some(target) = self.reach(pointer, bytes, Mode::Read)? {
-                    self.check_set(self.access(pointer, bytes, Mode::Read), target, effect == Effect::Send);
+                let expected = if effect == Effect::Send { Expected::Complete } else { Expected::Initialised };
+                let access = Access { expected, ..self.access(pointer, bytes, Mode::Read) };
+                if let Some(target) = self.executor.reach(&mut self.state, access)? {
+                    self.executor.check_initialised(&self.state, access, target);
                 }
             }
             (Effect::Room | Effect::Write | Effect::Receive, &[pointer, count]) => {
@@ -340,37 +440,6 @@ impl Case<'_, '_> {
         Ok(())
     }
 
-    fn is_pointer(&self, operand: Operand) -> bool {
-        self.invocation.call.arguments.contains(&(operand, Scalar::Pointer))
-    }
-
-    /// Checks that bytes which a function reads, or sends out of the program, have been set.
-    fn check_set(&mut self, access: Access, target: Target, is_sent: bool) {
-        let (Some(start), object) = (target.offset.constant(), target.base) else { return };
-        let length = self
-            .executor
-            .heap
-            .range(&self.state, access.bytes)
-            .low
-            .clamp(0, target.limits.high.saturating_sub(start).max(0));
-        let cells = self.executor.heap.cells(&self.state, object, start, start + length);
-        match cells.iter().find(|cell| cell.content.uninitialised_since().is_some()) {
-            Some(&Cell { content: Content::Uninitialised(since), start, end, .. }) if is_sent => {
-                self.executor.announce(
-                    &self.state,
-                    &Event::UninitialisedSent { access, object, bytes: Range::new(start, end - 1), since },
-                );
-            }
-            Some(&Cell { content: Content::Uninitialised(since), .. }) if cells.len() == 1 => {
-                self.executor.announce(
-                    &self.state,
-                    &Event::UninitialisedRead { what: Uninitialised::Memory { object, access }, since },
-                );
-            }
-            _ => {}
-        }
-    }
-
     /// The effects on what escapes, on sinks, and on the path itself.
     fn steer(&mut self, effect: Effect, operands: &[Given]) -> Result<(), Halt> {
         let (value, operand) = operands.first().copied().unwrap_or((Value::ZERO, Operand::Unknown));
@@ -378,7 +447,7 @@ impl Case<'_, '_> {
         match effect {
             Effect::Keep => self.executor.heap.escape(state, value),
             Effect::Expose => base.into_iter().for_each(|base| self.executor.heap.expose(state, base)),
-            Effect::Forget => base.into_iter().for_each(|base| self.executor.heap.havoc_object(state, base, false)),
+            Effect::Forget => self.forget(operands[0]),
             Effect::Clobber => self.executor.heap.havoc_all(state),
             Effect::Opaque => {
                 let others = self
@@ -386,7 +455,7 @@ impl Case<'_, '_> {
                     .arguments
                     .iter()
                     .filter(|&&argument| operands.iter().all(|named| named.0 != argument));
-                others.for_each(|&argument| self.executor.heap.escape_and_write(state, argument));
+                others.for_each(|&argument| self.executor.heap.escape(state, argument));
                 self.executor.heap.havoc_all(state);
             }
             Effect::Command => self.check_sink(Sink::Command, operands[0]),
@@ -400,10 +469,28 @@ impl Case<'_, '_> {
                 self.check_sink(Sink::Command, operands[1]);
             }
             Effect::Shell => {}
-            Effect::FormatList => {
-                self.check_sink(Sink::Format, operands[0]);
-                let access = self.access(operands[0], Value::ZERO, Mode::Read);
-                self.executor.measure(&mut self.state, access, self.unit, None)?;
+            Effect::ScanList => {
+                if let Some(rest) = self.executor.rest_of_list(state, operands[1].0) {
+                    self.executor.heap.write_weakly(state, rest, &Footprint::ALL);
+                }
+            }
+            Effect::StartList => self.executor.start_list(state, value),
+            Effect::CopyList => {
+                match (self.executor.heap.target(state, value), self.executor.heap.target(state, operands[1].0)) {
+                    (Some(to), Some(from)) => {
+                        let size = self.executor.list_layout().map_or(self.executor.heap.word(), |layout| layout.0);
+                        self.executor.heap.copy(state, to, from, Value::int(size));
+                    }
+                    _ => self.forget(operands[0]),
+                }
+            }
+            Effect::Sanitise => {
+                self.executor.heap.solver(state).sanitise(value);
+                self.executor.calls.inspect(&self.executor.heap.terms, value);
+            }
+            Effect::Attach => {
+                self.executor.heap.escape(state, operands[1].0);
+                self.executor.heap.attached.insert(value.term, operands[1].0);
             }
             Effect::TestPath => drop(self.executor.trace.record(state, What::PathTested(value, by))),
             Effect::UsePath => {
@@ -416,29 +503,8 @@ impl Case<'_, '_> {
                     self.executor.announce(state, &Event::PathRaced { operand, tested, tester, by, taint });
                 }
             }
-            Effect::When | Effect::Suppose => {
-                let is_open = self.executor.heap.range(state, value).single().is_none();
-                let mut is_tainted = false;
-                self.executor
-                    .heap
-                    .terms
-                    .visit_sources(value, &mut |atom| is_tainted |= self.executor.heap.terms.traits(atom).taint != 0);
-                if is_open
-                    && (effect == Effect::Suppose && !is_tainted
-                        || state.constraints.is_imprecise(&self.executor.heap.terms, value))
-                {
-                    state.suspect_before(self.executor.trace.now());
-                }
-                if !self.executor.heap.solver(state).assume_not(value, 0) {
-                    return Err(Halt);
-                }
-                if let (true, Kind::IsZero(tested)) = (is_open, *self.executor.heap.terms.kind(value.term)) {
-                    self.executor.suspect_if_null(state, tested);
-                }
-            }
-            Effect::Starve => {
-                state.fail_allocation(self.executor.trace.here.frame != 0 || self.executor.program.model(by).is_none())
-            }
+            Effect::When | Effect::Suppose => return self.require(value, effect == Effect::Suppose),
+            Effect::Starve => state.allocation_failure = true,
             Effect::Return => self.result = Some(value),
             Effect::Throw => {
                 base.into_iter().for_each(|base| self.executor.heap.expose(state, base));
@@ -448,16 +514,6 @@ impl Case<'_, '_> {
             _ => return Err(Halt),
         }
         Ok(())
-    }
-
-    pub(super) fn check_sink(&mut self, sink: Sink, (text, operand): Given) {
-        let taint = self.executor.heap.taint_in_string(&self.state, text);
-        let is_literal = |case: &mut Self| {
-            case.executor.heap.known_string(&case.state, text, case.unit).is_some() || text == Value::ZERO
-        };
-        if taint.is_some() || self.executor.options.advice && self.executor.trace.here.frame == 0 && !is_literal(self) {
-            self.executor.announce(&self.state, &Event::Reaches { sink, operand, by: self.callee, taint });
-        }
     }
 
     /// The effects that take a family of resources.
@@ -498,7 +554,20 @@ impl Case<'_, '_> {
                 self.executor.heap.escape(&mut self.state, pointer);
                 Value::ZERO
             }
-            (Effect::Release | Effect::Drop, &[(pointer, operand)]) => {
+            (Effect::Release, &[(pointer, _), (size, _)])
+                if pointer != Value::of(pointer.term) || self.executor.heap.size(pointer.term) != Some(size) =>
+            {
+                self.executor.heap.escape(&mut self.state, pointer);
+                Value::ZERO
+            }
+            (Effect::KeepAll, _) => {
+                let heap = &mut self.executor.heap;
+                let mut bases: Vec<_> = self.state.objects.iter().map(|entry| entry.0).collect();
+                bases.retain(|&base| heap.resource(base).is_some_and(|resource| resource.role == owned));
+                bases.into_iter().for_each(|base| heap.escape(&mut self.state, Value::of(base)));
+                Value::ZERO
+            }
+            (Effect::Release | Effect::Drop, &[(pointer, operand), ..]) => {
                 self.executor.release(&mut self.state, family, pointer, operand);
                 Value::ZERO
             }

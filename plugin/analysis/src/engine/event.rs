@@ -3,15 +3,8 @@
 use crate::domain::{Range, Stamp, Term, Value};
 use crate::models::Family;
 use crate::program::EntityId;
-use coretrace_ir::{Binary, Operand, VariableId};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Read,
-    Write,
-    /// A callee needs the pointer or handle to be valid.
-    Use,
-}
+pub use crate::summary::{Expected, Mode, Sink};
+use coretrace_ir::{Binary, Location, Operand, VariableId};
 
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -20,6 +13,7 @@ pub struct Access {
     pub operand: Operand,
     pub bytes: Value,
     pub mode: Mode,
+    pub expected: Expected,
     /// The modelled or summarised function that makes it.
     pub by: Option<EntityId>,
 }
@@ -62,10 +56,60 @@ pub enum Null {
     Tested(Stamp),
     /// The same, in a loop that has since ended. Its author may know that it never gets that far.
     Exhausted(Stamp),
-    /// This call returned null, in one of its several ways to return.
-    Returned(Stamp, EntityId),
-    /// It is the result of this allocation, which was not tested.
-    Unchecked(Stamp),
+    /// It is the result of this call, which can be null and was not tested.
+    Returned { call: Stamp, callee: EntityId, why: Failure },
+}
+
+/// Why a call can return null.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    /// An allocation fails.
+    Allocation,
+    /// The callee's code, or its model, shows another way.
+    Shown,
+    /// Outside input decides it.
+    Input,
+    /// Nothing rules it out.
+    Possible,
+}
+
+macro_rules! filters {
+    ($($(#[$meaning:meta])* $variant:ident $name:literal,)*) => {
+        /// A reason to drop a finding.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Filter { $($(#[$meaning])* $variant),* }
+
+        impl Filter {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+        }
+    };
+}
+
+filters! {
+    /// Every path to it rests on something that the engine has forgotten or supposed.
+    Imprecise "possibly-infeasible",
+    /// The tests of every path to it contradict one another.
+    Infeasible "infeasible",
+    /// Every path to it reverses an earlier test, with only calls in between.
+    Reversed "reversed-test",
+    /// It lies behind a callee's test of something that this caller leaves unknown.
+    Latent "latent",
+    /// The pointer is used behind a later test, which may imply the one that found it null.
+    Screened "screened",
+    /// A callee that can end the program has run since the test.
+    MayHaveStopped "may-have-stopped",
+    /// The test is a macro's or a callee's, or compares two pointers.
+    Caution "caution",
+    /// The rest of the program does not test this either.
+    Unbelieved "unbelieved",
+    /// Something else may end the loop first.
+    OtherExit "other-exit",
+    /// The C++ library is handling an object of its own.
+    Library "library",
+    /// `main` still holds it when the program ends.
+    HeldAtExit "held-at-exit",
 }
 
 pub enum Misuse {
@@ -89,12 +133,6 @@ pub enum BadSize {
     Narrowed,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sink {
-    Command,
-    Format,
-}
-
 /// How an address outlives its function.
 #[derive(Clone, Copy)]
 pub enum Outlet {
@@ -106,6 +144,7 @@ pub enum Event {
     Null {
         access: Access,
         cause: Null,
+        filter: Option<Filter>,
     },
     /// Every path to this test of a pointer has already used it.
     TestedAfterUse {
@@ -149,6 +188,8 @@ pub enum Event {
         made: Stamp,
         thrown: Option<Stamp>,
         owner: Option<EntityId>,
+        exit: Location,
+        is_held_by_main: bool,
     },
     LocalEscapes {
         object: Term,
@@ -218,6 +259,12 @@ pub enum Event {
         object: Term,
         offset: i64,
     },
+}
+
+impl Access {
+    pub fn new(pointer: Value, operand: Operand, bytes: Value, mode: Mode) -> Self {
+        Self { pointer, operand, bytes, mode, expected: Expected::Anything, by: None }
+    }
 }
 
 impl Grounds {

@@ -4,23 +4,17 @@ use super::Executor;
 use super::call::Invocation;
 use super::event::{Event, Outlet};
 use crate::domain::{Kind, Term, Value};
-use crate::heap::Region;
-use crate::heap::Role;
 use crate::heap::object::Life;
-use crate::heap::{Exit, State};
+use crate::heap::{Exit, Path, Region, Role, State, Target};
 use crate::program::EntityId;
-use crate::summary::Summary;
 use crate::trace::Site;
 use coretrace_ir::{Call, Operand, Scalar};
 use rustc_hash::FxHashSet;
 
 impl Executor<'_> {
-    /// Checks each way out, and sums the function up. `exits` is `None` if it ran out of steps.
-    pub(super) fn conclude(&mut self, exits: Option<Vec<Exit>>) -> Summary {
-        let (cost, may_stop) = (self.spent.steps, self.calls.stops > 0);
-        let Some(exits) = exits else { return Summary { model: None, cost, may_stop } };
+    pub(super) fn check_exits(&mut self, exits: &[Exit]) {
         self.announce_late_checks();
-        for exit in &exits {
+        for exit in exits {
             self.trace.here = Site { frame: 0, location: exit.at, inst: None };
             let reachable = self.reachable(&exit.state, exit.value);
             self.check_leaks(&exit.state, |object| !reachable.contains(&object), exit.throws, None);
@@ -29,12 +23,16 @@ impl Executor<'_> {
                 self.check_destructor(exit);
             }
         }
-        Summary { model: self.summarise(exits), cost, may_stop }
+    }
+
+    pub(super) fn note_held_by_main(&self, path: &mut Path) {
+        path.state.variables = path.registers[..self.trace.body().function.variables.len()].to_vec();
     }
 
     /// The objects that the caller can get at: through the result, or through memory that is not the function's own.
     fn reachable(&self, state: &State, result: Value) -> FxHashSet<Term> {
-        let outside = state.objects.iter().filter(|entry| !self.heap.is_local(entry.0) || entry.1.escaped);
+        let outside =
+            state.objects.iter().filter(|entry| !self.heap.is_private(state, entry.0) && !self.heap.is_hidden(entry.0));
         self.closure(state, outside.map(|entry| Value::of(entry.0)).chain([result]).collect())
     }
 
@@ -43,22 +41,58 @@ impl Executor<'_> {
         while let Some(value) = pending.pop() {
             for (atom, _) in self.heap.terms.parts(value).into_iter().filter(|part| found.insert(part.0)) {
                 pending.extend(state.object(atom).into_iter().flat_map(|object| object.values()));
+                pending.extend(self.heap.origins(atom).iter().map(|origin| origin.value));
             }
         }
         found
     }
 
     fn check_leaks(&mut self, state: &State, is_lost: impl Fn(Term) -> bool, throws: bool, owner: Option<EntityId>) {
-        for (object, _) in
-            state.objects.iter().filter(|entry| entry.1.life == Life::Live && !entry.1.escaped && is_lost(entry.0))
-        {
-            let Some(resource) = self.heap.resource(*object).filter(|_| self.heap.is_held(state, *object)) else {
-                continue;
-            };
-            if matches!(resource.role, Role::Owned(_)) {
-                let (made, thrown) = (resource.made, throws.then_some(state.thrown));
-                self.announce(state, &Event::Leak { object: *object, made, thrown, owner });
+        let held_by_main = self.closure(state, state.variables.clone());
+        for &(object, ref contents) in state.objects.iter().filter(|entry| is_lost(entry.0)) {
+            // A descriptor that is known to be one of the standard three is meant to stay open.
+            let is_standard =
+                !self.heap.terms.traits(object).pointer && self.heap.range(state, Value::of(object)).high <= 2;
+            if self.heap.is_owned(state, object, contents) && !is_standard {
+                let (made, thrown) = (self.heap.began(object), throws.then_some(state.thrown));
+                let is_in_local = || {
+                    state
+                        .objects
+                        .iter()
+                        .any(|it| self.heap.local(it.0).is_some() && it.1.values().any(|held| held.term == object))
+                };
+                let is_held_by_main = held_by_main.contains(&object) || !state.variables.is_empty() && is_in_local();
+                let event =
+                    Event::Leak { object, made, thrown, owner, exit: self.trace.here.location, is_held_by_main };
+                self.announce_where(state, Value::of(object), &event);
             }
+        }
+    }
+
+    /// After a constructor, runs its class's destructor to see whether it releases what the object acquired.
+    fn check_destructor(&mut self, exit: &Exit) {
+        let Some(destructor) = self.program.destructor_for(self.trace.body().entity) else { return };
+        let Some(&this) = self.trace.frames[0].arguments.first() else { return };
+        let owned = self.closure(&exit.state, vec![this]);
+        if !owned
+            .iter()
+            .any(|&object| self.heap.resource(object).is_some() && self.heap.is_private(&exit.state, object))
+        {
+            return;
+        }
+        let arguments = [(Operand::Unknown, Scalar::Pointer)].into();
+        let call = Call { callee: Operand::Unknown, arguments, fixed: 1, no_return: false };
+        let invocation =
+            Invocation { call: &call, target: self.heap.entity_address(destructor), arguments: vec![this] };
+        // What the destructor does is no part of the constructor's summary.
+        let kept = (self.heap.fates.clone(), self.heap.modified, self.heap.written, self.calls.stops, self.lossy);
+        let ends = self.silently(|executor| executor.call_known(destructor, &invocation, exit.state.clone()));
+        (self.heap.fates, self.heap.modified, self.heap.written, self.calls.stops, self.lossy) = kept;
+        for mut end in ends.into_iter().flatten() {
+            end.state.remove(this.term);
+            let reachable = self.reachable(&end.state, Value::ZERO);
+            let is_lost = |object| owned.contains(&object) && !reachable.contains(&object);
+            self.check_leaks(&end.state, is_lost, false, Some(destructor));
         }
     }
 
@@ -81,11 +115,18 @@ impl Executor<'_> {
             .into_iter()
             .collect();
         // What `main` leaves in a global has nothing left to outlive.
-        let is_main = self.program.entities[self.trace.body().entity].symbol.name == "main";
-        let outlives = |base| !self.heap.is_local(base) && !is_main || Some(base) == result;
+        let is_main = self.program.is_main(self.trace.body().entity);
+        let outlives =
+            |base| !self.heap.is_local(base) && !self.heap.is_hidden(base) && !is_main || Some(base) == result;
         for (holder, contents) in state.objects.iter().filter(|entry| outlives(entry.0) && entry.1.life == Life::Live) {
             let outlet = if Some(*holder) == result { Outlet::Returned } else { Outlet::StoredIn(*holder) };
-            let held = contents.values().filter_map(|value| self.heap.terms.base(value));
+            // A later call may well have cleared it again.
+            let holder = self.heap.start_of(*holder);
+            let now = contents
+                .cells
+                .iter()
+                .map(|cell| self.heap.cells(state, Target { field: cell.field, ..holder }, cell.start, cell.end)[0]);
+            let held = now.filter_map(|cell| self.heap.terms.base(cell.content.value()?));
             events.extend(held.filter(|&base| is_own(base)).map(|object| Event::LocalEscapes { object, outlet }));
         }
         // A view that is returned by value holds its pointer in a bundle.
@@ -98,40 +139,5 @@ impl Executor<'_> {
             }
         }
         events.iter().for_each(|event| self.announce(state, event));
-    }
-
-    /// After a constructor, runs its class's destructor to see whether it releases what the object acquired.
-    fn check_destructor(&mut self, exit: &Exit) {
-        let Some(destructor) = self.program.destructor_for(self.trace.body().entity) else { return };
-        let Some(&this) = self.trace.frames[0].arguments.first() else { return };
-        let owned = self.closure(&exit.state, vec![this]);
-        if !owned
-            .iter()
-            .any(|&object| self.heap.resource(object).is_some() && self.heap.is_private(&exit.state, object))
-        {
-            return;
-        }
-        let call = Call {
-            callee: Operand::Unknown,
-            arguments: [(Operand::Unknown, Scalar::Pointer)].into(),
-            fixed: 1,
-            no_return: false,
-        };
-        let invocation =
-            Invocation { call: &call, target: self.heap.entity_address(destructor), arguments: vec![this] };
-        let (client, before) = (self.client.take(), self.trace.now());
-        self.calls.inlining = self.budget.object_call;
-        let ends = self.call_known(destructor, &invocation, exit.state.clone()).unwrap_or_default();
-        self.client = client;
-        for mut end in ends.into_iter().filter(|end| end.state.suspect < before) {
-            end.state.remove(this.term);
-            let reachable = self.reachable(&end.state, Value::ZERO);
-            self.check_leaks(
-                &end.state,
-                |object| owned.contains(&object) && !reachable.contains(&object),
-                false,
-                Some(destructor),
-            );
-        }
     }
 }

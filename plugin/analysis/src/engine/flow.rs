@@ -4,8 +4,7 @@ use super::{Executor, OutOfSteps};
 use crate::domain::Value;
 use crate::heap::{Exit, Path, State};
 use crate::program::{Body, Stop, is_expanded, phis};
-use crate::trace::Frame;
-use crate::trace::Site;
+use crate::trace::{Frame, Site};
 use coretrace_ir::{BlockId, InstId, Op, Operand, Scalar, Terminator};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -33,7 +32,7 @@ impl<'a> Executor<'a> {
         self.trace.here = Site { frame, location: body.function.location, inst: None };
         let started = self.trace.mark();
         let mut registers = vec![Value::uninitialised(started); body.layout.registers];
-        let parameters = &mut registers[body.function.variables.len()..];
+        let parameters = &mut registers[body.function.variables.len()..body.layout.named.len()];
         parameters.iter_mut().zip(&arguments).for_each(|(register, &argument)| *register = argument);
         let slots = vec![None; body.function.slots.len()];
         self.trace.frames.push(Frame {
@@ -46,7 +45,10 @@ impl<'a> Executor<'a> {
             slots,
         });
 
-        let waiting = BTreeMap::from([(0, vec![Path { state, registers, iterations: SmallVec::new() }])]);
+        let waiting = BTreeMap::from([(
+            0,
+            vec![Path { state, registers, iterations: SmallVec::new(), left_at: body.function.location }],
+        )]);
         let mut work = Work { body, waiting, exits: Vec::new(), supposed: Vec::new() };
         let nest = &body.layout.nest;
         let mut result = Ok(());
@@ -78,7 +80,10 @@ impl<'a> Executor<'a> {
             .map_or(block.location, |inst| inst.location);
         let live = layout.live_in(id);
         paths.iter_mut().for_each(|path| self.heap.collect_path(path, live, self.trace.scope(self.trace.here.frame)));
-        self.reduce(&mut paths, live);
+        // Each `return` is checked for leaks before it meets the others.
+        if !layout.is_epilogue(id) || paths.len() > self.budget.paths_waiting / 2 || self.trace.here.frame != 0 {
+            self.reduce(&mut paths, live);
+        }
         if let Some(within) = layout.nest.innermost[id].filter(|&within| layout.nest.loops[within].cut == id) {
             paths = self.begin_iteration(within, paths);
         }
@@ -89,9 +94,10 @@ impl<'a> Executor<'a> {
                 continue;
             }
             if matches!(function.insts[inst].op, Op::Call(_) | Op::Select { .. }) {
-                paths.iter_mut().for_each(|path| self.heap.evict_objects(&mut path.state, self.trace.now()));
+                paths.iter_mut().for_each(|path| self.heap.evict_objects(&mut path.state));
+                let before = paths.len();
                 paths = self.fork_at(work, id, inst, paths)?;
-                if paths.len() > self.budget.paths {
+                if paths.len() > self.budget.paths.max(before) {
                     self.reduce(&mut paths, &layout.live_before(function, id, InstId(inst.0 + 1)));
                 }
             } else {
@@ -109,6 +115,7 @@ impl<'a> Executor<'a> {
 
     fn spend(&mut self, steps: usize) -> Result<(), OutOfSteps> {
         self.spent.steps += steps as u64;
+        self.spent.steps += std::mem::take(&mut self.heap.guards.visited) / 16;
         if self.spent.steps > self.spent.limit { Err(OutOfSteps) } else { Ok(()) }
     }
 
@@ -126,7 +133,7 @@ impl<'a> Executor<'a> {
             _ => None,
         };
         let mut onward = Vec::with_capacity(paths.len());
-        for Path { state, mut registers, iterations } in paths {
+        for Path { state, mut registers, iterations, left_at } in paths {
             let mut exits = match &function.insts[inst].op {
                 Op::Call(call) => self.call(call, &registers, state)?,
                 select => self.select(select, &registers, state),
@@ -136,7 +143,8 @@ impl<'a> Executor<'a> {
                 && !work.supposed.contains(&handler)
             {
                 work.supposed.push(handler);
-                let state = State { thrown: 0, exception: None, ..first.state.suspected(self.trace.now()) };
+                let mut state = State { thrown: 0, exception: None, ..first.state.clone() };
+                self.heap.suspect(&mut state, self.trace.now());
                 exits.push(Exit { state, value: Value::ZERO, throws: true, at: self.trace.here.location });
             }
             let last = exits.len().saturating_sub(1);
@@ -146,7 +154,7 @@ impl<'a> Executor<'a> {
                     continue;
                 }
                 let registers = if index == last { std::mem::take(&mut registers) } else { registers.clone() };
-                let mut path = Path { state: exit.state, registers, iterations: iterations.clone() };
+                let mut path = Path { state: exit.state, registers, iterations: iterations.clone(), left_at };
                 path.registers[layout.register(inst)] = exit.value;
                 match handler.filter(|_| exit.throws) {
                     Some(handler) => self.go(work, path, block, handler),
@@ -157,8 +165,11 @@ impl<'a> Executor<'a> {
         Ok(onward)
     }
 
-    fn leave_block(&mut self, work: &mut Work<'a>, id: BlockId, path: Path) {
-        let at = self.trace.here.location;
+    fn leave_block(&mut self, work: &mut Work<'a>, id: BlockId, mut path: Path) {
+        if !work.body.layout.is_epilogue(id) {
+            path.left_at = self.trace.here.location;
+        }
+        let at = path.left_at;
         match &work.body.function.blocks[id].terminator {
             &Terminator::Jump(next) | &Terminator::Invoke { normal: next, .. } => self.go(work, path, id, next),
             &Terminator::Branch { condition, then, otherwise } => {
@@ -168,14 +179,18 @@ impl<'a> Executor<'a> {
                 self.switch(work, path, id, (*value, *bits), cases, *default)
             }
             Terminator::AnyOf(targets) => {
+                self.heap.suspect(&mut path.state, self.trace.now());
                 for &next in targets {
                     self.spent.steps += 1;
-                    self.go(work, Path { state: path.state.suspected(self.trace.now()), ..path.clone() }, id, next);
+                    self.go(work, path.clone(), id, next);
                 }
             }
             &Terminator::Return(result) => {
                 let value = result.map_or(Value::ZERO, |result| self.evaluate(&path.registers, result));
                 let value = if result.is_some() { self.trace.stamped(value) } else { value };
+                if self.trace.here.frame == 0 && self.program.is_main(work.body.entity) {
+                    self.note_held_by_main(&mut path);
+                }
                 work.exits.push(Exit { state: path.state, value, throws: false, at });
             }
             Terminator::Resume if path.state.thrown != 0 => {
@@ -210,6 +225,9 @@ impl<'a> Executor<'a> {
             nest.innermost[to].map(|id| &nest.loops[id]).filter(|it| it.header == to && it.holds(nest.position[from]))
         {
             position = again.end;
+        } else if position <= nest.position[from] && nest.too_deep.contains(&to) {
+            self.lossy = true;
+            return;
         }
         let waiting = work.waiting.entry(position).or_default();
         waiting.push(path);

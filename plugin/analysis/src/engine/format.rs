@@ -3,8 +3,7 @@
 use super::access::Halt;
 use super::effects::{Case, Given};
 use super::event::{Mode, Sink};
-use crate::domain::{Kind, Range, Traits, Value};
-use crate::heap::LONGEST;
+use crate::domain::{Kind, LONGEST, Range, Traits, Value};
 
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 enum Amount {
@@ -219,7 +218,12 @@ impl Case<'_, '_> {
                     .for_each(|length| self.executor.heap.terminate(&mut self.state, target, length, unit));
             }
         }
-        Ok(self.executor.result_of(self.invocation))
+        let most = conversions.iter().filter(|it| it.width != Amount::Star && it.letter != 'n').count() as i64;
+        Ok(self.executor.unknown_from(
+            self.invocation,
+            0,
+            Traits::within(Range::new(-1, if most == 0 { 1 << 16 } else { most })),
+        ))
     }
 }
 

@@ -3,13 +3,11 @@
 //! that iteration, so the last iteration and the values after it are exact without unrolling.
 
 use super::Executor;
-use crate::domain::Stamp;
-use crate::domain::{Kind, Range, Term, Traits, Value, Version};
-use crate::heap::Target;
+use crate::domain::{Entry, Kind, Range, Stamp, Term, Test, Traits, Value, Version};
 use crate::heap::object::{Cell, Content, FAR};
-use crate::heap::{Iteration, Path, Phase, State};
+use crate::heap::{Iteration, Path, Phase, State, Target};
 use crate::models::Effect;
-use crate::program::{Body, Carrier, Change, LoopId, block_of};
+use crate::program::{BARE, Body, Carrier, Change, Field, Footprint, LoopId, block_of};
 use crate::trace::What;
 use coretrace_ir::{InstId, Op, Operand, Scalar};
 use rustc_hash::FxHashMap;
@@ -25,6 +23,14 @@ pub struct Counter {
     version: Version,
     /// The loop runs until its guard stops this counter.
     pub sure: bool,
+}
+
+/// Which bytes from some address on a store of a loop can change.
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Exact,
+    Array(i64),
+    Open,
 }
 
 pub type Counters = FxHashMap<Term, Counter>;
@@ -60,11 +66,12 @@ impl Executor<'_> {
                 Some((Phase::Exact(made), true)) if made + 1 < exact_iterations => enter(path, Phase::Exact(made + 1)),
                 None | Some((Phase::Exact(_), _)) => {
                     if has_guard {
-                        let state = path.state.suspected(if last.is_none() { started } else { 0 });
-                        enter(
-                            Path { state, registers: path.registers.clone(), iterations: path.iterations.clone() },
-                            Phase::Leaving,
-                        );
+                        let suspect = [if last.is_none() { started } else { 0 }, 0];
+                        let sides = self.heap.guards.literals(Test { suspect, made: started, ..Test::default() });
+                        let mut leaving = path.clone();
+                        leaving.state.guard = self.heap.guards.and(path.state.guard, sides[0]);
+                        path.state.guard = self.heap.guards.and(path.state.guard, sides[1]);
+                        enter(leaving, Phase::Leaving);
                     }
                     let counter = self.widen(id, &mut path, last.map_or(version, |iteration| iteration.version));
                     enter(path, Phase::Widened(counter));
@@ -80,14 +87,19 @@ impl Executor<'_> {
     fn widen(&mut self, id: LoopId, path: &mut Path, since: Version) -> Term {
         let Body { function, layout, .. } = self.trace.body();
         let this = &layout.nest.loops[id];
-        let counter = self.heap.terms.fresh(Kind::Counter, Traits::within(Range::new(0, MOST_ITERATIONS)));
         let made = self.trace.record(&mut path.state, What::LaterIteration);
+        let counter = self.counter(made, false);
         self.loops.insert(counter.term, Counter { since: made, version: since, sure: false });
         self.havoc_written(&mut path.state, since);
+        let (mut fields, mut is_unknown) = (Footprint::default(), false);
+        // What every iteration does, the widened one does too.
         for &(inst, every_iteration) in &this.effects {
             self.spent.steps += 1;
-            self.havoc_effect(path, inst, every_iteration);
+            if !every_iteration {
+                self.havoc_effect(path, inst, &mut fields, &mut is_unknown);
+            }
         }
+        self.heap.havoc(&mut path.state, &fields, is_unknown);
         for &(carrier, change) in &this.changes {
             let (register, scalar, signed) = match carrier {
                 Carrier::Variable(variable) => (
@@ -113,12 +125,11 @@ impl Executor<'_> {
                     );
                     self.heap.terms.scale(distance, sign)
                 }
+                Change::Offset if !old.is_uninitialised() && old.constant().is_none() => {
+                    self.heap.terms.fresh(Kind::Fresh, Traits { imprecise: true, ..Traits::within(Range::ALL) })
+                }
                 _ => {
-                    self.heap.escape(state, old);
-                    path.registers[register] = self
-                        .heap
-                        .terms
-                        .fresh(Kind::Fresh, Traits { imprecise: true, ..crate::heap::traits_of(scalar, !signed) });
+                    path.registers[register] = self.heap.widened(old, crate::heap::traits_of(scalar, !signed));
                     continue;
                 }
             };
@@ -139,82 +150,141 @@ impl Executor<'_> {
             for cell in
                 object.cells.iter().filter(|cell| cell.written > since && cell.content.uninitialised_since().is_none())
             {
-                self.make_imprecise(state, base, cell.start, cell.end);
+                self.make_imprecise(
+                    state,
+                    Target { field: cell.field, ..self.heap.start_of(base) },
+                    cell.start,
+                    cell.end,
+                );
             }
         }
     }
 
-    fn make_imprecise(&mut self, state: &mut State, base: Term, start: i64, end: i64) {
-        let cells = self.heap.cells(state, base, start, end);
-        cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.heap.escape(state, value));
-        let taint =
-            cells.iter().map(|cell| if cell.content.value().is_some() { 0 } else { self.heap.taint_of(cell) }).min();
-        let content = Content::imprecise(base, self.heap.next_version(), taint.unwrap_or(0));
-        self.heap.put(state, base, start, end, content);
+    pub(super) fn counter(&mut self, since: Stamp, sure: bool) -> Value {
+        let traits = Traits { entry: Entry::Counted, ..Traits::within(Range::new(0, MOST_ITERATIONS)) };
+        let counter = self.heap.terms.fresh(Kind::Counter, traits);
+        self.loops.insert(counter.term, Counter { since, version: self.heap.version, sure });
+        counter
     }
 
-    /// Forgets what a store or a call of the loop may have done on iterations that were not run.
-    fn havoc_effect(&mut self, path: &mut Path, inst: InstId, every_iteration: bool) {
+    fn make_imprecise(&mut self, state: &mut State, target: Target, start: i64, end: i64) {
+        let cells = self.heap.cells(state, target, start, end);
+        let content = match cells[..] {
+            [Cell { content: Content::Value { value, at, bytes, float: false }, .. }]
+                if self.heap.is_tracked(value) =>
+            {
+                let traits = self.heap.traits_like(value, bytes);
+                Content::Value { value: self.heap.widened(value, traits), at, bytes, float: false }
+            }
+            _ => {
+                cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.heap.escape(state, value));
+                let taint = cells.iter().map(|cell| self.heap.lasting_taint(cell)).min().unwrap_or(0);
+                Content::imprecise(target.base, self.heap.next_version(), taint)
+            }
+        };
+        self.heap.put(state, target, start, end, content);
+    }
+
+    /// Forgets what a store or a call of the loop may have done on iterations that were not run. What it may have done
+    /// to objects that cannot be told from here goes into `fields` and `is_unknown`.
+    fn havoc_effect(&mut self, path: &mut Path, inst: InstId, fields: &mut Footprint, is_unknown: &mut bool) {
         let body = self.trace.body();
         match &body.function.insts[inst].op {
             Op::Call(call) => {
                 let callee =
                     if let Operand::Symbol(symbol, _) = call.callee { Some(body.resolve(symbol)) } else { None };
-                let model = callee.and_then(|callee| self.known_effects(callee));
-                if model
-                    .is_none_or(|model| model.applies(|effect, _| matches!(effect, Effect::Clobber | Effect::Opaque)))
-                    && !every_iteration
-                {
-                    self.heap.havoc_all(&mut path.state);
+                let model = callee.and_then(|callee| self.program.model(callee));
+                let summary = callee.filter(|_| model.is_none()).and_then(|callee| self.summary_of(callee));
+                let cases = summary.and_then(|summary| summary.cases.as_ref());
+                let written = summary.filter(|_| cases.is_some()).map_or(&Footprint::ALL, |summary| &summary.written);
+                match (model, cases) {
+                    (Some(model), _) => {
+                        *is_unknown |= model.applies(|it, _| matches!(it, Effect::Clobber | Effect::Opaque))
+                    }
+                    (_, Some(cases)) => {
+                        *is_unknown |= cases.iter().any(|case| case.runs_unknown_code);
+                        fields.add(written);
+                    }
+                    _ => *is_unknown = true,
                 }
-                for (index, argument) in
-                    call.arguments.iter().enumerate().filter(|argument| argument.1.1 == Scalar::Pointer)
-                {
-                    let is_written = model.is_none_or(|model| model.writes_argument(index as u32));
-                    if let Some(pointer) = self.root_of(path, argument.0).filter(|_| is_written && !every_iteration) {
-                        self.heap
-                            .terms
-                            .base(pointer.0)
-                            .into_iter()
-                            .for_each(|base| self.heap.havoc_object(&mut path.state, base, true));
+                for (index, &(argument, _)) in (0..).zip(&call.arguments).filter(|it| it.1.1 == Scalar::Pointer) {
+                    let Some((pointer, extent)) = self.root_of(path, argument) else { continue };
+                    let extent = if extent == Extent::Exact {
+                        body.extent(argument).map_or(Extent::Open, Extent::Array)
+                    } else {
+                        extent
+                    };
+                    match model {
+                        Some(model) if model.writes_argument(index) => self.havoc_place(path, pointer, extent, BARE, 0),
+                        None if cases.is_none_or(|cases| cases.iter().any(|case| case.kept != 0)) => {
+                            self.heap.write_weakly(&mut path.state, pointer, &Footprint::ALL);
+                        }
+                        None if !written.is_empty() => self.heap.write_weakly(&mut path.state, pointer, written),
+                        _ => {}
                     }
                 }
             }
-            // What every iteration stores, the widened iteration stores too.
-            _ if every_iteration => {}
             &(Op::Store { address, scalar, .. } | Op::Exchange { address, scalar, .. }) => {
-                let Some((pointer, is_exact)) = self.root_of(path, address) else {
-                    return self.heap.havoc_all(&mut path.state);
-                };
-                if let Some(target) = self.heap.target(&path.state, pointer) {
-                    let (start, end) =
-                        self.heap.extent(&path.state, target, if is_exact { self.heap.bytes_of(scalar) } else { FAR });
-                    self.make_imprecise(&mut path.state, target.base, start, end);
+                let field = if let Operand::Inst(address) = address { body.layout.usage[address].field } else { BARE };
+                match self.root_of(path, address) {
+                    Some((pointer, extent)) => {
+                        self.havoc_place(path, pointer, extent, field, self.heap.bytes_of(scalar))
+                    }
+                    None => fields.insert(field),
                 }
             }
             _ => {}
         }
     }
 
-    /// What an address in the loop is computed from, as it stands now, and whether it is that very address.
-    fn root_of(&mut self, path: &Path, address: Operand) -> Option<(Value, bool)> {
+    fn havoc_place(&mut self, path: &mut Path, pointer: Value, extent: Extent, field: Field, bytes: i64) {
+        let Some(target) = self.heap.target(&path.state, pointer).filter(|it| !path.state.is_released(it.base)) else {
+            return;
+        };
+        let bytes = match extent {
+            Extent::Exact => bytes,
+            Extent::Array(bytes) => bytes,
+            Extent::Open => FAR,
+        };
+        let (start, end) = self.heap.extent(&path.state, target, bytes);
+        if start < end && !self.heap.is_unchanging(target.base) {
+            self.make_imprecise(
+                &mut path.state,
+                Target { field: self.heap.field_in(target.base, field), ..target },
+                start,
+                end,
+            );
+        }
+    }
+
+    /// What an address in the loop is computed from, as it stands now, and how far from there it can lie.
+    fn root_of(&mut self, path: &Path, address: Operand) -> Option<(Value, Extent)> {
         let body = self.trace.body();
-        let Operand::Inst(inst) = address else { return Some((self.evaluate(&path.registers, address), true)) };
+        let Operand::Inst(inst) = address else {
+            return Some((self.evaluate(&path.registers, address), Extent::Exact));
+        };
         match body.function.insts[inst].op {
-            Op::Field { base, ty, index } => {
-                let (pointer, is_exact) = self.root_of(path, base)?;
-                Some((pointer.plus(body.module.field(ty, index)?.offset as i64).tagged(0), is_exact))
-            }
-            Op::Element { base, .. } => Some((self.root_of(path, base)?.0, false)),
+            Op::Field { base, ty, index } => match self.root_of(path, base)? {
+                (pointer, Extent::Exact) => {
+                    Some((pointer.plus(body.module.field(ty, index)?.offset as i64).tagged(0), Extent::Exact))
+                }
+                root => Some(root),
+            },
+            Op::Element { base, count, .. } => match self.root_of(path, base)? {
+                (pointer, Extent::Exact) => {
+                    Some((pointer, count.and(body.extent(base)).map_or(Extent::Open, Extent::Array)))
+                }
+                root => Some(root),
+            },
             Op::Get(variable) => {
-                Some((path.registers[variable.0 as usize], true)).filter(|root| !root.0.is_uninitialised())
+                Some((path.registers[variable.0 as usize], Extent::Exact)).filter(|root| !root.0.is_uninitialised())
             }
-            Op::Allocate { .. } => Some((path.registers[body.layout.register(inst)], true)),
+            Op::Allocate { .. } => Some((path.registers[body.layout.register(inst)], Extent::Exact)),
             Op::Load { address, .. } => {
-                let (pointer, _) = self.root_of(path, address).filter(|root| root.1)?;
+                let (pointer, _) = self.root_of(path, address).filter(|root| root.1 == Extent::Exact)?;
                 let (base, offset) = self.heap.terms.split(pointer)?;
                 let offset = offset.constant().filter(|offset| offset.abs() < FAR)?;
-                Some((self.heap.cells(&path.state, base, offset, offset + 1)[0].content.value()?, false))
+                Some((path.state.object(base)?.read(offset, offset + 1)[0].content.value()?, Extent::Exact))
             }
             _ => None,
         }
@@ -231,7 +301,7 @@ impl Executor<'_> {
             && target.offset.scale == bytes
             && is_bounded
             && within.effects.binary_search(&(inst, true)).is_ok();
-        let before = self.heap.cells(state, target.base, start - bytes, start);
+        let before = self.heap.cells(state, target, start - bytes, start);
         let was_forgotten =
             matches!(before[..], [Cell { content: Content::Unknown(unknown), .. }] if unknown.imprecise);
         is_sweep.then_some((if was_forgotten { start - bytes } else { start }, end))
@@ -244,11 +314,11 @@ impl Executor<'_> {
             && !state.constraints.is_related(&self.heap.terms, target.offset.term);
         let (start, end) = self.heap.extent(state, target, bytes);
         self.heap
-            .cells(state, target.base, start, end)
+            .cells(state, target, start, end)
             .last()?
             .content
             .uninitialised_since()
-            .filter(|_| is_exact && self.heap.version_of(state, target.base) <= counter.version)
+            .filter(|_| is_exact && self.heap.version_of(state, target.base, target.field) <= counter.version)
     }
 
     /// The linear value whose sign or zeroness the condition tests.

@@ -7,6 +7,7 @@ mod access;
 mod arithmetic;
 mod branch;
 mod call;
+mod check;
 mod client;
 mod deletion;
 mod effects;
@@ -14,33 +15,36 @@ pub mod event;
 mod exit;
 mod flow;
 mod format;
+mod inline;
 mod loops;
 mod null;
 mod release;
 mod step;
 mod strings;
-mod summarise;
+mod summaries;
+mod unknown;
+mod variadic;
 
 pub use client::Client;
 
 use crate::Options;
 use crate::budget::Budget;
-use crate::domain::{Kind, Range, Term, Traits, Value};
-use crate::heap::{Exit, Heap, Merge, Path, State, object, traits_of};
-use crate::models::Family;
+use crate::domain::{Constraints, Entry, Kind, Range, Refuted, Solver, Stamp, Traits, Value, Witness};
+use crate::heap::{Apart, Exit, Heap, Merge, Path, Room, State, traits_of};
 use crate::program::{Body, Program};
 use crate::summary::{Summaries, Summary};
 use crate::trace::{self, Site, Trace};
 use coretrace_ir::Passing;
 use event::Event;
 use fixedbitset::FixedBitSet;
-use rustc_hash::FxHashMap;
 
 /// All that a run reads.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub program: &'a Program<'a>,
     pub summaries: &'a Summaries,
+    /// The function has been analysed before, so the summaries of its callers can be used too.
+    pub is_second_pass: bool,
     pub options: Options,
 }
 
@@ -57,8 +61,7 @@ pub struct Executor<'a> {
     spent: Spent,
     /// Absent while it is being called.
     client: Option<&'a mut dyn Client>,
-    /// The family by which each parameter has been released, on any path.
-    released: FxHashMap<Term, Family>,
+    needs: summaries::Needs,
     late_checks: branch::LateChecks,
     /// Some path ended for another reason than that the program does.
     pub lossy: bool,
@@ -74,54 +77,106 @@ struct Spent {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(
-        Setting { program, summaries, options }: Setting<'a>,
-        body: Body<'a>,
-        client: &'a mut dyn Client,
-    ) -> Self {
+    pub fn new(setting: Setting<'a>, body: Body<'a>, client: &'a mut dyn Client) -> Self {
+        let Setting { program, options, .. } = setting;
+        let is_start = program.is_main(body.entity)
+            && program.whole
+            && program.modules.iter().all(|it| it.constructors.is_empty());
         let (budget, size) = (Budget::of(options.profile), body.function.insts.len());
         let here = Site { frame: 0, location: body.function.location, inst: None };
         Self {
             program,
             options,
             budget,
-            heap: Heap::new(program, budget, &body.module.target),
+            heap: Heap::new(program, budget, &body.module.target, is_start),
             trace: Trace::new(program, here, budget.history),
-            calls: call::Calls::new(summaries, &budget, size),
+            calls: call::Calls::new(setting, &budget, size),
             loops: loops::Counters::default(),
             spent: Spent { steps: 0, limit: budget.total.steps(size), degraded: budget.degraded.steps(size) },
             client: Some(client),
-            released: FxHashMap::default(),
+            needs: summaries::Needs::default(),
             late_checks: branch::LateChecks::default(),
             lossy: false,
             claim: None,
         }
     }
 
-    /// Runs the function from its [`entry`](Self::entry). Gives its summary, and whether it was finished.
-    pub fn analyze(&mut self, body: Body<'a>, (arguments, state): (Vec<Value>, State)) -> (Summary, bool) {
+    /// Runs the function from its [`entry`](Self::entry). Gives its summary, and why it was not finished, if it was not.
+    pub fn analyze(
+        &mut self,
+        body: Body<'a>,
+        (arguments, state): (Vec<Value>, State),
+    ) -> (Summary, Option<&'static str>) {
         let exits = self.run(body, None, arguments, state).ok();
-        let finished = exits.is_some();
-        (self.conclude(exits), finished)
+        exits.iter().for_each(|exits| self.check_exits(exits));
+        let is_cut = self.heap.is_cut.get().then_some("it keeps track of too many resources at once");
+        let unfinished = if exits.is_none() { Some("it ran out of budget") } else { is_cut };
+        (self.summarise(exits), unfinished)
     }
 
-    /// The arguments and the state that a function starts with.
+    /// The arguments and the state that a function starts with. The last argument of a variadic one holds the rest.
     pub fn entry(&mut self, body: Body<'a>) -> (Vec<Value>, State) {
-        let is_main = self.program.entities[body.entity].symbol.name == "main";
-        let untouched =
-            is_main && self.program.whole && self.program.modules.iter().all(|module| module.constructors.is_empty());
-        let mut state = State::new(if untouched { object::INITIAL } else { self.heap.next_version() });
-        let first_parameter = body.function.variables.len();
-        let arguments = body.function.parameters.iter().enumerate().map(|(index, parameter)| {
-            let mut traits = traits_of(parameter.scalar, body.layout.named[first_parameter + index].unsigned);
-            if !matches!(parameter.passing, Passing::Value | Passing::Pointer { .. }) {
-                traits = Traits::OBJECT;
-            } else if is_main && traits.pointer {
-                traits = Traits { taint: self.trace.record(&mut state, trace::What::Mark), ..Traits::OBJECT };
-            }
-            self.heap.terms.fresh(Kind::Parameter(index as u32), traits)
+        let (is_main, mut state) = (self.program.is_main(body.entity), State::default());
+        let named = &body.layout.named[body.function.variables.len()..];
+        let declared = body.function.parameters.iter().zip(named).map(|(parameter, usage)| match parameter.passing {
+            Passing::Value | Passing::Pointer { .. } => match traits_of(parameter.scalar, usage.unsigned) {
+                traits if is_main && traits.pointer => {
+                    Traits { taint: self.trace.record(&mut state, trace::What::Mark), ..Traits::OBJECT }
+                }
+                traits => traits,
+            },
+            _ => Traits::OBJECT,
         });
-        (arguments.collect(), state)
+        let all = (0..).zip(declared.chain(body.function.variadic.then_some(Traits::OBJECT)));
+        let parameter =
+            |(index, traits)| self.heap.terms.fresh(Kind::Parameter(index), Traits { entry: Entry::Exact, ..traits });
+        (all.map(parameter).collect(), state)
+    }
+
+    /// Searches for a feasible path among those that the state stands for, on which nothing since `since` is suspect.
+    pub fn witness(
+        &mut self,
+        state: &State,
+        since: Stamp,
+        claim: Option<(Value, Range)>,
+    ) -> Result<Constraints, Refuted> {
+        let mut constraints = state.constraints.clone();
+        let Heap { terms, guards, .. } = &mut self.heap;
+        if claim.is_some_and(|(value, range)| !(Solver { terms, constraints: &mut constraints }).assume(value, range)) {
+            return Err(Refuted::Contradictory);
+        }
+        Witness::new(terms, guards, since, self.budget.witness).find(state.guard, &constraints)
+    }
+
+    /// For a fault in a callee that is not inlined: whether its summary states all that decides if the fault is reached.
+    pub fn is_exact(&self) -> bool {
+        self.needs.replaying != Some(false)
+    }
+
+    /// Brings the paths at one point within the budget.
+    fn reduce(&mut self, paths: &mut Vec<Path>, live: &FixedBitSet) {
+        let (Budget { paths_unmerged, paths: most, owners, .. }, layout) = (self.budget, self.trace.body().layout);
+        let room = match self.is_degraded() {
+            true => Room { unmerged: 1, paths: 1, owners: 2 },
+            false => Room { unmerged: paths_unmerged, paths: most, owners },
+        };
+        self.merging(|merge| merge.reduce(paths, layout, live, room));
+    }
+
+    fn reduce_exits(&mut self, exits: &mut Vec<Exit>, apart: Apart) {
+        self.merging(|merge| merge.reduce_exits(exits, apart));
+    }
+
+    /// Does some work of which the client hears nothing, and which leaves nothing to the callers.
+    fn silently<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let client = self.client.take();
+        let result = work(self);
+        self.client = client;
+        result
+    }
+
+    fn is_silent(&self) -> bool {
+        self.client.is_none()
     }
 
     fn is_degraded(&self) -> bool {
@@ -134,29 +189,12 @@ impl<'a> Executor<'a> {
         self.spent.steps += merge.steps;
     }
 
-    /// Brings the paths at one point within the budget.
-    fn reduce(&mut self, paths: &mut Vec<Path>, live: &FixedBitSet) {
-        let (unmerged, most) =
-            if self.is_degraded() { (1, 1) } else { (self.budget.paths_unmerged, self.budget.paths) };
-        self.merging(|merge| merge.reduce(paths, live, unmerged, most));
-    }
-
-    fn reduce_exits(&mut self, exits: &mut Vec<Exit>, most: usize, is_latent: bool) {
-        self.merging(|merge| merge.reduce_exits(exits, most, is_latent));
-    }
-
     /// `None` if the client is itself running, or has been silenced.
     fn with_client<T>(&mut self, call: impl FnOnce(&mut dyn Client, &mut Self) -> T) -> Option<T> {
         let client = self.client.take()?;
         let answer = call(client, self);
         self.client = Some(client);
         Some(answer)
-    }
-
-    /// Takes a condition to be true or false. Says whether the path is still possible.
-    fn assume(&mut self, state: &mut State, condition: Value, truth: bool) -> bool {
-        self.heap.solver(state).assume_truth(condition, truth)
-            && self.with_client(|client, executor| client.assumed(executor, state, condition, truth)) != Some(false)
     }
 
     /// Tells the client of a fault that happens where `excess` is positive.

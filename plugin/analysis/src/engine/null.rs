@@ -2,7 +2,7 @@
 
 use super::Executor;
 use super::access::Halt;
-use super::event::{Access, Event, Null};
+use super::event::{Access, Event, Failure, Filter, Null};
 use crate::domain::{Kind, Range, Stamp, Term, Traits, Value};
 use crate::heap::State;
 use crate::program::{Body, block_of, expects_null, is_required};
@@ -25,8 +25,10 @@ impl Executor<'_> {
         if self.heap.range(state, address).single().is_some() {
             return Err(self.null_used(state, access, Some(base)));
         }
-        if let Some(made) = self.heap.resource(base).map(|resource| resource.made).filter(|_| self.options.advice) {
-            self.announce(state, &Event::Null { access, cause: Null::Unchecked(made) });
+        if let Some(&cause) = self.calls.results.get(&base) {
+            self.claim = Some((address, Range::exactly(0)));
+            self.announce_null(state, access, cause, None);
+            self.claim = None;
         }
         if self.trace.here.frame == 0 && access.by.is_none() {
             self.trace.record(state, What::Used(base));
@@ -37,13 +39,72 @@ impl Executor<'_> {
 
     pub(super) fn null_used(&mut self, state: &mut State, access: Access, atom: Option<Term>) -> Halt {
         self.lossy = true;
-        let cause = self.cause_of_null(state, access.pointer.tag, atom);
-        if let Some(cause) = cause.filter(
-            |&cause| !matches!(cause, Null::Tested(test) | Null::Exhausted(test) | Null::Returned(test, _) if self.is_screened(state, test)),
-        ) {
-            self.announce(state, &Event::Null { access, cause });
+        if let Some((cause, filter)) = self.cause_of_null(state, access.pointer.tag, atom) {
+            self.announce_null(state, access, cause, filter);
         }
         Halt
+    }
+
+    fn announce_null(&mut self, state: &State, access: Access, cause: Null, filter: Option<Filter>) {
+        let screened = || match cause {
+            Null::Assigned(_) | Null::Returned { why: Failure::Allocation, .. } => None,
+            Null::Tested(since) | Null::Exhausted(since) | Null::Returned { call: since, .. } => {
+                self.is_screened(state, since).then_some(Filter::Screened)
+            }
+        };
+        let filter = filter.or_else(screened);
+        self.announce(state, &Event::Null { access, cause, filter });
+    }
+
+    /// The evidence that a pointer is null: a constant that arose at `born`, or an atom that the path has pinned.
+    fn cause_of_null(&self, state: &State, born: Stamp, atom: Option<Term>) -> Option<(Null, Option<Filter>)> {
+        let (own, atom) = (atom, atom.map(|atom| self.heap.merged_nulls.get(&atom).copied().unwrap_or(atom)));
+        let is_it = |value: Value| {
+            atom.map_or(born != 0 && value.tag == born, |atom| value.term == atom || Some(value.term) == own)
+        };
+        let source = self.trace.step(born);
+        let is_callees = atom.is_none()
+            && born != 0
+            && (!self.trace.is_active(source.site) || matches!(source.what, What::Summarised | What::Outcome { .. }));
+        let returned = match (atom, source.what) {
+            (Some(atom), _) => self.calls.results.get(&atom).copied(),
+            (None, What::Outcome { callee, is_allocation_failure, .. }) => {
+                let why = if is_allocation_failure { Failure::Allocation } else { Failure::Shown };
+                Some(Null::Returned { call: born, callee, why })
+            }
+            _ => None,
+        };
+        let (mut stopped, mut caution) = (None, None);
+        for (stamp, step) in self.trace.path(state) {
+            match step.what {
+                What::MayStop => stopped = Some(Filter::MayHaveStopped),
+                What::FoundNull(value) if is_it(value) && (is_callees || atom.is_some()) => {
+                    return Some((Null::Tested(stamp), stopped));
+                }
+                // What a callee was taken to do can leave a null behind, or make the next one return it.
+                What::Outcome { is_allocation_failure: false, .. } if is_callees && returned.is_none() => {
+                    caution = Some(Filter::Caution);
+                }
+                _ if step.assumption().zip(atom).is_some_and(|(it, atom)| self.heap.terms.mentions(it.0, atom)) => {
+                    // A test inside a callee that has returned is that callee's caution, and says nothing of this pointer.
+                    let is_own = self.trace.is_active(step.site) && !self.trace.in_system_code(step.site);
+                    let function = self.trace.frame(step.site).body.function;
+                    let is_meant =
+                        !matches!(step.what, What::Choice { operand, .. } if !expects_null(function, operand));
+                    // What a loop changes is forgotten for its later iterations, with all that kept it from being null.
+                    let is_forgotten = matches!(self.trace.step(step.parent).what, What::LaterIteration)
+                        && atom.is_some_and(|atom| self.heap.terms.traits(atom).imprecise);
+                    let cause = if self.is_in_earlier_loop(step) { Null::Exhausted } else { Null::Tested };
+                    return Some(match returned {
+                        Some(returned) if !is_own || !is_meant => (returned, stopped),
+                        _ if !is_own || !is_meant => (cause(stamp), Some(Filter::Caution)),
+                        _ => (cause(stamp), is_forgotten.then_some(Filter::Imprecise).or(stopped)),
+                    });
+                }
+                _ => {}
+            }
+        }
+        returned.map(|cause| (cause, None)).or(atom.is_none().then_some((Null::Assigned(born), caution)))
     }
 
     /// Whether the current place lies behind some other test made since `test`, which may well imply it.
@@ -54,52 +115,6 @@ impl Executor<'_> {
                 self.trace.chain(self.trace.here).find(|site| site.frame == step.site.frame).and_then(|site| site.inst);
             onward.is_some_and(|inst| is_required(self.trace.frame(step.site).body.function, operand, truth, inst))
         })
-    }
-
-    /// The evidence that a pointer is null: a constant that arose at `born`, or an atom that the path has pinned.
-    fn cause_of_null(&self, state: &State, born: Stamp, atom: Option<Term>) -> Option<Null> {
-        let (own, atom) = (atom, atom.map(|atom| self.heap.merged_nulls.get(&atom).copied().unwrap_or(atom)));
-        let is_it = |value: Value| {
-            atom.map_or(born != 0 && value.tag == born, |atom| value.term == atom || Some(value.term) == own)
-        };
-        let source = self.trace.step(born).site;
-        let is_callees = atom.is_none() && born != 0 && !self.trace.is_active(source);
-        let mut may_have_stopped = false;
-        for (stamp, step) in self.trace.path(state) {
-            match step.what {
-                What::MayStop => may_have_stopped = true,
-                What::FoundNull(value) if is_it(value) && (is_callees || atom.is_some()) => {
-                    return (!may_have_stopped).then_some(Null::Tested(stamp));
-                }
-                // A caller that tests for the failure in some other way, or knows better, is believed.
-                What::Outcome { callee, value } if is_it(value) => {
-                    let usage = step.site.inst.map(|inst| self.trace.frame(step.site).body.layout.usage[inst]);
-                    let is_oversight =
-                        self.program.entities[callee].is_tested && usage.is_some_and(|usage| !usage.tested);
-                    return (is_oversight && step.site.frame == 0).then_some(Null::Returned(stamp, callee));
-                }
-                // What one callee was taken to do can make the next return null.
-                What::Outcome { .. } if is_callees && stamp < born => return None,
-                // A test inside a callee that has returned is that callee's caution, and says nothing of this pointer.
-                _ if step
-                    .assumption()
-                    .zip(atom)
-                    .is_some_and(|(assumed, atom)| self.heap.terms.mentions(assumed.0, atom)) =>
-                {
-                    let is_own = self.trace.is_active(step.site) && !self.trace.in_system_code(step.site);
-                    let function = self.trace.frame(step.site).body.function;
-                    let is_meant =
-                        !matches!(step.what, What::Choice { operand, .. } if !expects_null(function, operand));
-                    // What a loop changes is forgotten for its later iterations, with all that kept it from being null.
-                    let is_forgotten = matches!(self.trace.step(step.parent).what, What::LaterIteration)
-                        && atom.is_some_and(|atom| self.heap.terms.traits(atom).imprecise);
-                    let cause = if self.is_in_earlier_loop(step) { Null::Exhausted } else { Null::Tested };
-                    return (is_own && is_meant && !is_forgotten && !may_have_stopped).then_some(cause(stamp));
-                }
-                _ => {}
-            }
-        }
-        atom.is_none().then_some(Null::Assigned(born))
     }
 
     /// Whether a choice was made in a loop that does not hold the current place.

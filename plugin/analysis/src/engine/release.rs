@@ -2,15 +2,18 @@
 
 use super::Executor;
 use super::event::{Event, Misuse};
-use crate::domain::{Kind, Range, Term, Traits, Value};
+use super::summaries::Latent;
+use crate::domain::{Entry, Range, Term, Traits, Value};
 use crate::heap::object::{Content, Life};
 use crate::heap::{Region, Role, State};
 use crate::models::Family;
+use crate::summary::Check;
 use crate::trace::Site;
 use coretrace_ir::Operand;
 
 impl Executor<'_> {
     pub(super) fn release(&mut self, state: &mut State, family: &Family, pointer: Value, operand: Operand) {
+        let pointer = self.heap.resolve(state, pointer);
         let Some((base, offset)) = self.heap.terms.split(pointer).filter(|split| self.heap.is_held(state, split.0))
         else {
             return;
@@ -21,7 +24,12 @@ impl Executor<'_> {
         }
         let role = self.heap.resource(base).map(|resource| resource.role.clone());
         let misuse = match (state.object(base).map_or(Life::Live, |object| object.life), role) {
-            _ if matches!(self.heap.region(base), Region::Stack | Region::Global) => Some(Misuse::NotAllocated),
+            _ if matches!(self.heap.region(base), Region::Stack | Region::Global)
+                || self.heap.is_hidden(base)
+                || self.heap.unowned.contains(&base) =>
+            {
+                Some(Misuse::NotAllocated)
+            }
             (Life::Released(first), _) => Some(Misuse::Again(first)),
             (Life::Live, Some(Role::Owned(own))) if own.differs_from(family) => Some(Misuse::WrongFamily(own)),
             (Life::Live, Some(_)) if !state.constraints.may_be(&self.heap.terms, offset, 0) => {
@@ -33,15 +41,26 @@ impl Executor<'_> {
         if let Some(misuse) = misuse {
             self.announce(state, &Event::BadRelease { object: base, pointer, operand, family: family.clone(), misuse });
         }
+        if self.heap.terms.traits(base).entry != Entry::No && is_releasable {
+            self.defer(
+                state,
+                Latent { check: Check::Release(family.clone()), values: [pointer, Value::ZERO], operand, by: None },
+            );
+        }
         if is_releasable {
             // A pointer into the middle of an unknown object may be the start of another.
             let is_sure = self.heap.is_local(base) || offset.constant().is_some_and(|offset| offset <= 0);
             let (life, version) =
                 (if is_sure { Life::Released(self.trace.mark()) } else { Life::Unsure }, self.heap.next_version());
-            state.marks.clobbered |=
-                !self.heap.is_local(base) && !matches!(self.heap.terms.kind(base), Kind::Parameter(_));
-            if matches!(self.heap.terms.kind(base), Kind::Parameter(_)) {
-                self.released.insert(base, family.clone());
+            if !is_sure || !self.heap.is_local(base) && self.heap.terms.traits(base).entry == Entry::No {
+                self.heap.escape(state, pointer);
+            } else if !self.heap.is_local(base) {
+                self.heap.released.insert(base, family.clone());
+            }
+            self.heap.pin(state, base);
+            if let Some(&inner) = self.heap.attached.get(&base).filter(|inner| self.heap.resource(inner.term).is_some())
+            {
+                self.heap.object_mut(state, inner.term).life = life;
             }
             let object = self.heap.object_mut(state, base);
             object.life = life;

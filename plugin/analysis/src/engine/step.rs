@@ -2,14 +2,12 @@
 
 use super::Executor;
 use super::access::{Halt, NULL_PAGE};
-use super::event::{Access, Event, Mode, Uninitialised};
+use super::effects::ERRNO;
+use super::event::{Access, Event, Expected, Mode, Uninitialised};
 use crate::domain::{Kind, Range, Traits, Value};
-use crate::heap::Role;
-use crate::heap::Target;
-use crate::heap::View;
 use crate::heap::object::{Content, Life, Object};
-use crate::heap::{Path, State};
-use crate::program::Body;
+use crate::heap::{Path, Role, State, Target, View};
+use crate::program::{BARE, Body, Field};
 use coretrace_ir::{InstId, Op, Operand, Order, Predicate, Scalar, TypeId, TypeKind};
 
 impl<'a> Executor<'a> {
@@ -129,7 +127,8 @@ impl<'a> Executor<'a> {
                 let (base, now) = (self.trace.slot_address(&mut self.heap, slot).term, self.trace.mark());
                 let life = if matches!(inst.op, Op::Begin(_)) { Life::Live } else { Life::OutOfScope(now) };
                 let rest = if life == Life::Live { Content::Uninitialised(now) } else { Content::Ambient };
-                *self.heap.object_mut(state, base) = Object { life, ..Object::filled(rest) };
+                let changed = self.heap.next_version();
+                *self.heap.object_mut(state, base) = Object { life, changed, ..Object::filled(rest) };
                 return Ok(());
             }
             Op::Binary { op, left, right, signed } => {
@@ -186,7 +185,7 @@ impl<'a> Executor<'a> {
             Op::Unknown { ref operands, writes } => {
                 for &operand in operands {
                     let value = self.evaluate(registers, operand);
-                    self.heap.escape_and_write(state, value);
+                    self.heap.escape(state, value);
                 }
                 if writes {
                     self.heap.havoc_all(state);
@@ -238,7 +237,7 @@ impl<'a> Executor<'a> {
         let is_mixed = target
             .offset
             .constant()
-            .is_some_and(|start| self.heap.cells(state, target.base, start, start + bytes).len() > 1);
+            .is_some_and(|start| self.heap.cells(state, target, start, start + bytes).len() > 1);
         match scalar {
             Scalar::Aggregate(_) | Scalar::Other(_) => self.heap.bundle(state, Some(target), bytes, self.trace.mark()),
             Scalar::Int(64) if is_mixed => self.heap.bundle(state, Some(target), bytes, self.trace.mark()),
@@ -255,10 +254,13 @@ impl<'a> Executor<'a> {
         moved: bool,
     ) -> Result<Value, Halt> {
         let bytes = self.heap.bytes_of(scalar);
-        let access = Access { pointer: from.0, operand: from.1, bytes: Value::int(bytes), mode: Mode::Read, by: None };
+        let expected = if moved { Expected::Anything } else { Expected::Initialised };
+        let access = Access { expected, ..Access::new(from.0, from.1, Value::int(bytes), Mode::Read) };
         // Firmware reads fixed addresses, even zero, through volatile pointers.
         let is_device = order == Order::Volatile && from.0.constant().is_some();
         let target = if is_device { None } else { self.access(state, access)? };
+        let field = self.field_of(from.1);
+        let target = target.map(|target| Target { field: self.heap.field_in(target.base, field), ..target });
         let Some(target) = target.filter(|target| order == Order::Plain || self.heap.is_private(state, target.base))
         else {
             return Ok(self.unknown_result());
@@ -272,13 +274,13 @@ impl<'a> Executor<'a> {
                 self.heap.load(state, target, bytes, self.trace.result_traits(), matches!(scalar, Scalar::Float(_)))
             }
         };
-        if !value.is_uninitialised() {
+        if self.heap.is_hidden(target.base) && target.base == self.heap.hidden(ERRNO).term && value.constant().is_none()
+        {
+            return Ok(self.errno(state, value));
+        } else if !value.is_uninitialised() {
             return Ok(value);
         }
-        // How much of an array has been set depends on how many iterations its loops made, where that was a guess.
-        let is_array = target.offset.constant().is_none()
-            || self.heap.size(target.base).is_some_and(|size| size.constant().is_none());
-        if is_array && self.trace.path(state).any(|step| self.guesses_iterations(step.1)) {
+        if self.guesses_extent(state, target) {
             return Ok(self.unknown_result());
         }
         self.announce(
@@ -286,6 +288,24 @@ impl<'a> Executor<'a> {
             &Event::UninitialisedRead { what: Uninitialised::Memory { object: target.base, access }, since: value.tag },
         );
         Ok(self.unknown_result())
+    }
+
+    /// How much of an array has been set depends on how many iterations its loops made, where that was a guess.
+    pub(super) fn guesses_extent(&self, state: &State, target: Target) -> bool {
+        let is_array = target.offset.constant().is_none()
+            || self.heap.size(target.base).is_some_and(|size| size.constant().is_none());
+        is_array && self.trace.path(state).any(|step| self.guesses_iterations(step.1))
+    }
+
+    /// Code reads `errno` after a failure, when it is positive, unless it has cleared it first.
+    fn errno(&mut self, state: &State, loaded: Value) -> Value {
+        let Kind::Load { base, .. } = *self.heap.terms.kind(loaded.term) else { return loaded };
+        let range = Range::new(state.object(base).is_none().into(), 4095);
+        self.heap.terms.fresh_shaped(Kind::Fresh, Traits::within(range), self.heap.terms.shape(Value::of(base)))
+    }
+
+    fn field_of(&self, address: Operand) -> Field {
+        if let Operand::Inst(inst) = address { self.trace.body().layout.usage[inst].field } else { BARE }
     }
 
     fn write_scalar(
@@ -297,15 +317,16 @@ impl<'a> Executor<'a> {
         order: Order,
     ) -> Result<(), Halt> {
         let bytes = self.heap.bytes_of(scalar);
-        let access = Access { pointer: to.0, operand: to.1, bytes: Value::int(bytes), mode: Mode::Write, by: None };
+        let access = Access::new(to.0, to.1, Value::int(bytes), Mode::Write);
         let is_device = order == Order::Volatile && to.0.constant().is_some();
         match if is_device { None } else { self.access(state, access)? } {
             Some(target) => {
+                let target = Target { field: self.heap.field_in(target.base, self.field_of(to.1)), ..target };
                 let (value, float) = (self.trace.stamped(value), matches!(scalar, Scalar::Float(_)));
                 match self.swept_by_loop(state, target, bytes).filter(|_| value.constant().is_some()) {
                     Some((start, end)) => {
                         let content = Content::Value { value, at: start, bytes: bytes as u8, float };
-                        self.heap.put(state, target.base, start, end, content);
+                        self.heap.put(state, target, start, end, content);
                     }
                     None => self.heap.store(state, target, bytes, value, float),
                 }

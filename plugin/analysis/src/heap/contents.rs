@@ -1,10 +1,13 @@
 //! Reading and writing memory. Whether an access is allowed is settled before it comes here.
 
+use super::havoc::Moment;
 use super::object::{Cell, Cells, Content, FAR, INITIAL, Object, Text, Unknown};
-use super::state::{Marks, State};
+use super::state::State;
 use super::{Heap, Role};
-use crate::domain::{Kind, Range, Stamp, Term, Traits, Value, Version};
+use crate::domain::{Entry, Kind, Origin, Range, Stamp, Term, Traits, Value, Version};
+use crate::program::{ANY, BARE, Field, Footprint};
 use coretrace_ir::{Initializer, Linkage};
+use serde::{Deserialize, Serialize};
 
 /// A place in an object.
 #[derive(Clone, Copy)]
@@ -13,28 +16,112 @@ pub struct Target {
     pub offset: Value,
     /// The bytes that an access through this pointer can touch.
     pub limits: Range,
+    pub field: Field,
+}
+
+/// A write whose offset or size is symbolic. A caller that knows them can make it exactly.
+#[derive(Clone, Copy)]
+pub struct Write {
+    pub offset: Value,
+    pub bytes: Value,
+    pub how: How<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum How<V> {
+    Unknown,
+    /// With copies of a value of so many bytes.
+    Fill(V, u8),
+    /// From this address.
+    Copy(V),
 }
 
 impl<'a> Heap<'a> {
-    /// The cells of `start..end`, none of them ambient.
-    pub fn cells(&self, state: &State, base: Term, start: i64, end: i64) -> Cells {
-        let mut cells = match state.object(base) {
-            Some(object) => object.read(start, end),
-            None => self.untouched(base).read(start, end),
-        };
-        for cell in cells.iter_mut().filter(|cell| matches!(cell.content, Content::Ambient)) {
-            cell.content = Content::unknown(base, state.epoch, self.terms.traits(base).taint);
+    /// The cells of `start..end` as they are now, none of them ambient.
+    pub fn cells(&self, state: &State, Target { base, field, .. }: Target, start: i64, end: i64) -> Cells {
+        match state.object(base) {
+            Some(object) => self.current(state, base, object, field, start, end),
+            None => self.current(state, base, &self.untouched(base), field, start, end),
+        }
+    }
+
+    pub(super) fn current(
+        &self,
+        state: &State,
+        base: Term,
+        object: &Object,
+        field: Field,
+        start: i64,
+        end: i64,
+    ) -> Cells {
+        let mut cells = object.read(start, end);
+        if self.is_local(base) && object.escaped == 0 && object.rest != Content::Ambient || self.is_unchanging(base) {
+            return cells;
+        }
+        let (field, traits) = (self.field_in(base, field), self.terms.traits(base));
+        let (last, entry) = self.havocs.last(state.epoch, field);
+        let ambient =
+            Unknown { origin: base, shift: 0, version: last.version, taint: traits.taint, imprecise: false, entry };
+        for cell in &mut cells {
+            let since = cell.written.max(object.escaped);
+            let is_rewritten = || self.havocs.last_known(state.epoch, field).is_some_and(|known| known.time > since);
+            if cell.content == Content::Ambient {
+                cell.content = Content::Unknown(Unknown { entry: entry.max(traits.entry), ..ambient });
+            } else if last.time > since && (!self.is_pinned(state, cell) || is_rewritten()) {
+                cell.content = Content::Unknown(Unknown { version: last.version + 1, entry: Entry::No, ..ambient });
+            }
         }
         cells
     }
 
-    /// A version that changes whenever anything in the object may have.
-    pub fn version_of(&self, state: &State, base: Term) -> Version {
-        match state.object(base) {
-            _ if self.is_unchanging(base) => INITIAL,
-            Some(object) if matches!(object.rest, Content::Ambient) => object.changed.max(state.epoch),
-            Some(object) => object.changed,
-            None => state.epoch,
+    /// When a call last may have changed the field, if it can reach the object at all.
+    fn last_havoc(&self, state: &State, base: Term, field: Field) -> Option<Moment> {
+        let escaped = state.object(base).map_or(0, |object| object.escaped);
+        let last = self.havocs.last(state.epoch, self.field_in(base, field)).0;
+        (!self.is_local(base) || escaped != 0 && last.time > escaped).then_some(last)
+    }
+
+    /// A version that changes whenever anything of that class in the object may have.
+    pub fn version_of(&self, state: &State, base: Term, field: Field) -> Version {
+        if self.is_unchanging(base) {
+            return INITIAL;
+        }
+        let changed = state.object(base).map_or(0, |object| object.changed);
+        self.last_havoc(state, base, field).map_or(changed, |last| last.version.max(changed))
+    }
+
+    /// The object, unless a call may have changed it since the path last did.
+    pub fn settled<'s>(&self, state: &'s State, base: Term) -> Option<&'s Object> {
+        state
+            .object(base)
+            .filter(|object| self.last_havoc(state, base, BARE).is_none_or(|it| it.time <= object.changed))
+    }
+
+    /// The traits of what is read from the caller's memory.
+    pub fn traits_below(&self, base: Term, offset: Value, entry: Entry, field: Field, traits: Traits) -> Traits {
+        let depth = self.terms.traits(base).depth.saturating_add(1);
+        let index = Some(self.terms.entry(offset)).filter(|&index| index != Entry::Counted).unwrap_or(Entry::No);
+        let entry = if depth > self.budget.access_path { Entry::No } else { entry.max(index) };
+        Traits { entry, depth, field, ..traits }
+    }
+
+    /// How far these cells are what the object held on entry.
+    pub fn entry_of(&self, base: Term, cells: &[Cell]) -> Entry {
+        match cells {
+            _ if self.is_unchanging(base) => Entry::Exact,
+            [Cell { content: Content::Unknown(unknown), .. }] if (unknown.origin, unknown.shift) == (base, 0) => {
+                unknown.entry
+            }
+            _ => Entry::No,
+        }
+    }
+
+    /// A call that may have changed a field may also have released what it held.
+    fn drop_rewritten(&mut self, state: &mut State, target: Target, start: i64, end: i64) {
+        let Some(known) = self.havocs.last_known(state.epoch, target.field) else { return };
+        let Some(object) = state.object(target.base).filter(|_| !self.is_private(state, target.base)) else { return };
+        for cell in object.read(start, end).into_iter().filter(|cell| cell.written < known.time) {
+            cell.content.value().into_iter().for_each(|value| self.escape(state, value));
         }
     }
 
@@ -82,7 +169,8 @@ impl<'a> Heap<'a> {
     /// Reads a scalar. `traits` are those of an unknown one.
     pub fn load(&mut self, state: &mut State, target: Target, bytes: i64, traits: Traits, float: bool) -> Value {
         let Some(offset) = target.offset.constant() else { return self.load_anywhere(state, target, bytes, traits) };
-        let cells = self.cells(state, target.base, offset, offset + bytes);
+        self.drop_rewritten(state, target, offset, offset + bytes);
+        let cells = self.cells(state, target, offset, offset + bytes);
         if let Some(since) = all_uninitialised(&cells) {
             return Value::uninitialised(since);
         }
@@ -95,16 +183,7 @@ impl<'a> Heap<'a> {
                 }
             }
             Content::Unknown(unknown) => {
-                let at = offset.wrapping_add(unknown.shift);
-                return self.load_initial(unknown, &cells, at, traits, float).unwrap_or_else(|| {
-                    let kind = Kind::Load {
-                        base: unknown.origin,
-                        offset: Value::int(at),
-                        bytes: bytes as u8,
-                        version: unknown.version,
-                    };
-                    self.terms.atom(kind, Traits { taint: unknown.taint, imprecise: unknown.imprecise, ..traits })
-                });
+                return self.load_unknown(unknown, &Cell { field: target.field, ..cells[0] }, traits, float);
             }
             _ => {}
         }
@@ -112,6 +191,16 @@ impl<'a> Heap<'a> {
             Some(number) => Value::int(number).tagged(cells[0].content.value().map_or(0, |value| value.tag)),
             None => self.load_anywhere(state, target, bytes, traits),
         }
+    }
+
+    pub(super) fn load_unknown(&mut self, unknown: Unknown, cell: &Cell, traits: Traits, float: bool) -> Value {
+        let Unknown { origin, shift, version, taint, imprecise, entry } = unknown;
+        let (at, bytes) = (cell.start.wrapping_add(shift), (cell.end - cell.start) as u8);
+        self.load_initial(unknown, std::slice::from_ref(cell), at, traits, float).unwrap_or_else(|| {
+            let traits = self.traits_below(origin, Value::ZERO, entry, cell.field, traits);
+            let kind = Kind::Load { base: origin, offset: Value::int(at), bytes, version };
+            self.terms.atom(kind, Traits { taint, imprecise, ..traits })
+        })
     }
 
     fn load_initial(
@@ -138,27 +227,6 @@ impl<'a> Heap<'a> {
         }
     }
 
-    fn load_anywhere(&mut self, state: &mut State, target: Target, bytes: i64, traits: Traits) -> Value {
-        let recent = state.object(target.base).and_then(|object| object.recent);
-        if let Some((_, _, value)) = recent.filter(|recent| (recent.0, recent.1) == (target.offset, bytes)) {
-            return value;
-        }
-        let (start, end) = self.extent(state, target, bytes);
-        let cells = self.cells(state, target.base, start, end);
-        if let Some(since) = all_uninitialised(&cells) {
-            return Value::uninitialised(since);
-        }
-        if let Some(uniform) = uniform(&cells, target.offset, bytes) {
-            return uniform;
-        }
-        // The pointer that comes out could be any of those in here, and the path no longer knows which it holds.
-        cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.escape(state, value));
-        let taint = cells.iter().map(|cell| self.taint_of(cell)).min().unwrap_or(0);
-        let version = self.version_of(state, target.base);
-        let kind = Kind::Load { base: target.base, offset: target.offset, bytes: bytes as u8, version };
-        self.terms.atom(kind, Traits { taint, imprecise: self.is_local(target.base) && taint == 0, ..traits })
-    }
-
     /// When a cell's contents entered from outside, or 0.
     pub fn taint_of(&self, cell: &Cell) -> Stamp {
         match cell.content {
@@ -168,25 +236,73 @@ impl<'a> Heap<'a> {
         }
     }
 
+    fn load_anywhere(&mut self, state: &mut State, target: Target, bytes: i64, traits: Traits) -> Value {
+        let Target { base, offset, field, .. } = target;
+        let recent = self.settled(state, base).and_then(|object| object.recent);
+        if let Some((_, _, value)) = recent.filter(|recent| (recent.0, recent.1) == (offset, bytes)) {
+            return value;
+        }
+        let (start, end) = self.extent(state, target, bytes);
+        let cells = self.cells(state, target, start, end);
+        if let Some(since) = all_uninitialised(&cells) {
+            return Value::uninitialised(since);
+        }
+        if let Some(uniform) = uniform(&cells, offset, bytes) {
+            return uniform;
+        }
+        let taint = cells.iter().map(|cell| self.taint_of(cell)).min().unwrap_or(0);
+        let kind = Kind::Load { base, offset, bytes: bytes as u8, version: self.version_of(state, base, field) };
+        let traits = self.traits_below(base, offset, self.entry_of(base, &cells), field, traits);
+        // The columns of a constant table go together in ways that the engine does not follow.
+        let imprecise = self.is_local(base) && taint == 0 || self.is_unchanging(base) && bytes < self.word();
+        let loaded = self.terms.atom(kind, Traits { taint, imprecise, ..traits });
+        for cell in cells.iter().filter(|_| bytes >= 4) {
+            match cell.content {
+                Content::Value { value, float: false, .. } => self.add_origin(loaded, value),
+                Content::Unknown(Unknown { origin, .. }) if origin != base && traits.pointer => {
+                    self.terms.add_origin(loaded.term, Origin { value: Value::of(origin), is_holder: true });
+                }
+                _ => {}
+            }
+        }
+        loaded
+    }
+
+    /// The taint that is left of a cell's when its contents are forgotten.
+    pub fn lasting_taint(&self, cell: &Cell) -> Stamp {
+        if cell.content.value().is_some() { 0 } else { self.taint_of(cell) }
+    }
+
     /// The object, for a write that the function's caller may have to know of.
-    pub fn object_to_write<'s>(&self, state: &'s mut State, base: Term) -> &'s mut Object {
-        match *self.terms.kind(base) {
-            Kind::Slot(_) | Kind::Resource(_) => {}
-            Kind::Parameter(index) => state.marks.written |= Marks::bit(index),
-            _ => state.marks.clobbered = true,
+    pub fn object_to_write<'s>(&mut self, state: &'s mut State, base: Term, field: Field) -> &'s mut Object {
+        if !self.is_local(base) {
+            let field = self.field_in(base, field);
+            self.written.insert(field);
+            if self.terms.traits(base).entry == Entry::No {
+                self.modified.insert(field);
+                for origin in self.origins(base) {
+                    self.write_weakly(state, origin.value, &Footprint::of(field));
+                }
+            }
         }
         self.object_mut(state, base)
     }
 
-    pub fn put(&mut self, state: &mut State, base: Term, start: i64, end: i64, content: Content) {
+    pub fn put(&mut self, state: &mut State, target: Target, start: i64, end: i64, content: Content) {
+        let Target { base, field, .. } = target;
         self.evict_cells(state, base);
+        self.drop_rewritten(state, target, start, end);
+        let has_text = self.settled(state, base).is_some();
+        self.object_to_write(state, base, field);
         let written = self.next_version();
-        let object = self.object_to_write(state, base);
-        object.write(Cell { start, end, content, written });
-        let (escaped, value) = (object.escaped, content.value().filter(|value| value.constant().is_none()));
-        match value {
-            Some(value) if escaped => self.escape(state, value),
-            Some(value) if !matches!(self.terms.kind(base), Kind::Slot(_)) => self.keep_parameters(state, value),
+        let object = self.object_mut(state, base);
+        object.text = object.text.filter(|_| has_text);
+        object.write(Cell { field, ..Cell::new(start, end, content, written) });
+        // The caller is told of what is stored in its own memory. Of any other, nobody keeps track.
+        let is_lost = object.escaped != 0 || !self.is_local(base) && self.terms.traits(base).entry == Entry::No;
+        match content {
+            Content::Value { value, float: false, .. } if is_lost => self.escape(state, value),
+            Content::Unknown(Unknown { origin, .. }) if is_lost && origin != base => self.expose(state, origin),
             _ => {}
         }
     }
@@ -196,7 +312,9 @@ impl<'a> Heap<'a> {
             return self.copy(state, target, self.start_of(value.term), Value::int(bytes));
         }
         let Some(offset) = target.offset.constant().filter(|_| bytes <= 16) else {
-            self.havoc_range(state, target, Value::int(bytes), 0);
+            let how = if value.constant().is_some() && !float { How::Fill(value, bytes as u8) } else { How::Unknown };
+            let taint = if bytes == 1 { self.solver(state).taint_in(value).unwrap_or(0) } else { 0 };
+            self.write_range(state, target, Value::int(bytes), taint, how);
             self.escape(state, value);
             self.object_mut(state, target.base).recent = Some((target.offset, bytes, value));
             return;
@@ -205,51 +323,112 @@ impl<'a> Heap<'a> {
             true => Content::Uninitialised(value.tag),
             false => Content::Value { value, at: offset, bytes: bytes as u8, float },
         };
-        self.put(state, target.base, offset, offset + bytes, content);
+        self.put(state, target, offset, offset + bytes, content);
+        if bytes == self.word() {
+            self.unlink(state, target);
+        }
     }
 
-    /// Writes unknown bytes, which are outside input if `input` is not 0.
-    pub fn havoc_range(&mut self, state: &mut State, target: Target, bytes: Value, mut taint: Stamp) {
+    /// Access paths are taken not to alias, but a node's back link leads to where the node was found: after
+    /// `node->prev->next = node->next`, the `head->next` that `node` was read from is no longer known.
+    fn unlink(&mut self, state: &mut State, stored: Target) {
+        let holder = |atom| if let Kind::Load { base, .. } = *self.terms.kind(atom) { Some(base) } else { None };
+        let Some(node) = holder(stored.base) else { return };
+        let Kind::Load { base, offset, bytes, .. } = *self.terms.kind(node) else { return };
+        let (field, found) = (self.terms.traits(node).field, self.start_of(base));
+        let may_alias = stored.field == field || stored.field == BARE && stored.offset == Value::ZERO;
+        if let Some(start) = offset.constant().filter(|_| may_alias && base != stored.base && !self.is_unchanging(base))
+        {
+            let content = Content::unknown(base, self.next_version(), 0);
+            self.put(state, Target { field, ..found }, start, start + i64::from(bytes), content);
+        }
+    }
+
+    /// Writes unknown bytes, which are outside input if `taint` is not 0.
+    pub fn havoc_range(&mut self, state: &mut State, target: Target, bytes: Value, taint: Stamp) {
+        self.write_range(state, target, bytes, taint, How::Unknown);
+    }
+
+    /// The same, where the bytes may or may not have been written, so that what they held escapes.
+    pub fn forget_range(&mut self, state: &mut State, target: Target, bytes: Value, taint: Stamp, imprecise: bool) {
+        let (start, end) = self.extent(state, target, self.range(state, bytes).high.min(FAR));
+        for cell in self.cells(state, target, start, end) {
+            cell.content.value().into_iter().for_each(|value| self.escape(state, value));
+        }
+        let version = self.next_version();
+        let content = if imprecise { Content::imprecise } else { Content::unknown }(target.base, version, taint);
+        self.put(state, target, start, end.min(FAR), content);
+    }
+
+    /// Makes what was just written count as written before the latest call.
+    pub fn backdate(&mut self, state: &mut State, target: Target, bytes: i64, before: Version) {
+        let (start, end) = self.extent(state, target, bytes);
+        if state.object(target.base).is_some() {
+            let cells = self.object_mut(state, target.base).cells.iter_mut();
+            cells
+                .filter(|cell| start <= cell.start && cell.end <= end)
+                .for_each(|cell| cell.written = before.min(cell.written));
+        }
+    }
+
+    pub fn holds_float(&self, state: &State, target: Target) -> bool {
+        let cell =
+            target.offset.constant().zip(state.object(target.base)).map(|(at, object)| object.read(at, at + 1)[0]);
+        matches!(cell, Some(Cell { content: Content::Value { float: true, .. }, .. }))
+    }
+
+    fn write_range(&mut self, state: &mut State, target: Target, bytes: Value, mut taint: Stamp, how: How<Value>) {
         let most = Some(self.range(state, bytes)).filter(|range| range.low >= 0).map_or(FAR, |range| range.high);
         let (start, end) = self.extent(state, target, most);
-        if target.offset.constant().is_none() || bytes.constant().is_none() {
-            // Some of what was there may still be.
-            for cell in self.cells(state, target.base, start, end) {
-                taint = taint.max(if target.offset.constant().is_none() { self.taint_of(&cell) } else { 0 });
-                cell.content.value().into_iter().for_each(|value| self.escape(state, value));
-            }
+        let is_exact = target.offset.constant().is_some() && bytes.constant().is_some();
+        // Some of what was there may still be.
+        for cell in self.cells(state, target, start, end).into_iter().filter(|_| !is_exact) {
+            taint = taint.max(if target.offset.constant().is_none() { self.taint_of(&cell) } else { 0 });
+            cell.content.value().into_iter().for_each(|value| self.escape(state, value));
         }
-        let content = Content::unknown(target.base, self.next_version(), taint);
-        self.put(state, target.base, start, end, content);
+        let version = self.next_version();
+        if !is_exact {
+            self.writes.insert(version, Write { offset: target.offset, bytes, how });
+        }
+        self.put(state, target, start, end, Content::unknown(target.base, version, taint));
     }
 
     /// Writes `bytes` of copies of a value that is `unit` bytes wide.
     pub fn fill(&mut self, state: &mut State, target: Target, value: Value, unit: i64, bytes: Value) {
+        let target = Target { field: ANY, ..target };
         let is_whole = target.offset == Value::ZERO && self.size(target.base) == Some(bytes);
         let end = bytes.constant().or(is_whole.then_some(FAR));
         let (Some(start), Some(length), Some(_)) = (target.offset.constant(), end, value.constant()) else {
-            return self.havoc_range(state, target, bytes, 0);
+            return self.write_range(state, target, bytes, 0, How::Fill(value, unit as u8));
         };
         let content = Content::Value { value, at: start, bytes: unit as u8, float: false };
-        self.put(state, target.base, start, start + length.clamp(0, FAR), content);
+        self.put(state, target, start, start + length.clamp(0, FAR), content);
     }
 
     pub fn copy(&mut self, state: &mut State, to: Target, from: Target, bytes: Value) {
         let text = self.text_copied(state, to, from, bytes);
+        let (to, from) = (Target { field: ANY, ..to }, Target { field: ANY, ..from });
         match (to.offset.constant(), from.offset.constant(), bytes.constant().filter(|bytes| (0..FAR).contains(bytes)))
         {
             (Some(to_start), Some(from_start), Some(length)) => {
                 let distance = to_start - from_start;
-                for cell in self.cells(state, from.base, from_start, from_start + length) {
-                    self.put(state, to.base, cell.start + distance, cell.end + distance, cell.content.moved(distance));
+                for Cell { start, end, content, field, .. } in self.cells(state, from, from_start, from_start + length)
+                {
+                    self.put(state, Target { field, ..to }, start + distance, end + distance, content.moved(distance));
                 }
             }
             _ => {
                 let (start, end) = self.extent(state, from, self.range(state, bytes).high);
-                let cells = self.cells(state, from.base, start, end);
+                let cells = self.cells(state, from, start, end);
                 cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.escape(state, value));
+                // A string holds no pointers.
+                if text.is_none() && !self.is_local(from.base) && bytes.scale.abs() != 1 {
+                    self.expose(state, from.base);
+                }
                 let taint = cells.iter().map(|cell| self.taint_of(cell)).max().unwrap_or(0);
-                self.havoc_range(state, to, bytes, taint);
+                let source = self.terms.add(Value::of(from.base), from.offset);
+                let is_callers = self.entry_of(from.base, &cells) == Entry::Exact;
+                self.write_range(state, to, bytes, taint, if is_callers { How::Copy(source) } else { How::Unknown });
             }
         }
         if text.is_some() {
@@ -260,11 +439,13 @@ impl<'a> Heap<'a> {
     /// Where the string in the destination will end, if a copy takes a whole string of symbolic length.
     fn text_copied(&mut self, state: &mut State, to: Target, from: Target, bytes: Value) -> Option<Text> {
         let measured = self.terms.parts(bytes).into_iter().find(|part| {
-            matches!(*self.terms.kind(part.0), Kind::Length { base, offset, version }
-                if (base, offset, version) == (from.base, from.offset, self.version_of(state, base)))
+            matches!(*self.terms.kind(part.0), Kind::Length { base, offset, version, .. }
+                if (base, offset, version) == (from.base, from.offset, self.version_of(state, base, BARE)))
         });
-        let source =
-            state.object(from.base).and_then(|object| object.text).filter(|text| Value::int(text.start) == from.offset);
+        let source = self
+            .settled(state, from.base)
+            .and_then(|object| object.text)
+            .filter(|text| Value::int(text.start) == from.offset);
         let (length, unit) = match (source, measured) {
             (Some(text), _) => (text.end.plus(-text.start), text.unit),
             (_, Some((atom, unit))) if unit > 0 => (self.terms.scale(Value::of(atom), unit), unit),
@@ -277,7 +458,7 @@ impl<'a> Heap<'a> {
     }
 
     pub fn start_of(&self, base: Term) -> Target {
-        Target { base, offset: Value::ZERO, limits: Range::new(0, FAR) }
+        Target { base, offset: Value::ZERO, limits: Range::new(0, FAR), field: self.field_in(base, ANY) }
     }
 
     /// A copy of some bytes, to be passed around as one value.

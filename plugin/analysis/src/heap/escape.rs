@@ -1,43 +1,145 @@
 //! What code that the engine does not see may keep and change.
+//!
+//! Imprecision is not an escape. A pointer that stands for several has them as its origins, and they escape only if
+//! it does.
 
-use super::Heap;
-use super::object::{Content, Life};
-use super::state::{Marks, State};
-use crate::domain::{Kind, Term, Value};
+use super::havoc::Moment;
+use super::object::{Cell, Content, Life};
+use super::{Heap, State, Target};
+use crate::domain::{Entry, Kind, Origin, Term, Traits, Value};
+use crate::program::{ANY, BARE, Footprint};
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 use std::rc::Rc;
 
+/// What may happen, on some path, to an object of the caller's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Fate {
+    /// It is kept or released.
+    Escapes,
+    /// Something that it holds is.
+    Exposed,
+    /// It is written, or something that it leads to is, through a pointer that no access path describes.
+    Written,
+}
+
 impl Heap<'_> {
-    /// Notes that the caller's pointers in a value outlive the call.
-    pub fn keep_parameters(&self, state: &mut State, value: Value) {
-        for (atom, _) in self.terms.parts(value) {
-            if let Kind::Parameter(index) = *self.terms.kind(atom) {
-                state.marks.kept |= Marks::bit(index);
+    /// Whether the value may be all that keeps an object or a handle from being lost.
+    pub fn is_tracked(&self, value: Value) -> bool {
+        let is_tracked = |atom: Term| {
+            let traits = self.terms.traits(atom);
+            match *self.terms.kind(atom) {
+                Kind::Entity(_) => false,
+                Kind::Resource(_) => true,
+                Kind::Parameter(_) | Kind::Load { bytes: 4.., .. } if value == Value::of(atom) => {
+                    traits.pointer || traits.entry != Entry::No
+                }
+                _ => traits.pointer || !self.terms.origins(atom).is_empty(),
             }
+        };
+        value.constant().is_none() && self.terms.parts(value).iter().any(|part| is_tracked(part.0))
+    }
+
+    /// Says that an imprecise atom may be this value.
+    pub fn add_origin(&mut self, atom: Value, value: Value) {
+        if self.is_tracked(value) {
+            self.terms.add_origin(atom.term, Origin { value, is_holder: false });
         }
     }
 
-    /// Lets unknown code hold the value, and so all that it leads to.
-    pub fn escape(&self, state: &mut State, value: Value) {
-        if value.constant().is_some() {
-            return;
+    /// A value of which only is known that it may be, or lead from, the old one.
+    pub fn widened(&mut self, old: Value, traits: Traits) -> Value {
+        let new = self.terms.fresh(Kind::Fresh, Traits { imprecise: true, ..traits });
+        self.add_origin(new, old);
+        new
+    }
+
+    /// What an atom that names no object of its own may be.
+    pub fn origins(&self, atom: Term) -> SmallVec<[Origin; 2]> {
+        let mut origins: SmallVec<_> = self.terms.origins(atom).into();
+        let traits = self.terms.traits(atom);
+        if let Kind::Load { base, .. } = *self.terms.kind(atom)
+            && traits.pointer
+            && traits.entry == Entry::No
+            && !self.is_local(base)
+        {
+            origins.push(Origin { value: Value::of(base), is_holder: true });
         }
-        let mut pending = smallvec::SmallVec::<[Value; 4]>::from_elem(value, 1);
-        while let Some(value) = pending.pop() {
-            self.keep_parameters(state, value);
+        origins
+    }
+
+    /// Lets unknown code hold the value, and so all that it leads to.
+    pub fn escape(&mut self, state: &mut State, value: Value) {
+        if value.constant().is_none() {
+            self.let_go(state, Origin { value, is_holder: false });
+        }
+    }
+
+    /// Lets unknown code hold what an object holds, though not the object.
+    pub fn expose(&mut self, state: &mut State, base: Term) {
+        self.let_go(state, Origin { value: Value::of(base), is_holder: true });
+    }
+
+    fn let_go(&mut self, state: &mut State, start: Origin) {
+        let (mut pending, mut seen): (SmallVec<[Origin; 4]>, _) = (smallvec![start], FxHashSet::default());
+        let held = |value| Origin { value, is_holder: false };
+        while let Some(Origin { value, is_holder }) = pending.pop() {
             for (atom, _) in self.terms.parts(value) {
-                if self.is_local(atom) && !state.object(atom).is_some_and(|object| object.escaped) {
-                    let object = self.object_mut(state, atom);
-                    object.escaped = true;
-                    pending.extend(object.values());
+                if self.is_local(atom) {
+                    if self.is_private(state, atom) && (!is_holder || seen.insert((atom, true))) {
+                        let object = state.object(atom);
+                        pending.extend(object.into_iter().flat_map(|object| object.values()).map(held));
+                        let sources = object.into_iter().flat_map(|object| object.sources());
+                        pending.extend(sources.map(|source| Origin { value: Value::of(source), is_holder: true }));
+                        if !is_holder {
+                            self.object_mut(state, atom).escaped = self.version;
+                        }
+                    }
+                    continue;
+                }
+                let traits = *self.terms.traits(atom);
+                let is_whole = traits.pointer || value == Value::of(atom);
+                if !self.is_tracked(Value::of(atom)) || !is_whole || !seen.insert((atom, is_holder)) {
+                    continue;
+                }
+                match *self.terms.kind(atom) {
+                    Kind::Parameter(index) if !is_holder && index < u64::BITS => state.kept |= 1 << index,
+                    _ if traits.entry != Entry::No => {
+                        self.fates.insert((atom, if is_holder { Fate::Exposed } else { Fate::Escapes }));
+                    }
+                    _ => {}
+                }
+                let origins = self.origins(atom).into_iter();
+                pending.extend(origins.map(|origin| Origin { is_holder: origin.is_holder || is_holder, ..origin }));
+                if traits.pointer {
+                    self.unpin(state, atom, |value| pending.push(held(value)));
                 }
             }
         }
     }
 
-    /// Lets unknown code hold what an object holds, though not the object.
-    pub fn expose(&self, state: &mut State, base: Term) {
-        if let Ok(at) = state.position(base) {
-            state.objects[at].1.clone().values().for_each(|value| self.escape(state, value));
+    /// Whether an access path leads from `root` to the object.
+    fn leads_to(&self, root: Term, mut base: Term) -> bool {
+        while base > root {
+            let Kind::Load { base: holder, .. } = *self.terms.kind(base) else { break };
+            base = holder;
+        }
+        base == root
+    }
+
+    /// Visits what is stored in and below an object of the caller's. Unknown code may now replace a released pointer.
+    fn unpin(&self, state: &mut State, root: Term, mut visit: impl FnMut(Value)) {
+        for at in state.position(root).unwrap_or_else(|at| at)..state.objects.len() {
+            let (base, object) = &state.objects[at];
+            if !self.leads_to(root, *base) {
+                continue;
+            }
+            object.values().for_each(&mut visit);
+            let is_stale = |cell: &Cell| cell.content.value().is_some_and(|value| state.is_released(value.term));
+            for index in (0..object.cells.len()).filter(|&index| is_stale(&object.cells[index])).collect::<Vec<_>>() {
+                Rc::make_mut(&mut state.objects[at].1).cells[index].is_loose = true;
+            }
         }
     }
 
@@ -49,34 +151,100 @@ impl Heap<'_> {
         self.expose(state, base);
         let version = self.next_version();
         let content = if imprecise { Content::imprecise(base, version, 0) } else { Content::unknown(base, version, 0) };
-        self.object_to_write(state, base).reset(content, version);
+        self.object_to_write(state, base, ANY).reset(content, version);
     }
 
-    /// Lets unknown code write all that it can reach.
-    pub fn havoc_all(&mut self, state: &mut State) {
-        let outside = state.objects.iter().filter(|entry| !self.is_local(entry.0));
-        let held: Vec<_> = outside.flat_map(|entry| entry.1.values()).collect();
-        held.into_iter().for_each(|value| self.escape(state, value));
-        state.epoch = self.next_version();
-        state.marks.clobbered = true;
-        state.objects.retain_mut(|(base, object)| {
-            let is_local = self.is_local(*base);
-            let is_blank = object.cells.is_empty() && object.text.is_none() && matches!(object.rest, Content::Ambient);
-            if !is_local && object.life == Life::Live {
-                return false;
-            }
-            if (object.escaped || !is_local) && !is_blank {
-                Rc::make_mut(object).reset(Content::Ambient, 0);
-            }
-            true
-        });
-    }
-
-    /// What an unknown function may do with an argument.
-    pub fn escape_and_write(&mut self, state: &mut State, argument: Value) {
-        self.escape(state, argument);
-        if let Some(Kind::Parameter(index)) = self.terms.base(argument).map(|base| *self.terms.kind(base)) {
-            state.marks.written |= Marks::bit(index);
+    /// Lets a call write these fields of all that is not private, or anything there if the call is of unknown code.
+    pub fn havoc(&mut self, state: &mut State, fields: &Footprint, is_unknown: bool) {
+        if fields.is_empty() && !is_unknown {
+            return;
         }
+        let version = self.next_version();
+        self.next_version();
+        state.epoch = self.havocs.add(state.epoch, Moment { version, time: version }, fields, is_unknown);
+        if is_unknown {
+            let is_stale = |at: usize, state: &State| {
+                let (base, object) = &state.objects[at];
+                let is_callers = self.terms.traits(*base).entry != Entry::No;
+                let pins = || object.cells.iter().any(|cell| self.is_pinned(state, cell));
+                !self.is_local(*base) && !is_callers && object.life == Life::Live && !pins()
+            };
+            let mut stale = (0..state.objects.len()).map(|at| is_stale(at, state)).collect::<Vec<_>>().into_iter();
+            state.objects.retain(|_| stale.next() == Some(false));
+        }
+    }
+
+    pub fn havoc_all(&mut self, state: &mut State) {
+        self.havoc(state, &Footprint::default(), true);
+    }
+
+    /// Unknown code is taken to leave alone a pointer to what the path owns or has released, unless it is given the
+    /// object that holds the pointer.
+    pub(super) fn is_pinned(&self, state: &State, cell: &Cell) -> bool {
+        cell.content.value().filter(|value| value.constant().is_none() && !cell.is_loose).is_some_and(|value| {
+            state.is_released(value.term) || self.resource(value.term).is_some() && self.is_private(state, value.term)
+        })
+    }
+
+    /// Writes down where a pointer that is being released was read from, so that it is still known after a call.
+    pub fn pin(&mut self, state: &mut State, pointer: Term) {
+        let (Kind::Load { base, offset, bytes, .. }, traits) = (*self.terms.kind(pointer), *self.terms.traits(pointer))
+        else {
+            return;
+        };
+        let holder = Target { offset, field: traits.field, ..self.start_of(base) };
+        if let Some(start) = offset.constant().filter(|_| !state.is_released(base) && !self.is_unchanging(base))
+            && self.load(state, holder, bytes.into(), traits, false) == Value::of(pointer)
+        {
+            let content = Content::Value { value: Value::of(pointer), at: start, bytes, float: false };
+            let cell = Cell {
+                field: traits.field,
+                ..Cell::new(start, start + i64::from(bytes), content, self.next_version())
+            };
+            self.object_mut(state, base).write(cell);
+        }
+    }
+
+    /// A weak update: these fields may have been written in any private object that the value leads to.
+    pub fn write_weakly(&mut self, state: &mut State, start: Value, fields: &Footprint) {
+        let (mut pending, mut seen) = (vec![start], FxHashSet::default());
+        while let Some(value) = pending.pop() {
+            for (atom, _) in self.terms.parts(value) {
+                if !self.terms.traits(atom).pointer || !seen.insert(atom) {
+                    continue;
+                }
+                pending.extend(self.origins(atom).iter().map(|origin| origin.value));
+                pending.extend(state.object(atom).into_iter().flat_map(|object| object.values()));
+                if self.is_local(atom) {
+                    self.weaken(state, atom, fields);
+                } else if self.terms.traits(atom).entry != Entry::No && self.entity(atom).is_none() {
+                    self.fates.insert((atom, Fate::Written));
+                }
+            }
+        }
+    }
+
+    fn weaken(&mut self, state: &mut State, base: Term, fields: &Footprint) {
+        if state.object(base).is_some_and(|object| object.life != Life::Live) {
+            return;
+        }
+        let written = self.next_version();
+        let mut object = self.object_mut(state, base).clone();
+        let may_change = |field| fields.contains(field) || field == BARE && !fields.is_empty();
+        for cell in object.cells.iter_mut().filter(|cell| may_change(cell.field)) {
+            cell.content = match cell.content {
+                Content::Value { value, at, bytes, float: false } if self.is_tracked(value) => {
+                    let traits = self.traits_like(value, bytes);
+                    Content::Value { value: self.widened(value, traits), at, bytes, float: false }
+                }
+                _ => Content::imprecise(base, written, self.lasting_taint(cell)),
+            };
+            cell.written = written;
+        }
+        if !matches!(object.rest, Content::Unknown(_)) {
+            object.rest = Content::imprecise(base, written, 0);
+        }
+        (object.text, object.recent, object.changed) = (None, None, written);
+        *self.object_mut(state, base) = object;
     }
 }

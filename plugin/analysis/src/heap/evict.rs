@@ -1,11 +1,9 @@
 //! Keeps a path within a fixed size, so that a function costs no more than its length. The oldest knowledge goes first.
 
-use super::object::INITIAL;
-use super::object::{Cell, Content, Life};
+use super::object::{Cell, Content, INITIAL, Life, Object};
 use super::state::State;
 use super::{Heap, Path, Phase};
-use crate::domain::Term;
-use crate::domain::{Kind, Stamp, Value};
+use crate::domain::{Kind, Term, Value};
 use fixedbitset::FixedBitSet;
 
 /// A state is swept once it has grown to twice what the last sweep left, plus this.
@@ -18,28 +16,37 @@ pub struct Scope<'s> {
     /// The first term of this frame, and of the outermost.
     pub horizon: Term,
     pub outermost: Term,
-    pub now: Stamp,
 }
 
 impl Heap<'_> {
-    /// Objects whose life has ended go before the others, since few faults rest on them any more.
-    pub fn evict_objects(&mut self, state: &mut State, now: Stamp) {
-        let kept = self.budget.objects / 2;
+    /// Objects on which no finding can rest go first, and of those that are alike the oldest.
+    pub fn evict_objects(&mut self, state: &mut State) {
         if state.objects.len() <= self.budget.objects {
             return;
         }
-        let has_ended = |life| matches!(life, Life::Released(_) | Life::OutOfScope(_));
-        if state.objects.iter().filter(|entry| !has_ended(entry.1.life)).count() > kept {
-            self.havoc_all(state);
-            state.suspect_before(now);
-        }
-        let mut leaving: Vec<_> = state.objects.iter().map(|entry| (!has_ended(entry.1.life), entry.0)).collect();
+        let worth = |base: Term, object: &Object| match object.life {
+            Life::OutOfScope(_) | Life::Unsure if self.is_local(base) => 0,
+            Life::Live if !self.is_private(state, base) => 1,
+            Life::Live if self.is_owned(state, base, object) => 4,
+            Life::Live => 2,
+            _ => 3,
+        };
+        let mut leaving: Vec<_> = state.objects.iter().map(|(base, object)| (worth(*base, object), *base)).collect();
         leaving.sort_unstable();
-        leaving.truncate(leaving.len().saturating_sub(kept));
-        leaving.iter().for_each(|&(_, base)| self.expose(state, base));
-        for (_, base) in leaving {
+        leaving.truncate(leaving.len() - self.budget.objects / 2);
+        for &(worth, base) in &leaving {
+            self.is_cut.set(self.is_cut.get() || worth == 4);
+            self.escape(state, Value::of(base));
+        }
+        if leaving.iter().any(|&(_, base)| !self.is_local(base)) {
+            let written = self.written;
+            self.havoc(state, &written, false);
+        }
+        for (worth, base) in leaving {
             state.remove(base);
-            self.evicted.insert(base);
+            if self.is_local(base) || worth > 1 {
+                self.evicted.insert(base, worth == 3);
+            }
         }
     }
 
@@ -49,18 +56,22 @@ impl Heap<'_> {
         let Some((start, end)) = cells.map(|cells| (cells[0].start, cells[cells.len() - 1].end)) else { return };
         self.expose(state, base);
         let written = self.next_version();
-        self.object_mut(state, base).write(Cell { start, end, content: Content::imprecise(base, written, 0), written });
+        self.object_mut(state, base).write(Cell::new(start, end, Content::imprecise(base, written, 0), written));
     }
 
     /// What is known of the parameters stays, since any line may use them.
     pub fn evict_constraints(&self, state: &mut State, scope: Scope) {
         if state.constraints.len() > self.budget.constraints {
             state.constraints.keep_newest(self.budget.constraints / 8, scope.outermost);
-            state.suspect_before(scope.now);
         }
     }
 
-    pub fn collect_path(&mut self, Path { state, registers, iterations }: &mut Path, live: &FixedBitSet, scope: Scope) {
+    pub fn collect_path(
+        &mut self,
+        Path { state, registers, iterations, .. }: &mut Path,
+        live: &FixedBitSet,
+        scope: Scope,
+    ) {
         let counters = iterations.iter().filter_map(|iteration| {
             if let Phase::Widened(counter) = iteration.phase { Some(Value::of(counter)) } else { None }
         });
@@ -69,7 +80,7 @@ impl Heap<'_> {
 
     /// `held` are the frame's own live values. Terms older than the frame may be held by its callers.
     pub fn collect(&mut self, state: &mut State, scope: Scope, held: impl Iterator<Item = Value>) {
-        self.evict_objects(state, scope.now);
+        self.evict_objects(state);
         if state.constraints.len() < 2 * state.swept + SLACK {
             return;
         }
@@ -109,11 +120,17 @@ impl Heap<'_> {
         };
         match *self.terms.kind(term) {
             Kind::Sum(..) => all_recur(Value::of(term)),
-            Kind::Load { base, offset, version, .. } | Kind::Length { base, offset, version } => {
-                let is_current = version == state.epoch || version == INITIAL || state.object(base).is_some_and(|object| {
-                    let has_version = |content: Content| matches!(content, Content::Unknown(unknown) if unknown.version == version);
-                    object.changed == version || has_version(object.rest) || object.cells.iter().any(|cell| has_version(cell.content))
-                });
+            Kind::Load { base, offset, version, .. } | Kind::Length { base, offset, version, .. } => {
+                let last = self.havocs.last(state.epoch, self.terms.traits(term).field).0.version;
+                let has_version = |content| matches!(content, Content::Unknown(unknown) if unknown.version == version);
+                let is_held = |object: &Object| {
+                    object.changed == version
+                        || has_version(object.rest)
+                        || object.cells.iter().any(|cell| has_version(cell.content))
+                };
+                let is_current = (last..=last + 1).contains(&version)
+                    || version == INITIAL
+                    || state.object(base).is_some_and(is_held);
                 is_current && all_recur(Value::of(base)) && all_recur(offset)
             }
             Kind::Entity(_) | Kind::Slot(_) => true,

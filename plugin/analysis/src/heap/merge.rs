@@ -1,38 +1,13 @@
-//! Merging paths. A merge keeps what holds on both, so paths that hold the same evidence are merged first.
+//! Merging paths, with trace partitioning by evidence (Mauborgne and Rival, 2005): paths that differ in what they own
+//! are the last to be merged. Where two disagree on an object, "must" becomes "may".
 
-use super::{Heap, Scope};
-use crate::domain::{Kind, Range, Term, Traits, Value};
-use crate::heap::object::{Cell, Content, FAR, Life, Object};
-use crate::heap::{Exit, Marks, Path, Phase, State};
+use super::evidence::{Evidence, Level, hash};
+use super::object::{Cell, Content, FAR, Life, Object, Text};
+use super::{Exit, Heap, Path, Scope, State};
+use crate::domain::{Arm, Range, Term, Traits, Value};
+use crate::program::{ANY, Layout};
 use fixedbitset::FixedBitSet;
-use rustc_hash::{FxHashMap, FxHasher};
-use std::hash::{Hash, Hasher};
 use std::rc::Rc;
-
-/// What is left to tell a merged state once it exists.
-#[derive(Default)]
-struct Loose {
-    /// Values that it no longer holds, whose objects it therefore cannot follow.
-    pointers: Vec<Value>,
-    nonzero: Vec<Value>,
-}
-
-/// Folds items with equal keys into the first of them.
-fn merge_alike<T>(items: &mut Vec<T>, keys: Vec<u64>, mut merge: impl FnMut(&mut T, T)) {
-    let mut first: FxHashMap<u64, usize> = FxHashMap::default();
-    for (item, key) in std::mem::take(items).into_iter().zip(keys) {
-        match *first.entry(key).or_insert(items.len()) {
-            at if at < items.len() => merge(&mut items[at], item),
-            _ => items.push(item),
-        }
-    }
-}
-
-fn hash(item: impl Hash) -> u64 {
-    let mut hasher = FxHasher::default();
-    item.hash(&mut hasher);
-    hasher.finish()
-}
 
 /// Merges paths on a heap.
 pub struct Merge<'h, 'a> {
@@ -40,195 +15,286 @@ pub struct Merge<'h, 'a> {
     scope: Scope<'h>,
     /// The steps that it has taken.
     pub steps: u64,
-    /// Each pair of pointers of the merge that is under way, with the one that stands for both.
+    /// Of the merge that is under way: each pair of pointers with the one that stands for both, the values that it
+    /// loses track of, and those that are not zero on either path.
     renamed: Vec<[Value; 3]>,
+    lost: Vec<Value>,
+    nonzero: Vec<Value>,
 }
+
+/// How many paths may go on from a point.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// Unmerged, merged, and if they all differ in what they own.
+    pub unmerged: usize,
+    pub paths: usize,
+    pub owners: usize,
+}
+
+/// Which ways out of a function are told apart, and how many at most.
+#[derive(Clone, Copy)]
+pub enum Apart {
+    /// All that differ in their results or in what they leave behind, for a summary.
+    Cases(usize),
+    /// The same, at a call.
+    Effects(usize),
+    /// Those that differ in their results, and others only if the caller's state does not decide between them.
+    FreeEffects(usize),
+    Results(usize),
+}
+
+const NEGATIVE: u8 = 1;
+const ZERO: u8 = 2;
+const POSITIVE: u8 = 4;
 
 impl<'h, 'a> Merge<'h, 'a> {
     pub fn new(heap: &'h mut Heap<'a>, scope: Scope<'h>) -> Self {
-        Self { heap, scope, steps: 0, renamed: Vec::new() }
+        Self { heap, scope, steps: 0, renamed: Vec::new(), lost: Vec::new(), nonzero: Vec::new() }
+    }
+
+    /// Folds each item into the first that has the same key and agrees with it.
+    fn merge_alike<T>(
+        &mut self,
+        items: &mut Vec<(T, Evidence)>,
+        level: Level,
+        state: impl Fn(&T) -> &State,
+        key: impl Fn(&Heap, &T) -> u64,
+        mut merge: impl FnMut(&mut Self, &mut T, T),
+    ) {
+        let mut keys = Vec::new();
+        for (item, evidence) in std::mem::take(items) {
+            let own = key(self.heap, &item);
+            let is_alike = |(at, (kept, theirs)): &(usize, &mut (T, Evidence))| {
+                keys[*at] == own && self.heap.agree(level, [(theirs, state(kept)), (&evidence, state(&item))])
+            };
+            match items.iter_mut().enumerate().find(is_alike) {
+                Some((_, kept)) => merge(self, &mut kept.0, item),
+                None => {
+                    keys.push(own);
+                    items.push((item, evidence));
+                }
+            }
+        }
     }
 
     /// Brings the paths at one point within the budget.
-    pub fn reduce(&mut self, paths: &mut Vec<Path>, live: &FixedBitSet, unmerged: usize, most: usize) {
-        if paths.len() <= unmerged {
+    pub fn reduce(&mut self, paths: &mut Vec<Path>, layout: &Layout, live: &FixedBitSet, room: Room) {
+        if paths.len() <= room.unmerged {
             return;
         }
-        paths.sort_by_key(|path| (path.state.suspect, path.state.allocation_failure));
-        let phases = |path: &Path| {
-            hash(
-                path.iterations
-                    .iter()
-                    .map(|iteration| std::mem::discriminant::<Phase>(&iteration.phase))
-                    .fold(0, |sum, phase| hash((sum, phase))),
-            )
+        paths.sort_by_key(|path| (self.heap.suspicion(&path.state), path.state.allocation_failure));
+        let weigh = |path: Path| {
+            let values: Vec<_> = live.ones().map(|at| (path.registers[at], layout.may_be_pointer(at))).collect();
+            let evidence = self.heap.evidence(&path.state, &values, false);
+            (path, evidence)
         };
-        let registers: Vec<_> = live.ones().collect();
-        let digest =
-            |path: &Path| self.evidence(&path.state, registers.iter().map(|&register| path.registers[register]));
-        let keys = paths.iter().map(|path| hash((phases(path), digest(path)))).collect();
-        merge_alike(paths, keys, |kept, other| self.join_paths(kept, other, live));
-        if paths.len() > most {
-            let keys =
-                paths.iter().enumerate().map(|(index, path)| hash((phases(path), index.min(most - 1)))).collect();
-            merge_alike(paths, keys, |kept, other| self.join_paths(kept, other, live));
-        }
-    }
-
-    /// A digest of all in a path that could become a finding or decide a branch.
-    fn evidence(&self, state: &State, live: impl Iterator<Item = Value> + Clone) -> u64 {
-        let class = |value: Value| match self.heap.terms.base(value) {
-            _ if value.is_uninitialised() => 1,
-            _ if value.constant().is_some() => hash((3, value.offset)),
-            Some(base) if self.heap.is_local(base) || self.heap.entity(base).is_some() => {
-                hash((base, value.offset, self.heap.is_held(state, base)))
-            }
-            _ if self.heap.terms.traits(value.term).taint != 0 => hash((value, self.heap.range(state, value))),
-            Some(base) if self.heap.terms.traits(base).pointer && self.heap.range(state, value).single().is_some() => 2,
-            _ => 0,
+        let mut weighed: Vec<_> = std::mem::take(paths).into_iter().map(weigh).collect();
+        let phases = |_: &Heap, path: &Path| {
+            path.iterations.iter().fold(0, |sum, iteration| hash((sum, std::mem::discriminant(&iteration.phase))))
         };
-        let mut sum = live.clone().fold(0, |sum, value| hash((sum, class(value))));
-        for (base, object) in &state.objects {
-            let is_private = self.heap.is_local(*base) && !object.escaped;
-            let is_slot = matches!(self.heap.terms.kind(*base), Kind::Slot(_));
-            match object.life {
-                Life::Released(_) if !is_private || live.clone().any(|value| value.term == *base) => {
-                    sum = hash((sum, base));
-                }
-                Life::Live if is_private && (is_slot || self.heap.is_held(state, *base)) => {
-                    let cells = object.cells.iter().map(|cell| {
-                        hash((cell.start, cell.content.value().map_or(self.heap.taint_of(cell).into(), class)))
-                    });
-                    sum = hash((
-                        sum,
-                        base,
-                        object.rest.uninitialised_since().is_some(),
-                        cells.fold(0, u64::wrapping_add),
-                    ));
-                }
-                _ => {}
+        let levels = [
+            (Level::Values, room.unmerged),
+            (Level::Validity, room.paths),
+            (Level::Released, room.paths),
+            (Level::Owned, room.paths.midpoint(room.owners)),
+        ];
+        for (level, most) in levels {
+            if weighed.len() > most {
+                self.merge_alike(&mut weighed, level, |it| &it.state, phases, |it, a, b| it.join_paths(a, b, live));
             }
         }
-        sum
+        if weighed.len() > room.owners {
+            let mut rest = weighed.split_off(room.owners / 2);
+            self.merge_alike(&mut rest, Level::Nothing, |it| &it.state, phases, |it, a, b| it.join_paths(a, b, live));
+            weighed.append(&mut rest);
+        }
+        paths.extend(weighed.into_iter().map(|it| it.0));
     }
 
     fn join_paths(&mut self, kept: &mut Path, other: Path, live: &FixedBitSet) {
-        let mut lost = Loose::default();
         for register in live.ones() {
             let values = [kept.registers[register], other.registers[register]];
-            kept.registers[register] = self.join_values(values, [&kept.state, &other.state], &mut lost);
+            kept.registers[register] = self.join_values(values, [&kept.state, &other.state]);
         }
         for (iteration, other) in kept.iterations.iter_mut().zip(&other.iterations) {
             (iteration.started, iteration.version) = (0, iteration.version.min(other.version));
         }
-        self.join_states(&mut kept.state, other.state, lost);
-        if kept.state.constraints.len() > self.heap.budget.constraints / 4
-            || kept.state.objects.len() > self.heap.budget.objects
-        {
+        self.join_states(&mut kept.state, other.state);
+        let budget = &self.heap.budget;
+        if kept.state.constraints.len() > budget.constraints / 4 || kept.state.objects.len() > budget.objects {
             self.heap.collect_path(kept, live, self.scope);
         }
     }
 
-    /// Merges the ways in which a function ends, so that at most `most` stay. They are told apart by their results
-    /// and, unless the function guessed its way there, by what they leave behind.
-    pub fn reduce_exits(&mut self, exits: &mut Vec<Exit>, most: usize, is_latent: bool) {
-        exits.sort_by_key(|exit| (exit.state.suspect, exit.state.allocation_failure));
-        let signs = |engine: &Self, exit: &Exit| {
-            let range = engine.heap.range(&exit.state, exit.value);
-            let may_be_zero = exit.state.constraints.may_be(&engine.heap.terms, exit.value, 0);
-            u8::from(range.low < 0) | u8::from(may_be_zero) << 1 | u8::from(range.high > 0) << 2
-        };
-        // A status that may be success or failure ties no effect to either, so it takes in the outcomes that it overlaps.
-        let is_status = exits
-            .iter()
-            .all(|exit| self.heap.terms.parts(exit.value).iter().all(|part| !self.heap.terms.traits(part.0).pointer));
-        let vague = exits
-            .iter()
-            .map(|exit| signs(self, exit))
-            .filter(|&signs| signs & 2 != 0 && signs != 2 && is_status && is_latent);
-        let vague = vague.fold(0, |all, signs| all | signs);
-        // Where a failure can be a lack of memory, its other causes are mostly as remote.
-        let failure = if is_status { 1 } else { 2 };
-        let allocation_failure =
-            exits.iter().filter(|exit| signs(self, exit) == failure).map(|exit| exit.state.allocation_failure).max();
-        for exit in exits.iter_mut().filter(|exit| signs(self, exit) == failure) {
-            exit.state.allocation_failure = allocation_failure.unwrap_or(exit.state.allocation_failure);
+    /// Merges the ways in which a function ends. They are told apart by their results first.
+    pub fn reduce_exits(&mut self, exits: &mut Vec<Exit>, apart: Apart) {
+        if exits.len() <= 1 {
+            return;
         }
-        let finest = if is_latent { 2 } else { 3 };
-        for precision in (0..=finest).rev() {
-            let class = |exit: &Exit| {
-                let sign = signs(self, exit);
-                let precision = if sign & vague != 0 { 0 } else { precision };
-                let is_local = self.heap.terms.base(exit.value).is_some_and(|base| self.heap.is_local(base));
-                let value = (self.heap.range(&exit.state, exit.value).single(), is_local);
-                let left = (precision > 2).then(|| self.evidence(&exit.state, [exit.value].into_iter()));
-                hash((exit.throws, (precision > 0).then_some(sign), (precision > 1).then_some(value), left))
+        exits.sort_by_key(|exit| (self.heap.suspicion(&exit.state), exit.state.allocation_failure));
+        let terms = &self.heap.terms;
+        let is_status = exits.iter().all(|exit| terms.parts(exit.value).iter().all(|it| !terms.traits(it.0).pointer));
+        // A status that may be success or failure ties no effect to either, so it takes in the outcomes that it overlaps.
+        let is_guessed = matches!(apart, Apart::FreeEffects(_) | Apart::Results(_));
+        let overlaps = |signs: &u8| signs & ZERO != 0 && *signs != ZERO && is_status && is_guessed;
+        let vague = exits.iter().map(|exit| signs(self.heap, exit)).filter(overlaps).fold(0, |all, signs| all | signs);
+        let weigh = |exit: Exit| {
+            let evidence = self.heap.evidence(&exit.state, &[(exit.value, !is_status)], true);
+            (exit, evidence)
+        };
+        let mut weighed: Vec<_> = std::mem::take(exits).into_iter().map(weigh).collect();
+        let sign = move |heap: &Heap, exit: &Exit| Some(signs(heap, exit)).filter(|sign| sign & vague == 0);
+        let by_sign = |heap: &Heap, exit: &Exit| hash((exit.throws, sign(heap, exit)));
+        let (most, first) = match apart {
+            Apart::Cases(most) | Apart::Effects(most) => (most, Level::Values),
+            Apart::FreeEffects(most) => (most, Level::Validity),
+            Apart::Results(most) => (most, Level::Nothing),
+        };
+        for level in [Level::Values, Level::Validity, Level::Released, Level::Owned, Level::Nothing] {
+            if level == first || level < first && weighed.len() > most {
+                self.merge_alike(&mut weighed, level, |it| &it.state, by_sign, Self::join_exits);
+            }
+            if level == first && matches!(apart, Apart::FreeEffects(_)) {
+                let mut tied = Vec::new();
+                for (at, (exit, _)) in weighed.iter().enumerate() {
+                    let key = by_sign(self.heap, exit);
+                    for (other, _) in &weighed[..at] {
+                        let is_free = sign(self.heap, exit).is_some()
+                            && self.heap.guards.overlap(exit.state.guard, other.state.guard);
+                        tied.extend((key == by_sign(self.heap, other) && !is_free).then_some(key));
+                    }
+                }
+                let mut decided: Vec<_> =
+                    weighed.extract_if(.., |it| tied.contains(&by_sign(self.heap, &it.0))).collect();
+                self.merge_alike(&mut decided, Level::Nothing, |it| &it.state, by_sign, Self::join_exits);
+                weighed.append(&mut decided);
+            }
+        }
+        if weighed.len() > most {
+            self.merge_alike(&mut weighed, Level::Nothing, |it| &it.state, |_, it| it.throws.into(), Self::join_exits);
+        }
+        exits.extend(weighed.into_iter().map(|it| it.0));
+    }
+
+    fn join_exits(&mut self, kept: &mut Exit, mut other: Exit) {
+        self.unify(kept, &mut other);
+        kept.value = self.join_values([kept.value, other.value], [&kept.state, &other.state]);
+        self.join_states(&mut kept.state, other.state);
+    }
+
+    /// Gives one name to two resources that each path alone has acquired, and leaves in the same place.
+    fn unify(&mut self, kept: &mut Exit, other: &mut Exit) {
+        let mut pairs = vec![[kept.value, other.value]];
+        let held = |own: &Object, theirs: &Object, pairs: &mut Vec<[Value; 2]>| {
+            for cell in &own.cells {
+                let values = cell.content.value().zip(theirs.read(cell.start, cell.end)[0].content.value());
+                pairs.extend(values.map(<[_; 2]>::from));
+            }
+        };
+        for (base, own) in &kept.state.objects {
+            other.state.object(*base).into_iter().for_each(|theirs| held(own, theirs, &mut pairs));
+        }
+        while let Some([a, b]) = pairs.pop() {
+            let (Some(first), Some(second)) = (self.heap.resource(a.term), self.heap.resource(b.term)) else {
+                continue;
             };
-            if exits.len() > if precision == finest { 1 } else { most } {
-                let keys = exits.iter().map(class).collect();
-                merge_alike(exits, keys, |kept, other| {
-                    let mut lost = Loose::default();
-                    kept.value = self.join_values([kept.value, other.value], [&kept.state, &other.state], &mut lost);
-                    self.join_states(&mut kept.state, other.state, lost);
-                });
+            let is_apart = kept.state.object(b.term).is_none() && other.state.object(a.term).is_none();
+            let (Some(own), Some(theirs)) = (kept.state.object(a.term), other.state.object(b.term)) else { continue };
+            if !is_apart || first.role != second.role {
+                continue;
+            }
+            held(own, theirs, &mut pairs);
+            let (role, size, made) = (first.role.clone(), first.size.filter(|_| first.size == second.size), first.made);
+            let both = self.heap.create(&mut State::default(), role, size, *self.heap.terms.traits(a.term), made);
+            self.rename(kept, a.term, both.term);
+            self.rename(other, b.term, both.term);
+        }
+    }
+
+    fn rename(&mut self, Exit { state, value: result, .. }: &mut Exit, old: Term, new: Term) {
+        let range = self.heap.range(state, Value::of(old));
+        self.heap.solver(state).assume(Value::of(new), range);
+        let Ok(at) = state.position(old) else { return };
+        let object = state.objects.remove(at).1;
+        state.objects.push((new, object));
+        let terms = &mut self.heap.terms;
+        let mut rename = |value: &mut Value| {
+            if terms.base(*value) == Some(old) {
+                let offset = terms.subtract(*value, Value::of(old));
+                *value = terms.add(Value::of(new), offset);
+            }
+        };
+        rename(result);
+        for (_, holder) in state.objects.iter_mut().filter(|entry| entry.1.values().next().is_some()) {
+            for cell in &mut Rc::make_mut(holder).cells {
+                if let Content::Value { value, float: false, .. } = &mut cell.content {
+                    rename(value);
+                }
             }
         }
     }
 
     /// One value for two.
-    fn join_values(&mut self, [a, b]: [Value; 2], states: [&State; 2], lost: &mut Loose) -> Value {
+    fn join_values(&mut self, [a, b]: [Value; 2], states: [&State; 2]) -> Value {
+        let heap = &mut *self.heap;
         if a == b {
             return a;
         }
         let pinned =
-            |value: Value, state: &State| self.heap.range(state, value).single().filter(|_| !value.is_uninitialised());
+            |value: Value, state: &State| heap.range(state, value).single().filter(|_| !value.is_uninitialised());
         if pinned(a, states[1]).is_some_and(|value| Some(value) == pinned(b, states[1])) {
             return a;
         }
         if pinned(b, states[0]).is_some_and(|value| Some(value) == pinned(a, states[0])) {
             return b;
         }
-        let is_pointer = |value| self.heap.terms.base(value).filter(|&base| self.heap.terms.traits(base).pointer);
+        // A path that reads an uninitialised value is no longer told apart, so any value will do for it.
+        if a.is_uninitialised() || b.is_uninitialised() {
+            return if a.is_uninitialised() { b } else { a };
+        }
+        let is_pointer = |value| heap.terms.base(value).filter(|&base| heap.terms.traits(base).pointer);
         let (first, second) = (is_pointer(a), is_pointer(b));
         let base = first.filter(|_| first == second).map_or(Value::ZERO, Value::of);
-        let [a, b] = [a, b].map(|value| self.heap.terms.subtract(value, base));
-        lost.pointers.extend([a, b]);
-        let range = self.heap.range(states[0], a).hull(self.heap.range(states[1], b));
+        let whole = [a, b];
+        let [a, b] = if base == Value::ZERO { whole } else { whole.map(|value| heap.terms.subtract(value, base)) };
+        let arms = [(a, states[0]), (b, states[1])].map(|(value, state)| Arm {
+            guard: state.guard,
+            value,
+            range: heap.range(state, value),
+            is_nonzero: !state.constraints.may_be(&heap.terms, value, 0),
+        });
+        let range = arms[0].range.hull(arms[1].range);
         let pointer = base == Value::ZERO && first.or(second).is_some();
         // Outside input, or else a constant, is still outside input.
         let is_free = |value: Value, state: &State| {
-            let atom = value.term;
             value.constant().is_some()
-                || self.heap.terms.traits(atom).taint != 0
-                    && !state.constraints.is_sanitised(atom)
-                    && !state.constraints.is_related(&self.heap.terms, atom)
+                || heap.terms.traits(value.term).taint != 0
+                    && !state.constraints.is_sanitised(value.term)
+                    && !state.constraints.is_related(&heap.terms, value.term)
         };
         let is_tainted = base == Value::ZERO
             && is_free(a, states[0])
             && is_free(b, states[1])
             && (!pointer || a == Value::ZERO || b == Value::ZERO);
-        let taint =
-            if is_tainted { self.heap.terms.traits(a.term).taint.max(self.heap.terms.traits(b.term).taint) } else { 0 };
-        let merged = self.heap.terms.fresh(Kind::Fresh, Traits { range, pointer, taint, imprecise: taint == 0 });
-        if !states[0].constraints.may_be(&self.heap.terms, a, 0)
-            && !states[1].constraints.may_be(&self.heap.terms, b, 0)
-        {
-            lost.nonzero.push(merged);
+        let taint = if is_tainted { heap.terms.traits(a.term).taint.max(heap.terms.traits(b.term).taint) } else { 0 };
+        let merged = heap.terms.merged(arms, Traits { pointer, taint, imprecise: taint == 0, ..Traits::within(range) });
+        [a, b].into_iter().for_each(|value| heap.add_origin(merged, value));
+        if arms.iter().all(|arm| arm.is_nonzero) {
+            self.nonzero.push(merged);
         }
         if pointer && range == Range::exactly(0) && a == Value::of(a.term) {
-            let first = self.heap.merged_nulls.get(&a.term).copied().unwrap_or(a.term);
-            self.heap.merged_nulls.insert(merged.term, first);
+            let first = heap.merged_nulls.get(&a.term).copied().unwrap_or(a.term);
+            heap.merged_nulls.insert(merged.term, first);
         }
-        let merged = self.heap.terms.add(base, merged);
+        let merged = heap.terms.add(base, merged);
         if states[0].client.is_some() && first.or(second).is_some() {
-            let [a, b] = [a, b].map(|value| self.heap.terms.add(base, value));
-            self.renamed.push([a, b, merged]);
+            self.renamed.push([whole[0], whole[1], merged]);
         }
         merged
     }
 
-    /// `kept` is the path that is in less doubt, so its story is the one that is told.
-    fn join_states(&mut self, kept: &mut State, other: State, mut lost: Loose) {
+    /// `kept` is the path that is less suspect, so its story is the one that is told.
+    fn join_states(&mut self, kept: &mut State, other: State) {
         self.steps += 1 + kept.objects.len() as u64 / 4;
         let [mut own, mut theirs] = [&*kept, &other].map(|state| state.objects.iter().peekable());
         let pairs = std::iter::from_fn(|| {
@@ -236,106 +302,160 @@ impl<'h, 'a> Merge<'h, 'a> {
             let [a, b] = [&mut own, &mut theirs].map(|rest| rest.next_if(|entry| entry.0 == base));
             Some((base, a.map(|entry| entry.1.clone()), b.map(|entry| entry.1.clone())))
         });
-        let objects = pairs.map(|(base, a, b)| {
+        let objects = pairs.filter_map(|(base, a, b)| {
             let joined = match (a, b) {
                 (Some(a), Some(b)) if Rc::ptr_eq(&a, &b) => a,
                 // It was acquired on one path alone.
                 (Some(only), None) | (None, Some(only))
-                    if self.heap.resource(base).is_some() && !self.heap.evicted.contains(&base) =>
+                    if self.heap.resource(base).is_some() && !self.heap.evicted.contains_key(&base) =>
                 {
-                    lost.pointers.push(Value::of(base));
-                    only
+                    let state = if kept.object(base).is_some() { &*kept } else { &other };
+                    if self.heap.is_owned(state, base, &only) {
+                        self.lost.push(Value::of(base));
+                    }
+                    (self.heap.is_held(state, base)).then_some(only)?
                 }
                 (a, b) => {
                     let [a, b] = [a, b].map(|object| object.unwrap_or_else(|| Rc::new(self.heap.untouched(base))));
-                    Rc::new(self.join_objects(base, [&a, &b], [kept, &other], &mut lost))
+                    Rc::new(self.join_objects(base, [&a, &b], [kept, &other]))
                 }
             };
-            (base, joined)
+            Some((base, joined))
         });
         kept.objects = objects.collect();
+        let heap = &mut *self.heap;
         if let (Some(own), Some(theirs)) = (&kept.client, &other.client) {
-            kept.client = Some(own.join(&**theirs, &std::mem::take(&mut self.renamed), &self.heap.terms));
+            kept.client = Some(own.join(&**theirs, &self.renamed, &heap.terms));
         }
-        kept.constraints.join(&other.constraints, &self.heap.terms);
+        self.renamed.clear();
+        kept.constraints.join(&other.constraints, &heap.terms);
         kept.exception = kept.exception.filter(|_| kept.exception == other.exception);
-        kept.allocation_failure = if other.suspect > kept.suspect {
-            kept.allocation_failure
-        } else {
-            kept.allocation_failure.min(other.allocation_failure)
-        };
+        kept.allocation_failure &= other.allocation_failure || heap.suspicion(&other) > heap.suspicion(kept);
+        kept.guard = heap.guards.or(kept.guard, other.guard);
         kept.latent = kept.latent.min(other.latent);
         kept.last_choice = kept.last_choice.max(other.last_choice);
+        kept.kept |= other.kept;
         if kept.epoch != other.epoch {
-            kept.epoch = self.heap.next_version();
+            let version = heap.next_version();
+            heap.next_version();
+            kept.epoch = heap.havocs.join(kept.epoch, other.epoch, version);
         }
-        let (own, theirs) = (kept.marks, other.marks);
-        kept.marks = Marks {
-            used: own.used & theirs.used,
-            written: own.written | theirs.written,
-            kept: own.kept | theirs.kept,
-            clobbered: own.clobbered || theirs.clobbered,
-        };
-        lost.pointers.into_iter().for_each(|value| self.heap.escape(kept, value));
-        lost.nonzero.into_iter().for_each(|value| _ = self.heap.solver(kept).assume_not(value, 0));
+        self.lost.drain(..).for_each(|value| heap.escape(kept, value));
+        self.nonzero.drain(..).for_each(|value| _ = heap.solver(kept).assume_not(value, 0));
     }
 
-    fn join_objects(&mut self, base: Term, [a, b]: [&Object; 2], states: [&State; 2], lost: &mut Loose) -> Object {
+    fn join_objects(&mut self, base: Term, [a, b]: [&Object; 2], states: [&State; 2]) -> Object {
         // Where the pointer is null there is no object, so the other path's account of it stands.
         for (absent, present) in [(0, b), (1, a)] {
             if !self.heap.is_held(states[absent], base) {
-                let is_doubtful = states[1 - absent].suspect > states[0].suspect;
-                return Object {
-                    escaped: a.escaped || b.escaped,
-                    life: if is_doubtful { Life::Unsure } else { present.life },
-                    ..present.clone()
-                };
+                let is_suspect = self.heap.suspicion(states[1 - absent]) > self.heap.suspicion(states[0]);
+                let life = if is_suspect && present.life != Life::Live { Life::Unsure } else { present.life };
+                return Object { escaped: a.escaped.max(b.escaped), life, ..present.clone() };
             }
         }
         let version = self.heap.next_version();
-        let is_same =
-            |a: Content, b: Content| a == b || a.uninitialised_since().is_some() && b.uninitialised_since().is_some();
+        let is_same = |a: Content, b: Content| a == b || a.uninitialised_since().and(b.uninitialised_since()).is_some();
         let mut edges: Vec<i64> = a.cells.iter().chain(&b.cells).flat_map(|cell| [cell.start, cell.end]).collect();
         edges.sort_unstable();
         edges.dedup();
         let rest = if is_same(a.rest, b.rest) { a.rest } else { Content::imprecise(base, version, 0) };
+        let filled = a.filled.max(b.filled);
         let mut cells: Vec<Cell> = Vec::new();
         for pair in edges.windows(2) {
-            let (own, theirs) = (a.read(pair[0], pair[1])[0], b.read(pair[0], pair[1])[0]);
-            let content = match (own.content, theirs.content) {
-                (own, theirs) if is_same(own, theirs) => own,
-                (
-                    Content::Value { value, at, bytes, float: false },
-                    Content::Value { value: other, at: also, bytes: size, float: false },
-                ) if (at, bytes) == (also, size) && pair[1] - pair[0] <= bytes.into() => {
-                    Content::Value { value: self.join_values([value, other], states, lost), at, bytes, float: false }
-                }
-                (first, second) => {
-                    lost.pointers.extend(first.value().into_iter().chain(second.value()));
-                    Content::imprecise(base, version, self.heap.taint_of(&own).max(self.heap.taint_of(&theirs)))
-                }
-            };
+            let (start, end) = (pair[0], pair[1]);
+            let (own, theirs) = (a.read(start, end)[0], b.read(start, end)[0]);
+            let field = [own.field, theirs.field].into_iter().find(|&field| field != ANY).unwrap_or(ANY);
+            let mut cell = Cell { field, is_loose: own.is_loose || theirs.is_loose, ..own };
+            if is_same(own.content, theirs.content) {
+                cell.written = own.written.min(theirs.written);
+            } else {
+                let read =
+                    |(state, object)| Cell { field, ..self.heap.current(state, base, object, field, start, end)[0] };
+                let [own, theirs] = [(states[0], a), (states[1], b)].map(read);
+                (cell.content, cell.written) = (self.join_cells(base, [own, theirs], states, version), version);
+            }
             match cells.last_mut() {
-                _ if content == rest => {}
-                Some(last) if last.end == pair[0] && last.content == content => last.end = pair[1].min(FAR),
-                _ => cells.push(Cell { content, written: own.written.max(theirs.written), ..own }),
+                _ if cell.content == rest => {}
+                Some(last) if last.end == start && last.content == cell.content => last.end = end.min(FAR),
+                _ => cells.push(cell),
             }
         }
-        if a.escaped != b.escaped {
-            lost.pointers.push(Value::of(base));
+        let is_same_life = std::mem::discriminant(&a.life) == std::mem::discriminant(&b.life);
+        if (a.escaped == 0) != (b.escaped == 0) || !is_same_life && !self.heap.is_local(base) {
+            self.lost.push(Value::of(base));
         }
+        let text = match (self.heap.settled(states[0], base), self.heap.settled(states[1], base)) {
+            (Some(Object { text: Some(own), .. }), Some(Object { text: Some(theirs), .. }))
+                if (own.start, own.unit) == (theirs.start, theirs.unit) =>
+            {
+                Some(Text { end: self.join_values([own.end, theirs.end], states), ..*own })
+            }
+            _ => None,
+        };
         Object {
             cells,
             rest,
-            text: a.text.filter(|_| a.text == b.text),
-            recent: a.recent.filter(|_| a.recent == b.recent),
+            text,
+            recent: a.recent.filter(|_| a.recent == b.recent && a.changed == b.changed),
             changed: if a.changed == b.changed { a.changed } else { version },
-            life: if std::mem::discriminant(&a.life) == std::mem::discriminant(&b.life) {
-                a.life
-            } else {
-                Life::Unsure
-            },
-            escaped: a.escaped && b.escaped,
+            filled,
+            life: if is_same_life { a.life } else { Life::Unsure },
+            escaped: a.escaped.min(b.escaped),
         }
     }
+
+    fn join_cells(&mut self, base: Term, cells: [Cell; 2], states: [&State; 2], version: u32) -> Content {
+        let shape = cells.iter().find_map(|cell| match cell.content {
+            Content::Value { value, at, bytes, float: false }
+                if (at, at + i64::from(bytes)) == (cell.start, cell.end) =>
+            {
+                Some((value, bytes))
+            }
+            _ => None,
+        });
+        if let Some((like, bytes)) = shape {
+            let (at, is_pointer) = (cells[0].start, cells.iter().any(|cell| self.holds_pointer(cell)));
+            // A zero as wide as a pointer does not tell what the other path would read there.
+            let is_typed = is_pointer || like != Value::ZERO || i64::from(bytes) != self.heap.word();
+            let traits = if is_pointer { Traits::POINTER } else { self.heap.traits_like(like, bytes) };
+            let values = cells.map(|cell| match cell.content {
+                Content::Value { value, at: own, bytes: size, float: false } if (own, size) == (at, bytes) => {
+                    Some(value)
+                }
+                Content::Value { .. } => self.heap.spelled(&[cell]).map(Value::int),
+                Content::Unknown(unknown) if is_typed => Some(self.heap.load_unknown(unknown, &cell, traits, false)),
+                _ => None,
+            });
+            if let [Some(own), Some(theirs)] = values {
+                return Content::Value { value: self.join_values([own, theirs], states), at, bytes, float: false };
+            }
+            if let (Some(value), true) =
+                (values[0].or(values[1]), cells.iter().any(|it| it.content.uninitialised_since().is_some()))
+            {
+                return Content::Value { value, at, bytes, float: false };
+            }
+        }
+        self.lost.extend(cells.iter().filter_map(|cell| cell.content.value()));
+        Content::imprecise(base, version, self.heap.taint_of(&cells[0]).max(self.heap.taint_of(&cells[1])))
+    }
+
+    fn holds_pointer(&self, cell: &Cell) -> bool {
+        cell.content
+            .value()
+            .and_then(|value| self.heap.terms.base(value))
+            .is_some_and(|it| self.heap.terms.traits(it).pointer)
+    }
+}
+
+/// What the result can be.
+pub fn signs(heap: &Heap, exit: &Exit) -> u8 {
+    let range = heap.range(&exit.state, exit.value);
+    let is_pointer = heap.terms.base(exit.value).is_some_and(|base| heap.terms.traits(base).pointer);
+    let may_be_zero = exit.state.constraints.may_be(&heap.terms, exit.value, 0);
+    let is_negative = range.low < 0 && !is_pointer;
+    [(is_negative, NEGATIVE), (may_be_zero, ZERO), (range.high > 0, POSITIVE)]
+        .iter()
+        .filter(|it| it.0)
+        .map(|it| it.1)
+        .sum()
 }

@@ -5,24 +5,31 @@
 mod contents;
 mod escape;
 mod evict;
+mod evidence;
+mod havoc;
 mod merge;
 pub mod object;
 mod state;
 mod text;
 
-pub use contents::Target;
+pub use contents::{How, Target, Write};
+pub use escape::Fate;
 pub use evict::Scope;
-pub use merge::Merge;
+pub use merge::{Apart, Merge, Room, signs};
 pub use state::*;
-pub use text::{LONGEST, Walk};
+pub use text::Walk;
 
 use crate::budget::Budget;
-use crate::domain::{Kind, Range, Solver, Stamp, Term, Terms, Traits, Value, Version};
+use crate::domain::{
+    Entry, Gating, Guard, Guards, Kind, Operation, Range, Solver, Stamp, Term, Terms, Test, Traits, Value, Version,
+};
 use crate::models::Family;
-use crate::program::{Body, EntityId, Program};
+use crate::program::{BARE, Body, EntityId, Footprint, Program};
 use coretrace_ir::{Module, Predicate, Scalar, SlotId, TypeId, TypeKind};
+use havoc::Havocs;
 use object::{Content, FAR, INITIAL, Life, Object};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 pub struct Heap<'a> {
@@ -34,8 +41,24 @@ pub struct Heap<'a> {
     locals: Vec<Local<'a>>,
     views: Vec<View>,
     pub version: Version,
-    /// Objects that some path has dropped. Nothing is known of them on a path that does not hold them.
-    evicted: FxHashSet<Term>,
+    pub guards: Guards,
+    meanings: FxHashMap<Value, [Guard; 2]>,
+    pub havocs: Havocs,
+    /// The writes whose extent is symbolic, by the version of what they left.
+    pub writes: FxHashMap<Version, Write>,
+    /// The fields that have been written in objects which no access path leads to, and in any that is not local.
+    pub modified: Footprint,
+    pub written: Footprint,
+    pub fates: BTreeSet<(Term, Fate)>,
+    /// The family by which each of the caller's objects has been released, on any path.
+    pub released: FxHashMap<Term, Family>,
+    /// Pointers into a library's own storage, and what each stream takes along when it is closed.
+    pub unowned: FxHashSet<Term>,
+    pub attached: FxHashMap<Term, Value>,
+    /// Objects that some path has dropped, with whether a finding could have rested on them.
+    evicted: FxHashMap<Term, bool>,
+    /// Such an object was needed again.
+    pub is_cut: std::cell::Cell<bool>,
     /// For a null that a merge made of two, the one of the path whose story is told.
     pub merged_nulls: FxHashMap<Term, Term>,
     /// Everything outside the function that the result depends on.
@@ -69,7 +92,7 @@ pub struct Resource {
     pub made: Stamp,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Role {
     /// It must be released, by this family's functions.
     Owned(Family),
@@ -79,6 +102,13 @@ pub enum Role {
     Stack,
     /// Holds a struct that is passed around as a value.
     Bundle,
+}
+
+impl Role {
+    /// Acquiring it fails only for a lack of memory.
+    pub fn is_memory(&self) -> bool {
+        matches!(self, Self::Owned(family) if ["malloc", "new", "new[]"].contains(&&*family.name))
+    }
 }
 
 /// Where an object lives.
@@ -91,20 +121,84 @@ pub enum Region {
 }
 
 impl<'a> Heap<'a> {
-    pub fn new(program: &'a Program<'a>, budget: Budget, platform: &'a coretrace_ir::Target) -> Self {
-        let (terms, resources, locals, views, evicted, merged_nulls, consulted) = Default::default();
+    /// `is_start` says that the globals still hold their initialisers.
+    pub fn new(program: &'a Program<'a>, budget: Budget, platform: &'a coretrace_ir::Target, is_start: bool) -> Self {
         Self {
             program,
             budget,
             platform,
-            terms,
-            resources,
-            locals,
-            views,
-            version: 1,
-            evicted,
-            merged_nulls,
-            consulted,
+            terms: Terms::default(),
+            resources: Vec::new(),
+            locals: Vec::new(),
+            views: Vec::new(),
+            version: 2,
+            guards: Guards::new(budget.guard_nodes),
+            meanings: FxHashMap::default(),
+            havocs: Havocs::new(if is_start { INITIAL } else { 1 }, budget.havocs),
+            writes: FxHashMap::default(),
+            modified: Footprint::default(),
+            written: Footprint::default(),
+            fates: BTreeSet::new(),
+            released: FxHashMap::default(),
+            unowned: FxHashSet::default(),
+            attached: FxHashMap::default(),
+            evicted: FxHashMap::default(),
+            is_cut: false.into(),
+            merged_nulls: FxHashMap::default(),
+            consulted: FxHashSet::default(),
+        }
+    }
+
+    fn gating(&mut self) -> Gating<'_> {
+        let fuel = self.budget.merged_values;
+        Gating { terms: &mut self.terms, guards: &mut self.guards, meanings: &mut self.meanings, fuel }
+    }
+
+    /// The paths on which the condition is false, and those on which it is true.
+    pub fn meaning(&mut self, condition: Value, test: Test) -> [Guard; 2] {
+        self.gating().meaning(condition, test)
+    }
+
+    /// The value, looked for behind the merges that the path has since told apart again.
+    pub fn resolve(&mut self, state: &State, value: Value) -> Value {
+        self.gating().resolve(value, state.guard)
+    }
+
+    /// Says that the path is possibly infeasible from `now` on.
+    pub fn suspect(&mut self, state: &mut State, now: Stamp) {
+        state.guard = self.guards.suspected(state.guard, now);
+    }
+
+    /// Evidence from before this moment is not to be believed on the path.
+    pub fn suspicion(&self, state: &State) -> Stamp {
+        self.guards.suspect(state.guard)
+    }
+
+    /// Computes an atom of a summary from a caller's operands.
+    pub fn operate(&mut self, state: &mut State, operation: Operation, operands: [Value; 2], traits: Traits) -> Value {
+        match (operation, &self.terms.parts(operands[0])[..]) {
+            (Operation::IsZero, &[(a, first), (b, second)]) if first == -second && first.abs() == 1 => {
+                let left = Value::of(a).plus(operands[0].offset.wrapping_mul(first));
+                self.compare(state, Predicate::Eq, left, Value::of(b), 64)
+            }
+            _ => self.solver(state).operate(operation, operands, traits),
+        }
+    }
+
+    /// A piece of a library's own static storage.
+    pub fn hidden(&mut self, name: &str) -> Value {
+        self.terms.atom(Kind::Pure(function_id(name), Value::ZERO, Value::ZERO), Traits::OBJECT)
+    }
+
+    pub fn is_hidden(&self, base: Term) -> bool {
+        matches!(self.terms.kind(base), Kind::Pure(..)) && self.terms.traits(base).pointer
+    }
+
+    /// Those of an unknown value that may take the place of this one in memory.
+    pub fn traits_like(&self, value: Value, bytes: u8) -> Traits {
+        match self.terms.base(value).is_some_and(|base| self.terms.traits(base).pointer) {
+            true => Traits::POINTER,
+            false => Traits::within(Range::of_type(bytes.min(8) * 8, true)),
         }
     }
 
@@ -160,7 +254,7 @@ impl<'a> Heap<'a> {
     }
 
     pub fn is_private(&self, state: &State, base: Term) -> bool {
-        self.is_local(base) && !state.object(base).is_some_and(|object| object.escaped)
+        self.is_local(base) && !state.object(base).is_some_and(|object| object.escaped != 0)
     }
 
     pub fn resource(&self, base: Term) -> Option<&Resource> {
@@ -192,7 +286,9 @@ impl<'a> Heap<'a> {
         self.consulted.insert(entity);
         let symbol = self.program.entities[entity].symbol;
         let may_be_null = symbol.linkage == coretrace_ir::Linkage::Weak && !symbol.is_defined();
-        self.terms.atom(Kind::Entity(entity.0), if may_be_null { Traits::POINTER } else { Traits::OBJECT })
+        let traits = if may_be_null { Traits::POINTER } else { Traits::OBJECT };
+        let field = self.program.entities[entity].field;
+        self.terms.atom(Kind::Entity(entity.0), Traits { entry: Entry::Exact, field, ..traits })
     }
 
     pub fn size(&self, base: Term) -> Option<Value> {
@@ -217,8 +313,9 @@ impl<'a> Heap<'a> {
 
     /// An object that the path has not changed.
     pub fn untouched(&self, base: Term) -> Object {
-        if self.evicted.contains(&base) {
-            return Object { life: Life::Unsure, escaped: true, ..Object::filled(Content::Ambient) };
+        if let Some(&mattered) = self.evicted.get(&base) {
+            self.is_cut.set(self.is_cut.get() || mattered);
+            return Object { life: Life::Unsure, escaped: 1, ..Object::filled(Content::imprecise(base, 2, 0)) };
         }
         Object::filled(match *self.terms.kind(base) {
             Kind::Slot(index) if !self.locals[index as usize].has_ended => {
@@ -245,7 +342,7 @@ impl<'a> Heap<'a> {
             Content::unknown(address.term, self.next_version(), 0)
         };
         self.resources.push(Resource { role, size, made });
-        state.objects.push((address.term, Rc::new(Object::filled(content))));
+        *self.object_mut(state, address.term) = Object::filled(content);
         address
     }
 
@@ -265,7 +362,12 @@ impl<'a> Heap<'a> {
             let within = limits.meet(self.range(state, start).plus(Range::new(0, bytes)));
             limits = if within.is_empty() { limits } else { within };
         }
-        Some(Target { base, offset, limits })
+        Some(Target { base, offset, limits, field: self.field_in(base, BARE) })
+    }
+
+    /// The class of a field of this object. All of a global is one.
+    pub fn field_in(&self, base: Term, field: u16) -> u16 {
+        if self.entity(base).is_some() { self.terms.traits(base).field } else { field }
     }
 
     /// The array field that a pointer came from, and its size.
@@ -315,6 +417,11 @@ impl<'a> Heap<'a> {
         let bits = if bases.iter().any(Option::is_some) { 64 } else { bits };
         self.solver(state).compare(predicate, left, right, bits)
     }
+}
+
+/// Tells one library function's results from another's, in every run.
+pub fn function_id(name: &str) -> u32 {
+    (evidence::hash(name) >> 33) as u32
 }
 
 pub fn traits_of(scalar: Scalar, unsigned: bool) -> Traits {

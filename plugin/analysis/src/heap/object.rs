@@ -1,6 +1,7 @@
 //! The contents and lifetime of one piece of memory.
 
-use crate::domain::{Stamp, Term, Value, Version};
+use crate::domain::{Entry, Stamp, Term, Value, Version};
+use crate::program::{ANY, Field};
 use smallvec::SmallVec;
 
 /// The version of a global that still holds its initialiser.
@@ -20,9 +21,11 @@ pub struct Object {
     pub recent: Option<(Value, i64, Value)>,
     /// Changes with every write.
     pub changed: Version,
+    /// When `rest` was written.
+    pub filled: Version,
     pub life: Life,
-    /// Code that the engine does not see may hold its address.
-    pub escaped: bool,
+    /// For an object that the path made: since when code that the engine does not see may hold its address, or 0.
+    pub escaped: Version,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,6 +51,15 @@ pub struct Cell {
     pub end: i64,
     pub content: Content,
     pub written: Version,
+    pub field: Field,
+    /// Unknown code may replace it even though it holds a released pointer.
+    pub is_loose: bool,
+}
+
+impl Cell {
+    pub fn new(start: i64, end: i64, content: Content, written: Version) -> Self {
+        Self { start, end, content, written, field: ANY, is_loose: false }
+    }
 }
 
 /// Offsets in here are the object's, so a cell can be cut without touching its content.
@@ -74,17 +86,19 @@ pub struct Unknown {
     pub version: Version,
     pub taint: Stamp,
     pub imprecise: bool,
+    /// `No` once the function has itself written them.
+    pub entry: Entry,
 }
 
 pub type Cells = SmallVec<[Cell; 2]>;
 
 impl Content {
     pub fn unknown(origin: Term, version: Version, taint: Stamp) -> Self {
-        Self::Unknown(Unknown { origin, shift: 0, version, taint, imprecise: false })
+        Self::Unknown(Unknown { origin, shift: 0, version, taint, imprecise: false, entry: Entry::No })
     }
 
     pub fn imprecise(origin: Term, version: Version, taint: Stamp) -> Self {
-        Self::Unknown(Unknown { origin, shift: 0, version, taint, imprecise: true })
+        Self::Unknown(Unknown { origin, shift: 0, version, taint, imprecise: true, entry: Entry::No })
     }
 
     /// The same bytes, `distance` further on.
@@ -109,7 +123,7 @@ impl Content {
 
 impl Object {
     pub fn filled(rest: Content) -> Self {
-        Self { cells: Vec::new(), rest, text: None, recent: None, changed: 0, life: Life::Live, escaped: false }
+        Self { cells: Vec::new(), rest, text: None, recent: None, changed: 0, filled: 0, life: Life::Live, escaped: 0 }
     }
 
     fn overlapping(&self, start: i64, end: i64) -> std::ops::Range<usize> {
@@ -121,7 +135,7 @@ impl Object {
     pub fn read(&self, start: i64, end: i64) -> Cells {
         let mut found = Cells::new();
         let mut next = start;
-        let gap = |start, end| Cell { start, end, content: self.rest, written: 0 };
+        let gap = |start, end| Cell::new(start, end, self.rest, self.filled);
         for cell in &self.cells[self.overlapping(start, end)] {
             found.extend((next < cell.start).then(|| gap(next, cell.start)));
             next = cell.end.min(end);
@@ -147,7 +161,15 @@ impl Object {
 
     /// Replaces all of its contents.
     pub fn reset(&mut self, rest: Content, changed: Version) {
-        *self = Self { changed, life: self.life, escaped: self.escaped, ..Self::filled(rest) };
+        *self = Self { changed, filled: changed, life: self.life, escaped: self.escaped, ..Self::filled(rest) };
+    }
+
+    /// The objects of the caller's whose bytes it holds a copy of.
+    pub fn sources(&self) -> impl Iterator<Item = Term> {
+        self.cells.iter().filter_map(|cell| match cell.content {
+            Content::Unknown(unknown) if unknown.entry != Entry::No => Some(unknown.origin),
+            _ => None,
+        })
     }
 
     /// The symbolic values that it holds.

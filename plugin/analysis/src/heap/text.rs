@@ -2,10 +2,8 @@
 
 use super::object::{Content, Text};
 use super::{Heap, State, Target};
-use crate::domain::{Kind, Range, Stamp, Value};
-
-/// No string is assumed to be longer, so that its length fits an `int`.
-pub const LONGEST: i64 = 1 << 28;
+use crate::domain::{Kind, LONGEST, Stamp, Value};
+use crate::heap::{Entry, Traits};
 
 /// How reading the known characters of a string ended, and at which byte.
 pub enum Walk {
@@ -27,7 +25,7 @@ impl Heap<'_> {
         unit: i64,
         mut visit: impl FnMut(i64, i64),
     ) -> Walk {
-        let text = state.object(target.base).and_then(|object| object.text).filter(|text| text.unit == unit);
+        let text = self.settled(state, target.base).and_then(|object| object.text).filter(|text| text.unit == unit);
         let mut at = start;
         for _ in 0..self.budget.string {
             if let Some(text) = text.filter(|text| text.start <= at && at <= self.range(state, text.end).low) {
@@ -39,13 +37,13 @@ impl Heap<'_> {
             if at + unit > target.limits.high {
                 return Walk::OffTheEnd;
             }
-            let cells = self.cells(state, target.base, at, at + unit);
+            let cells = self.cells(state, target, at, at + unit);
             let count = match (self.spelled(&cells), cells[0].content) {
                 (Some(0), _) => return Walk::Terminated(at),
                 (None, Content::Uninitialised(since)) => return Walk::Uninitialised(at, since),
                 (None, _) => break,
                 (Some(_), Content::Value { bytes, .. }) if unit % i64::from(bytes) == 0 => {
-                    let run = self.cells(state, target.base, at, stop.min(target.limits.high))[0];
+                    let run = self.cells(state, target, at, stop.min(target.limits.high))[0];
                     ((run.end - at) / unit).max(1)
                 }
                 _ => 1,
@@ -72,10 +70,28 @@ impl Heap<'_> {
         Some(self.survey(state, target, self.extent(state, target, 0).0, 1).0).filter(|&entered| entered != 0)
     }
 
+    /// The number that a text spells, which is outside input if the text is.
+    pub fn parsed(&mut self, state: &State, text: Value, traits: Traits) -> Value {
+        let taint = self.taint_in_string(state, text).unwrap_or(0);
+        let entry = self.target(state, text).map_or(Entry::No, |target| self.entry_of_text(state, target));
+        self.terms.fresh(
+            Kind::Parsed(text),
+            Traits { taint, entry: Some(entry).filter(|&it| it == Entry::Exact).unwrap_or(Entry::No), ..traits },
+        )
+    }
+
+    /// How far the string at `target` is as it was on entry.
+    pub fn entry_of_text(&self, state: &State, target: Target) -> Entry {
+        let is_unwritten = state.object(target.base).is_none_or(|object| object.changed == 0);
+        let index = self.terms.entry(target.offset);
+        let entry = self.terms.traits(target.base).entry.max(self.havocs.last(state.epoch, target.field).1).max(index);
+        if is_unwritten && index != Entry::Counted { entry } else { Entry::No }
+    }
+
     /// The outside input between `start` and the first known terminator, and where that is.
     pub fn survey(&self, state: &State, target: Target, start: i64, unit: i64) -> (Stamp, i64) {
         let mut taint = 0;
-        for cell in self.cells(state, target.base, start, target.limits.high) {
+        for cell in self.cells(state, target, start, target.limits.high) {
             let is_zero = cell.content.value() == Some(Value::ZERO) && cell.end - cell.start >= unit;
             if is_zero
                 || matches!(cell.content, Content::Unknown(unknown) if self.initializer(unknown).is_some() && self.spelled(&[cell]) == Some(0))
@@ -85,24 +101,6 @@ impl Heap<'_> {
             taint = taint.max(self.taint_of(&cell));
         }
         (taint, target.limits.high - unit)
-    }
-
-    /// The smaller of two sizes.
-    pub fn least(&mut self, state: &mut State, a: Value, b: Value) -> Value {
-        let mut solver = self.solver(state);
-        if solver.compare(coretrace_ir::Predicate::ULe, a, b, 64) == Value::int(1) {
-            return a;
-        }
-        if solver.compare(coretrace_ir::Predicate::ULe, b, a, 64) == Value::int(1) {
-            return b;
-        }
-        let traits = solver.terms.derived(&[a, b], Range::new(0, LONGEST));
-        let least = solver.terms.atom(Kind::Pure(u32::MAX, a, b), traits);
-        for side in [a, b] {
-            let spare = solver.terms.subtract(side, least);
-            solver.assume(spare, Range::NATURAL);
-        }
-        least
     }
 
     /// States that the string at `target` has `length` characters.

@@ -1,4 +1,4 @@
-//! The few effects that every model and every summary is made of.
+//! The few effects that every model is made of.
 
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
@@ -10,6 +10,8 @@ pub struct Model {
     pub cases: Vec<Vec<Statement>>,
     /// Counts and lengths are in wide characters rather than bytes.
     pub wide: bool,
+    /// How many parameters its text names.
+    pub parameters: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,10 +69,17 @@ effects! {
     Any "any" 0..=2,
     Input "input" 0..=2,
     Pure "pure" 0..=2,
+    Derive "derive" 1..=1,
+    Sanitise "sanitise" 1..=1,
+    Hidden "hidden" 1..=1,
+    Global "global" 1..=1,
+    TextInput "text_input" 0..=0,
+    Unowned "unowned" 1..=1,
+    Block "block" 1..=1,
     Magnitude "magnitude" 1..=1,
     SquareRoot "square_root" 1..=1,
     Object "object" 0..=0,
-    Failure "failure" 0..=0,
+    Failure "failure" 0..=1,
     Parse "parse" 1..=1,
     Load "load" 1..=2,
     Peek "peek" 1..=1,
@@ -88,13 +97,18 @@ effects! {
     Store "store" 2..=3,
     Terminate "terminate" 2..=2,
     Format "format" 1..=1,
-    FormatList "format_list" 1..=1,
+    FormatList "format_list" 1..=2,
+    ScanList "scan_list" 2..=3,
+    StartList "start_list" 1..=1,
+    CopyList "copy_list" 2..=2,
     Scan "scan" 1..=2,
     Allocate "allocate" 2..=2,
     Reallocate "reallocate" 3..=3,
     Acquire "acquire" 1..=1,
     Borrow "borrow" 1..=1,
-    Release "release" 2..=2,
+    Release "release" 2..=3,
+    Attach "attach" 2..=2,
+    KeepAll "keep_all" 1..=1,
     Drop "drop" 2..=2,
     Keep "keep" 1..=1,
     Expose "expose" 1..=1,
@@ -142,7 +156,7 @@ effects! {
 
 impl Effect {
     pub fn takes_family(self) -> bool {
-        self == Self::Symbol
+        matches!(self, Self::Symbol | Self::Hidden | Self::Global | Self::KeepAll)
             || matches!(
                 self,
                 Self::Allocate | Self::Reallocate | Self::Acquire | Self::Borrow | Self::Release | Self::Drop
@@ -194,8 +208,10 @@ impl Model {
     pub fn writes_argument(&self, index: u32) -> bool {
         use Effect::*;
         self.applies(|effect, operands| match effect {
-            Write | Receive | Fill | Copy | Store | Terminate | Forget => operands[0].argument() == Some(index),
-            _ => matches!(effect, Scan | Opaque),
+            Write | Receive | Fill | Copy | Store | Terminate | Forget | StartList | CopyList => {
+                operands[0].argument() == Some(index)
+            }
+            _ => matches!(effect, Scan | ScanList | Opaque),
         })
     }
 

@@ -148,5 +148,5 @@ pub fn compose(lines: &[&Line]) -> Model {
         cases.append(&mut others);
     }
     cases.iter_mut().for_each(|case| case.push(Effect::Return.statement([Local(0)])));
-    Model { cases, wide: false }
+    Model { cases, ..Model::default() }
 }

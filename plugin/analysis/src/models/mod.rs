@@ -3,8 +3,10 @@
 mod effect;
 mod lists;
 mod parse;
+mod promises;
 
 pub use effect::{Effect, Expression, Family, Model, Statement};
+pub use promises::Promised;
 
 use crate::{ModelError, ModelFormat};
 use coretrace_finding::words::{bare_name, demangle};
@@ -12,16 +14,32 @@ use glob::Pattern;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
+/// These win over a function's code.
 const SHIPPED: &[&str] = &[
     include_str!("../../../../models/c.model"),
-    include_str!("../../../../models/posix.model"),
+    include_str!("../../../../models/strings.model"),
+    include_str!("../../../../models/stdio.model"),
     include_str!("../../../../models/cxx.model"),
     include_str!("../../../../models/threads.model"),
+    include_str!("../../../../models/testing.model"),
 ];
 
-/// These describe a library as its callers see it, which does not hold inside it. So they give way to its code.
-const LIBRARIES: &[&str] =
-    &[include_str!("../../../../models/openssl.model"), include_str!("../../../../models/vulkan.model")];
+/// These describe a library as its callers see it, which does not hold inside it, and a program may use their names for
+/// functions of its own. So they give way to the user's code.
+const LIBRARIES: &[&str] = &[
+    include_str!("../../../../models/math.model"),
+    include_str!("../../../../models/files.model"),
+    include_str!("../../../../models/sockets.model"),
+    include_str!("../../../../models/process.model"),
+    include_str!("../../../../models/pthread.model"),
+    include_str!("../../../../models/posix.model"),
+    include_str!("../../../../models/curl.model"),
+    include_str!("../../../../models/glib.model"),
+    include_str!("../../../../models/openssl.model"),
+    include_str!("../../../../models/sqlite.model"),
+    include_str!("../../../../models/vulkan.model"),
+    include_str!("../../../../models/zlib.model"),
+];
 
 /// Models by exact name, and by pattern in the order that they were read.
 #[derive(Clone, Default)]
@@ -70,8 +88,8 @@ impl Index {
                 .patterns
                 .iter()
                 .any(|pattern| pattern.1)
-                .then(|| Arc::new(Model { cases: entry.cases.clone(), wide: true }));
-            let narrow = Arc::new(Model { cases: entry.cases, wide: false });
+                .then(|| Arc::new(Model { cases: entry.cases.clone(), wide: true, parameters: entry.parameters }));
+            let narrow = Arc::new(Model { cases: entry.cases, wide: false, parameters: entry.parameters });
             let index = if narrow.thread_effects().is_empty() { &mut *self } else { &mut *threads };
             for (name, is_wide) in entry.patterns {
                 let model = wide.as_ref().filter(|_| is_wide).unwrap_or(&narrow).clone();

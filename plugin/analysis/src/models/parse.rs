@@ -11,6 +11,7 @@ const DEEPEST_NESTING: usize = 32;
 pub struct Entry<'a> {
     pub patterns: Vec<(&'a str, bool)>,
     pub line: usize,
+    pub parameters: u32,
     pub cases: Vec<Vec<Statement>>,
 }
 
@@ -126,7 +127,7 @@ impl<'a> Parser<'a> {
             self.locals.clear();
             cases.push(self.list(";", "}", Self::statement)?);
         }
-        Ok(Entry { patterns, line, cases })
+        Ok(Entry { patterns, line, parameters: self.parameters.len() as u32, cases })
     }
 
     fn statement(&mut self) -> Parsed<Statement> {

@@ -2,7 +2,7 @@
 
 use super::loops::Nest;
 use super::usage::{Usage, Uses};
-use coretrace_ir::{BlockId, Function, InstId, Module, Op, Operand, Table};
+use coretrace_ir::{Block, BlockId, Function, InstId, Module, Op, Operand, Table, Terminator};
 use fixedbitset::FixedBitSet;
 
 /// A place in a path's row of values: the variables, then the parameters, then the instructions.
@@ -14,22 +14,43 @@ pub struct Layout {
     pub usage: Table<InstId, Usage>,
     /// Of the variables and parameters, by register.
     pub named: Vec<Usage>,
+    /// The switches whose `default` does something.
+    pub written_defaults: Vec<BlockId>,
+    epilogue: Table<BlockId, bool>,
     register: Table<InstId, u32>,
     live_in: Table<BlockId, FixedBitSet>,
 }
 
 impl Layout {
-    pub fn new(module: &Module, function: &Function) -> Option<Self> {
+    pub fn new(module: &Module, function: &Function) -> Self {
         let Uses { insts: usage, named } = Uses::new(module, function);
-        let nest = Nest::new(module, function)?;
+        let nest = Nest::new(module, function);
         let (register, registers) = super::registers::assign(function, &nest, named.len());
-        let mut layout = Self { nest, registers, usage, named, register, live_in: Table::default() };
+        let mut layout = Self {
+            nest,
+            registers,
+            usage,
+            named,
+            register,
+            live_in: Table::default(),
+            epilogue: epilogue(function),
+            written_defaults: written_defaults(function),
+        };
         layout.solve_liveness(function);
-        Some(layout)
+        layout
     }
 
     pub fn register(&self, inst: InstId) -> Register {
         self.register[inst] as Register
+    }
+
+    /// Whether the block only leaves scopes or the function, as the compiler's blocks after a `return` do.
+    pub fn is_epilogue(&self, block: BlockId) -> bool {
+        self.epilogue[block]
+    }
+
+    pub fn may_be_pointer(&self, register: Register) -> bool {
+        self.named.get(register).is_none_or(|usage| usage.is_pointer)
     }
 
     fn register_of(&self, function: &Function, operand: Operand) -> Option<Register> {
@@ -83,6 +104,36 @@ impl Layout {
         }
         live
     }
+}
+
+fn epilogue(function: &Function) -> Table<BlockId, bool> {
+    let is_epilogue = |block: &Block| {
+        let (mut only_leaves, mut leaves) = (true, matches!(block.terminator, Terminator::Return(_)));
+        for inst in block.insts() {
+            match function.insts[inst].op {
+                Op::End(_) => leaves = true,
+                Op::Get(variable) if function.variables[variable].location.is_none() => leaves = true,
+                _ => only_leaves = false,
+            }
+        }
+        only_leaves && leaves
+    };
+    function.blocks.values().iter().map(is_epilogue).collect()
+}
+
+fn written_defaults(function: &Function) -> Vec<BlockId> {
+    // The block after a switch is where its cases jump to when they have done something.
+    let mut is_joined = vec![false; function.blocks.len()];
+    for block in function.blocks.values().iter().filter(|block| block.start < block.end) {
+        if !matches!(block.terminator, Terminator::Switch { .. }) {
+            block.terminator.for_each_successor(|next| is_joined[next.0 as usize] = true);
+        }
+    }
+    let is_written = |block: &Block| {
+        matches!(block.terminator, Terminator::Switch { default, .. }
+            if !is_joined[default.0 as usize] && function.blocks[default].start < function.blocks[default].end)
+    };
+    function.blocks.iter().filter(|entry| is_written(entry.1)).map(|entry| entry.0).collect()
 }
 
 /// The phis of `block`, each with the value that it takes on the edge from `from`.

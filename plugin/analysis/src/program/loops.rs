@@ -3,6 +3,7 @@
 use super::flow::Flow;
 use crate::budget::LOOP_NESTING;
 use coretrace_ir::{Binary, BlockId, Cast, Function, InstId, Module, Op, Operand, Table, Terminator, VariableId};
+use std::collections::BTreeSet;
 
 coretrace_ir::ids! { LoopId }
 
@@ -19,6 +20,8 @@ pub enum Change {
     Step(i64),
     /// Only ever up (positive) or down (negative).
     Monotone(i64),
+    /// A pointer that moves within its object.
+    Offset,
     Other,
 }
 
@@ -51,6 +54,8 @@ pub struct Nest {
     pub position: Table<BlockId, u32>,
     pub loops: Table<LoopId, Loop>,
     pub innermost: Table<BlockId, Option<LoopId>>,
+    /// The headers of loops that lie too deep to count as such. The loop around them stands for their iterations.
+    pub too_deep: BTreeSet<BlockId>,
 }
 
 impl Loop {
@@ -60,22 +65,22 @@ impl Loop {
 }
 
 impl Nest {
-    /// `None` if loops lie more than [`LOOP_NESTING`] deep.
-    pub fn new(module: &Module, function: &Function) -> Option<Self> {
+    pub fn new(module: &Module, function: &Function) -> Self {
         let flow = Flow::new(function);
         let mut nest = Self {
             order: Vec::with_capacity(flow.order.len()),
             position: vec![0; function.blocks.len()].into(),
             loops: Table::default(),
+            too_deep: BTreeSet::new(),
             innermost: vec![None; function.blocks.len()].into(),
         };
-        let members = nest.find_loops(&flow)?;
+        let members = nest.find_loops(&flow);
         nest.arrange(&members);
         if !nest.loops.is_empty() {
             let dominators = flow.dominators();
             nest.loops.ids().for_each(|id| nest.describe(module, function, &flow, &dominators, id));
         }
-        Some(nest)
+        nest
     }
 
     pub fn block_at(&self, position: u32) -> Option<BlockId> {
@@ -88,7 +93,7 @@ impl Nest {
     }
 
     /// Returns what lies directly in the function, then in each loop; an inner loop is listed by its header.
-    fn find_loops(&mut self, flow: &Flow) -> Option<Vec<Vec<BlockId>>> {
+    fn find_loops(&mut self, flow: &Flow) -> Vec<Vec<BlockId>> {
         let (mut members, mut depths) = (vec![Vec::new()], vec![0]);
         let list_of = |within: Option<LoopId>| within.map_or(0, |id| id.0 as usize + 1);
         for &header in &flow.order {
@@ -96,6 +101,10 @@ impl Nest {
             members[list_of(parent)].push(header);
             let mut stack: Vec<_> = latches(flow, header).collect();
             if stack.is_empty() {
+                continue;
+            }
+            if depths[list_of(parent)] >= LOOP_NESTING {
+                self.too_deep.insert(header);
                 continue;
             }
             let (changes, effects) = (Vec::new(), Vec::new());
@@ -110,7 +119,7 @@ impl Nest {
                 effects,
             });
             members.push(Vec::new());
-            depths.push(Some(depths[list_of(parent)] + 1).filter(|&depth| depth <= LOOP_NESTING)?);
+            depths.push(depths[list_of(parent)] + 1);
             self.innermost[header] = Some(id);
             while let Some(block) = stack.pop() {
                 if self.innermost[block] == parent && flow.rank[block] > flow.rank[header] {
@@ -119,7 +128,7 @@ impl Nest {
                 }
             }
         }
-        Some(members)
+        members
     }
 
     fn arrange(&mut self, members: &[Vec<BlockId>]) {
@@ -177,6 +186,7 @@ impl Nest {
                 let change = |carrier, value| match step(module, function, carrier, value) {
                     Some(step) if every_iteration => (carrier, Change::Step(step)),
                     Some(step) => (carrier, Change::Monotone(step.signum())),
+                    None if moves(function, carrier, value) => (carrier, Change::Offset),
                     None => (carrier, Change::Other),
                 };
                 match &function.insts[inst].op {
@@ -217,7 +227,19 @@ fn combine(first: Change, second: Change) -> Change {
         (Change::Step(a) | Change::Monotone(a), Change::Step(b) | Change::Monotone(b)) if a.signum() == b.signum() => {
             Change::Monotone(a.signum())
         }
+        (Change::Other, _) | (_, Change::Other) => Change::Other,
+        (Change::Offset, _) | (_, Change::Offset) => Change::Offset,
         _ => Change::Other,
+    }
+}
+
+/// Whether `value` is the carrier's own last value, a pointer, plus something.
+fn moves(function: &Function, carrier: Carrier, value: Operand) -> bool {
+    let Operand::Inst(inst) = value else { return false };
+    match function.insts[inst].op {
+        Op::Get(variable) => carrier == Carrier::Variable(variable),
+        Op::Element { base, count: None, .. } => moves(function, carrier, base),
+        _ => false,
     }
 }
 

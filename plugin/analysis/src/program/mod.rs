@@ -1,26 +1,32 @@
 //! Modules linked into one program, and what can be told of it without running the engine.
 
+mod beliefs;
 mod choices;
+mod fields;
 mod flow;
-pub mod hooks;
 mod layout;
 mod loops;
 mod namer;
 pub mod order;
 mod references;
 mod registers;
+mod targets;
 mod usage;
 
+pub use beliefs::{Belief, Beliefs, Votes};
 pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
+pub use fields::{ANY, BARE, Field, Footprint};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
 pub use loops::{Carrier, Change, LoopId, Stop};
 pub use namer::{Namer, symbol};
+pub use targets::TargetSet;
 
-use crate::models::{Model, Models};
+use crate::models::{Model, Models, Promised};
 use coretrace_finding::Place;
 use coretrace_ir::link::{Bindings, Bound, Modules};
 use coretrace_ir::{Attributes, Function, Global, Linkage, Location, Module, Symbol, SymbolId, SymbolKind, Table};
+use coretrace_ir::{Declaration, Op, Operand, Promise, TypeKind};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
 
@@ -37,21 +43,26 @@ pub struct Entity<'a> {
     pub is_local: bool,
     /// For a global: some code may write it.
     pub mutable: bool,
-    /// For a function that returns a pointer: all of its callers but one test it for null before using it.
-    pub is_tested: bool,
-    /// Above that of everything that it calls or takes the address of, cycles aside.
+    /// For a function that returns a pointer: whether its callers expect a null.
+    pub belief: Belief,
+    /// For a global: its class of memory.
+    pub field: Field,
+    /// Above that of everything that it calls, cycles aside.
     pub level: u32,
     /// Its definition is the one that runs.
     pub trusted: bool,
     model: OnceLock<Option<Arc<Model>>>,
-    layout: OnceLock<Option<Box<Layout>>>,
+    promised: OnceLock<Option<Box<Promised>>>,
+    layout: OnceLock<Box<Layout>>,
 }
 
 pub struct Program<'a> {
     pub modules: &'a [&'a Module],
     pub entities: Table<EntityId, Entity<'a>>,
     pub whole: bool,
-    pub hooks: hooks::Hooks<'a>,
+    pub indirect: targets::Targets,
+    pub beliefs: Beliefs<'a>,
+    globals: FxHashMap<&'a str, EntityId>,
     resolved: Vec<Vec<EntityId>>,
     /// By the start of the mangled name, which names the class. `None` where several classes have that name.
     destructors: FxHashMap<&'a str, Option<EntityId>>,
@@ -74,6 +85,22 @@ impl Body<'_> {
     pub fn resolve(&self, symbol: SymbolId) -> EntityId {
         self.resolved[symbol.0 as usize]
     }
+
+    /// The size of the member or the array that an address is seen to be that of.
+    pub fn extent(&self, address: Operand) -> Option<i64> {
+        let Operand::Inst(inst) = address else { return None };
+        match self.function.insts[inst].op {
+            Op::Field { ty, index, .. } => {
+                let member = &self.module.types[self.module.field(ty, index)?.ty];
+                // The last array of a struct may be longer than it is declared.
+                let is_open =
+                    matches!(member.kind, TypeKind::Array { .. }) && self.module.field(ty, index + 1).is_none();
+                (!is_open).then_some(member.size as i64)
+            }
+            Op::Element { base, index: Operand::Int(0), count: Some(_), .. } => self.extent(base),
+            _ => None,
+        }
+    }
 }
 
 impl Entity<'_> {
@@ -88,13 +115,17 @@ impl Entity<'_> {
 impl<'a> Program<'a> {
     pub fn link(modules: impl Into<Modules<'a>>, models: &'a Models, whole: bool) -> Self {
         let modules = modules.into();
-        let Bindings { bound, resolved, .. } = modules.bind();
+        let linked = coretrace_graph::link::Linked::new(modules);
+        let indirect = targets::Targets::new(&linked, whole);
+        let Bindings { bound, resolved, .. } = linked.bindings;
         let entity = |Bound { symbol, module, is_local }| Entity {
             symbol,
             module,
             is_local,
             mutable: true,
-            is_tested: false,
+            belief: Belief::Never,
+            field: fields::class_of(&symbol.name, 0),
+            promised: OnceLock::new(),
             level: 0,
             trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
             model: OnceLock::new(),
@@ -104,7 +135,9 @@ impl<'a> Program<'a> {
             modules: modules.all,
             entities: bound.into_iter().map(entity).collect(),
             whole,
-            hooks: hooks::Hooks::new(),
+            indirect,
+            beliefs: Beliefs::default(),
+            globals: FxHashMap::default(),
             resolved: resolved.into_iter().map(|ids| ids.into_iter().map(EntityId).collect()).collect(),
             destructors: FxHashMap::default(),
             models,
@@ -120,13 +153,15 @@ impl<'a> Program<'a> {
         for (class, id) in defined.filter_map(|(id, entity)| Some((entity.symbol.name.strip_suffix("D2Ev")?, id))) {
             program.destructors.entry(class).and_modify(|known| *known = None).or_insert(Some(id));
         }
-        program.hooks = program.find_hooks();
+        let globals = program.entities.iter().filter(|it| it.1.symbol.global().is_some() && !it.1.symbol.is_defined());
+        program.globals = globals.map(|(id, entity)| (entity.symbol.name.as_str(), id)).collect();
+        program.beliefs = Beliefs::infer(&program);
         let references = references::collect(&program);
         let levels = order::levels(&references.edges);
         for (index, entity) in program.entities.values_mut().iter_mut().enumerate() {
             entity.level = levels[index];
             entity.mutable = references.written[index];
-            entity.is_tested = references.tested[index];
+            entity.belief = program.beliefs.of_result(&entity.symbol.name).map_or(Belief::Open, Votes::belief);
         }
         program
     }
@@ -149,11 +184,10 @@ impl<'a> Program<'a> {
         function.is_some_and(|function| self.module_of(entity).files[function.location.file].system)
     }
 
-    /// `None` also for a function whose loops lie too deep.
     pub fn body(&self, id: EntityId) -> Option<Body<'_>> {
         let entity = &self.entities[id];
         let (function, module) = (entity.symbol.body()?, self.modules[entity.module]);
-        let layout = entity.layout.get_or_init(|| Layout::new(module, function).map(Box::new)).as_deref()?;
+        let layout = entity.layout.get_or_init(|| Box::new(Layout::new(module, function)));
         let (system, resolved) = (self.is_system(id), &self.resolved[entity.module][..]);
         Some(Body { entity: id, module, function, layout, system, resolved })
     }
@@ -162,10 +196,34 @@ impl<'a> Program<'a> {
         let entity = &self.entities[id];
         // A file's own function is not the library's just because it has the same name.
         let is_own = entity.symbol.linkage == Linkage::Internal && !self.is_system(id);
-        entity
-            .model
-            .get_or_init(|| self.models.find(&entity.symbol.name, entity.symbol.is_defined(), is_own))
-            .as_deref()
+        let find = || {
+            let model =
+                self.models.find(&entity.symbol.name, entity.symbol.is_defined() && !self.is_system(id), is_own)?;
+            // The same holds of one that is declared otherwise than the library's.
+            let is_other = |it: &Declaration| !it.system && it.variadic && it.arguments + 1 < model.parameters;
+            (!entity.symbol.declaration.as_deref().is_some_and(is_other)).then_some(model)
+        };
+        entity.model.get_or_init(find).as_deref()
+    }
+
+    pub fn promised(&self, id: EntityId) -> Option<&Promised> {
+        let entity = &self.entities[id];
+        entity.promised.get_or_init(|| Promised::new(entity.symbol.declaration.as_ref()?).map(Box::new)).as_deref()
+    }
+
+    pub fn never_returns(&self, id: EntityId) -> bool {
+        let (entity, promise) = (&self.entities[id], &Promise::AnalyzerNoReturn);
+        entity.attributes().no_return
+            || entity.symbol.declaration.as_ref().is_some_and(|it| it.promises.contains(promise))
+    }
+
+    pub fn is_main(&self, id: EntityId) -> bool {
+        self.entities[id].symbol.name == "main"
+    }
+
+    /// A global that the program declares and a library defines.
+    pub fn find(&self, name: &str) -> Option<EntityId> {
+        self.globals.get(name).copied()
     }
 
     /// A global whose size and first contents can be relied on.

@@ -16,6 +16,9 @@ pub struct Usage {
     /// Its bits are only moved, as those of a struct in registers or of a bit-field's neighbours are.
     pub moved: bool,
     pub returned: bool,
+    pub is_pointer: bool,
+    /// For an address: the class of what lies there.
+    pub field: super::Field,
 }
 
 pub struct Uses {
@@ -30,6 +33,13 @@ impl Uses {
         for (usage, variable) in named.iter_mut().zip(function.variables.values()) {
             usage.unsigned = variable.signed == Some(false);
         }
+        let scalars = function
+            .variables
+            .values()
+            .iter()
+            .map(|it| it.scalar)
+            .chain(function.parameters.iter().map(|it| it.scalar));
+        named.iter_mut().zip(scalars).for_each(|(usage, scalar)| usage.is_pointer = scalar == Scalar::Pointer);
         let mut uses = Self { insts: vec![Usage::default(); function.insts.len()].into(), named };
         for block in function.blocks.values() {
             let returned = matches!(block.terminator, Terminator::Return(_));
@@ -49,6 +59,10 @@ impl Uses {
         // Backwards, so that a use is seen before the value's own operands; twice, for uses earlier in a loop.
         function.insts.ids().rev().chain(function.insts.ids().rev()).for_each(|id| uses.pass_back(function, id));
         function.insts.ids().for_each(|id| uses.note_moves(module, function, id));
+        for id in function.insts.ids() {
+            let field = super::fields::field_at(module, function, Operand::Inst(id));
+            uses.insts[id].field = field.map_or(super::BARE, |(name, offset)| super::fields::class_of(name, offset));
+        }
         uses
     }
 

@@ -1,8 +1,10 @@
 //! What a rule has to say, before it becomes a finding.
 
 use crate::domain::{Stamp, Term};
-use crate::engine::event::Grounds;
+use crate::engine::event::{Filter, Grounds};
+use crate::program::EntityId;
 use coretrace_finding::{Finding, Place, Rule, Severity};
+use coretrace_ir::Location;
 
 /// A finding in the making.
 pub struct Draft {
@@ -13,6 +15,9 @@ pub struct Draft {
     pub(super) here: Option<&'static str>,
     pub(super) whatever_callee: bool,
     pub(super) about: Option<Term>,
+    pub(super) exit: Option<Location>,
+    pub(super) belief: Option<EntityId>,
+    pub(super) filter: Option<Filter>,
     pub(super) notes: Vec<(Stamp, String)>,
 }
 
@@ -26,8 +31,26 @@ impl Draft {
             here: None,
             whatever_callee: false,
             about: None,
+            exit: None,
+            belief: None,
+            filter: None,
             notes: Vec::new(),
         }
+    }
+
+    /// Drops it for this reason, if `applies`.
+    pub fn unless(self, applies: bool, filter: Filter) -> Self {
+        Self { filter: self.filter.or(applies.then_some(filter)), ..self }
+    }
+
+    /// For a leak: where the function is left.
+    pub fn exit(self, location: Location) -> Self {
+        Self { exit: Some(location), ..self }
+    }
+
+    /// It rests on what the other callers of this function do with its result.
+    pub fn believing(self, callee: EntityId) -> Self {
+        Self { belief: Some(callee), ..self }
     }
 
     pub fn cwe(mut self, cwe: u32) -> Self {

@@ -4,18 +4,22 @@
 
 mod draft;
 mod query;
+mod record;
+mod select;
 mod story;
 
 pub use draft::Draft;
 pub use query::Query;
+pub use record::Report;
+pub use select::select;
 
-use crate::domain::Term;
-use crate::engine::event::Event;
+use crate::Dropped;
+use crate::domain::{Constraints, FOR_GOOD, Refuted, Solver, Stamp, Term};
+use crate::engine::event::{Event, Filter};
 use crate::engine::{Client, Executor};
-use crate::heap::{FOR_GOOD, State};
-use crate::summary::Report;
+use crate::heap::State;
 use crate::trace::Site;
-use coretrace_finding::{Confidence, Place, Severity};
+use coretrace_finding::{Place, Severity};
 use coretrace_ir::Location;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,81 +30,113 @@ pub struct Reporter {
     judge: Judge,
     pub reports: Vec<Report>,
     /// The place in `reports` of each rule's finding at a location.
-    reported: FxHashMap<(&'static str, Location), usize>,
+    reported: FxHashMap<(&'static str, Location, Option<Location>), usize>,
+    /// Only with [`Options::explains`](crate::Options::explains).
+    pub dropped: Vec<Dropped>,
     spoken_of: FxHashSet<(&'static str, Term)>,
 }
 
 impl Client for Reporter {
-    fn fault(&mut self, executor: &Executor, state: &State, event: &Event) {
-        let query = Query::new(executor, state);
-        if let Some(draft) = (self.judge)(event, &query) {
-            self.file(&query, draft);
+    fn fault(&mut self, executor: &mut Executor, state: &State, event: &Event) {
+        let Some(mut draft) = (self.judge)(event, &Query::new(executor, state)) else { return };
+        if !executor.is_exact() {
+            draft = draft.severity(Severity::Warning);
+        }
+        if draft.finding.severity > Severity::Info || executor.options.advice {
+            self.file(executor, state, draft);
         }
     }
 }
 
+/// A feasible path to the fault, or why there is none to report.
+fn vouch(executor: &mut Executor, state: &State, draft: &Draft) -> Result<Constraints, Filter> {
+    let trace = &executor.trace;
+    let called = trace.chain(trace.here).take_while(|site| site.frame != 0).last();
+    let is_callers = called.is_some_and(|site| draft.since < trace.frame(site).started);
+    if let Some(filter) = draft.filter {
+        return Err(filter);
+    } else if state.latent != 0 && draft.at.is_none() && !(draft.whatever_callee && is_callers) {
+        return Err(Filter::Latent);
+    }
+    let since = if draft.since == 0 { FOR_GOOD - 1 } else { draft.since };
+    executor.witness(state, since, executor.claim).map_err(|refuted| match refuted {
+        Refuted::Imprecise if executor.heap.suspicion(state) == FOR_GOOD => Filter::Caution,
+        Refuted::Imprecise => Filter::Imprecise,
+        Refuted::Contradictory => Filter::Infeasible,
+        Refuted::Reversed => Filter::Reversed,
+    })
+}
+
+/// The latest choices of the path whose story is told, less those that a merge has since made untrue.
+fn choices(executor: &mut Executor, state: &State, mut witness: Constraints) -> Vec<Stamp> {
+    const LOOKED_AT: usize = 64;
+    let Executor { trace, heap, .. } = executor;
+    let mut solver = Solver { terms: &mut heap.terms, constraints: &mut witness };
+    let visible = trace.path(state).filter(|step| trace.is_active(step.1.site) && !trace.in_system_code(step.1.site));
+    let mut holds = |(condition, truth)| solver.decide(condition).constant().is_none_or(|it| (it != 0) == truth);
+    visible.take(LOOKED_AT).filter(|step| step.1.assumption().is_none_or(&mut holds)).map(|step| step.0).collect()
+}
+
 impl Reporter {
     pub fn new(judge: Judge) -> Self {
-        Self { judge, reports: Vec::new(), reported: FxHashMap::default(), spoken_of: FxHashSet::default() }
+        Self {
+            judge,
+            reports: Vec::new(),
+            dropped: Vec::new(),
+            reported: FxHashMap::default(),
+            spoken_of: FxHashSet::default(),
+        }
     }
 
-    fn file(&mut self, query: &Query, draft: Draft) {
-        let Query { engine, state } = *query;
-        let Draft { rule, mut finding, since, at, here, whatever_callee, about, notes } = draft;
-        let called = engine.trace.chain(engine.trace.here).take_while(|site| site.frame != 0).last();
-        let is_callers = called.is_some_and(|site| since < engine.trace.frame(site).started);
-        let is_latent = state.latent != 0 && at.is_none() && !(whatever_callee && is_callers);
-        if since != 0 && since < state.suspect
-            || state.suspect == FOR_GOOD
-            || is_latent
-            || finding.severity == Severity::Info && !engine.options.advice
-        {
+    fn file(&mut self, executor: &mut Executor, state: &State, draft: Draft) {
+        let site = draft.at.map_or(executor.trace.here, |stamp| executor.trace.step(stamp).site);
+        let sites: Vec<Site> = executor.trace.chain(site).collect();
+        let key = (draft.rule.id, sites[sites.len() - 1].location, draft.exit);
+        let earlier = self.reported.get(&key).copied();
+        let is_repeat = draft.about.is_some_and(|object| self.spoken_of.contains(&(draft.rule.id, object)));
+        let is_news = earlier.map_or(!is_repeat, |at| self.reports[at].finding.severity < draft.finding.severity);
+        if !is_news && !executor.options.formulas {
             return;
         }
-        let site = at.map_or(engine.trace.here, |stamp| engine.trace.step(stamp).site);
-        let sites: Vec<Site> = engine.trace.chain(site).collect();
-        let key = (rule.id, sites[sites.len() - 1].location);
-        let earlier = self.reported.get(&key).copied();
-        let is_repeat = about.is_some_and(|object| !self.spoken_of.insert((rule.id, object)));
-        let path = engine.options.formulas.then(|| state.constraints.formula(&engine.heap.terms, engine.claim));
+        let witness = match vouch(executor, state, &draft) {
+            Ok(witness) => witness,
+            Err(filter) => {
+                if executor.options.explains {
+                    let query = Query::new(executor, state);
+                    let finding = query.finding(draft, &sites, &[]);
+                    self.dropped.push(Dropped { finding, filter: filter.name().to_owned() });
+                }
+                return;
+            }
+        };
+        self.spoken_of.extend(draft.about.map(|object| (draft.rule.id, object)));
+        let path = executor.options.formulas.then(|| state.constraints.formula(&executor.heap.terms, executor.claim));
         // A report that stands for this one too may be dropped only if this path is impossible as well.
         match (earlier, &path) {
             (Some(at), Some(_)) => self.reports[at].add_path(path.as_ref()),
             (None, Some(_)) if is_repeat => {
-                let alike = self.reports.iter_mut().filter(|report| report.finding.rule == rule.id);
+                let alike = self.reports.iter_mut().filter(|report| report.finding.rule == draft.rule.id);
                 alike.for_each(|report| report.add_path(path.as_ref()));
             }
             _ => {}
         }
-        if earlier.map_or(is_repeat, |at| self.reports[at].finding.severity >= finding.severity) {
+        if !is_news {
             return;
         }
+        let (choices, query) = (choices(executor, state, witness), Query::new(executor, state));
         let chain: Vec<Place> = sites.iter().rev().map(|&site| query.place_of(site)).collect();
-        finding.place = chain[0].clone();
-        if finding.severity < Severity::Error {
-            finding.confidence =
-                if finding.severity == Severity::Warning { Confidence::Medium } else { Confidence::Low };
-        }
-        finding.trace = query.story(&notes);
-        finding.related =
-            notes.into_iter().map(|(stamp, message)| query.note_at(engine.trace.step(stamp).site, message)).collect();
-        if let Some(note) = here.map(|message| query.note_at(engine.trace.here, message.to_owned())) {
-            finding.related.push(note.clone());
-            finding.trace.push(note);
-        }
-        if let Some(&[callee, _]) = sites.last_chunk().filter(|_| at.is_none()) {
-            let name = |site: Site| engine.program.display_name(engine.trace.frame(site).body.entity);
-            finding.message += &format!(", in this call to `{}`", name(callee));
-            let inside = query.user_site(site);
-            finding.related.extend(
-                (inside.frame != 0).then(|| query.note_at(inside, format!("it happens here, in `{}`", name(inside)))),
-            );
-        }
+        let belief = draft.belief.map(|callee| executor.program.entities[callee].symbol.name.clone());
+        let report = Report {
+            finding: query.finding(draft, &sites, &choices),
+            chain,
+            paths: path.into_iter().collect(),
+            belief,
+        };
         match earlier {
-            Some(at) => (self.reports[at].finding, self.reports[at].chain) = (finding, chain),
+            Some(at) => self.reports[at] = Report { paths: std::mem::take(&mut self.reports[at].paths), ..report },
             None => {
                 self.reported.insert(key, self.reports.len());
-                self.reports.push(Report { finding, chain, paths: path.into_iter().collect() });
+                self.reports.push(report);
             }
         }
     }

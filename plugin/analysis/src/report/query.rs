@@ -3,8 +3,8 @@
 use crate::domain::{Kind, Stamp, Term, Value};
 use crate::engine::Executor;
 use crate::engine::event::Access;
-use crate::heap::{AllocationFailure, Region, State};
-use crate::program::EntityId;
+use crate::heap::{Region, State};
+use crate::program::{Belief, EntityId};
 use crate::trace::Site;
 use coretrace_ir::{Op, Operand, TypeKind, VariableId};
 
@@ -60,7 +60,7 @@ impl<'q, 'a> Query<'q, 'a> {
                     || pointer.constant().is_some() && argument == Value::ZERO && argument.tag == 0
             })?;
             let Op::Call(made) = &engine.trace.frames[0].body.function.insts[call.inst?].op else { return None };
-            engine.trace.namer(call).pointer(made.arguments[index].0).filter(|name| name != "0")
+            engine.trace.namer(call).pointer(made.arguments.get(index)?.0).filter(|name| name != "0")
         });
         passed.or_else(|| {
             engine.trace.namer(engine.trace.here).pointer(operand).filter(|name| name != "0" && !self.is_in_library())
@@ -76,7 +76,7 @@ impl<'q, 'a> Query<'q, 'a> {
                 return engine.program.body(EntityId(entity)).map(|body| self.function(body.entity));
             }
             Kind::Entity(entity) => self.function(EntityId(entity)),
-            Kind::Parameter(index) => engine.trace.frames[0].body.function.parameters[index as usize].name.clone(),
+            Kind::Parameter(index) => engine.trace.frames[0].body.function.parameters.get(index as usize)?.name.clone(),
             _ => {
                 let made = engine.trace.chain(engine.birthplace(object)?).last()?;
                 let result = engine.trace.frames[0].body.function.insts[made.inst?].scalar;
@@ -108,9 +108,14 @@ impl<'q, 'a> Query<'q, 'a> {
         matches!(kind, Some(TypeKind::Int | TypeKind::Float | TypeKind::Pointer))
     }
 
-    /// Whether the path is one on which a callee ran out of memory.
+    /// Whether an allocation has failed on the path.
     pub fn follows_failed_allocation(&self) -> bool {
-        self.state.allocation_failure == AllocationFailure::InCallee
+        self.state.allocation_failure
+    }
+
+    /// How firmly the program expects a null from this function, and from the library's allocators.
+    pub fn beliefs(&self, callee: EntityId) -> (Belief, Belief) {
+        (self.engine.program.entities[callee].belief, self.engine.program.beliefs.allocations.belief())
     }
 
     /// When an object came to be.

@@ -1,9 +1,9 @@
 //! The places and the path that a finding shows.
 
-use super::Query;
+use super::{Draft, Query};
 use crate::domain::Stamp;
 use crate::trace::{Site, What};
-use coretrace_finding::{Note, Place};
+use coretrace_finding::{Confidence, Finding, Note, Place, Severity};
 
 /// How many of a path's choices, the latest, a finding shows.
 const CHOICES_SHOWN: usize = 8;
@@ -22,8 +22,36 @@ impl Query<'_, '_> {
         Note { place: self.place_of(self.user_site(site)), message }
     }
 
+    /// `sites` lead from the fault up to the function under analysis.
+    pub(super) fn finding(&self, draft: Draft, sites: &[Site], choices: &[Stamp]) -> Finding {
+        let (Draft { mut finding, at, here, exit, notes, .. }, trace) = (draft, &self.engine.trace);
+        finding.place = self.place_of(sites[sites.len() - 1]);
+        finding.confidence = match finding.severity {
+            Severity::Error => Confidence::High,
+            Severity::Warning => Confidence::Medium,
+            Severity::Info => Confidence::Low,
+        };
+        finding.exit = exit.map(|location| self.place_of(Site { location, ..trace.here }));
+        finding.trace = self.story(&notes, choices);
+        finding.related =
+            notes.into_iter().map(|(stamp, message)| self.note_at(trace.step(stamp).site, message)).collect();
+        if let Some(note) = here.map(|message| self.note_at(trace.here, message.to_owned())) {
+            finding.related.push(note.clone());
+            finding.trace.push(note);
+        }
+        if let Some(&[callee, _]) = sites.last_chunk().filter(|_| at.is_none()) {
+            let name = |site: Site| self.function(trace.frame(site).body.entity);
+            finding.message += &format!(", in this call to `{}`", name(callee));
+            let inside = self.user_site(sites[0]);
+            if inside.frame != 0 {
+                finding.related.push(self.note_at(inside, format!("it happens here, in `{}`", name(inside))));
+            }
+        }
+        finding
+    }
+
     /// The path as the user needs it: the evidence, the calls that lead to it and to the fault, and the last choices.
-    pub(super) fn story(&self, notes: &[(Stamp, String)]) -> Vec<Note> {
+    pub(super) fn story(&self, notes: &[(Stamp, String)], choices: &[Stamp]) -> Vec<Note> {
         let site_at = |stamp: Stamp| self.engine.trace.step(stamp).site;
         let mut told: Vec<(Stamp, Note)> =
             notes.iter().map(|(stamp, message)| (*stamp, self.note_at(site_at(*stamp), message.clone()))).collect();
@@ -41,11 +69,8 @@ impl Query<'_, '_> {
                 ));
             }
         }
-        let visible =
-            self.engine.trace.path(self.state).filter(|step| {
-                self.engine.trace.is_active(step.1.site) && !self.engine.trace.in_system_code(step.1.site)
-            });
-        let choices = visible.filter_map(|(stamp, step)| {
+        let choices = choices.iter().filter_map(|&stamp| {
+            let step = self.engine.trace.step(stamp);
             let namer = self.engine.trace.namer(step.site);
             let message = match step.what {
                 What::Choice { operand, truth, .. } => match namer.condition(operand, truth) {
@@ -57,7 +82,7 @@ impl Query<'_, '_> {
                     None => format!("taking case {value}"),
                 },
                 What::Case { value: None, .. } => "taking none of the cases".to_owned(),
-                What::Outcome { callee, value }
+                What::Outcome { callee, value, .. }
                     if self.engine.program.entities[callee].symbol.body()?.result.is_some() =>
                 {
                     format!(
@@ -66,7 +91,7 @@ impl Query<'_, '_> {
                         value.constant()?
                     )
                 }
-                What::LaterIteration => "on a later turn of this loop".to_owned(),
+                What::LaterIteration => "on a later iteration of this loop".to_owned(),
                 _ => return None,
             };
             Some((stamp, self.note_at(step.site, message)))

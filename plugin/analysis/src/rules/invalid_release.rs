@@ -24,6 +24,5 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let name = query.pointer(pointer, operand);
     let draft =
         Draft::new(&RULE, format!("releases {}, which {what}", quoted(&name, "a pointer"))).subject(name).cwe(cwe);
-    (!query.is_library_business(object))
-        .then(|| draft.since(query.began(object)).note(query.acquired(object), "acquired here"))
+    Some(draft.since(query.began(object)).note(query.acquired(object), "acquired here").unless(query.is_library_business(object), Filter::Library))
 }

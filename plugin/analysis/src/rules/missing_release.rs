@@ -6,20 +6,22 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     title: "Resource is not released",
     explanation: "Memory, a stream, a descriptor or a modelled handle is acquired, and on some path the function ends with \
-        nothing left that refers to it. Paths that leave by a `throw` count. A leak that happens only when a callee runs \
-        out of memory is advice.\n\n\
+        nothing left that refers to it. Paths that leave by a `throw` count. A leak that happens only when memory \
+        runs out is a warning. What `main` still holds when it returns is no leak.\n\n\
         Release it on every way out, or hand it to an owner.",
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let Event::Leak { object, made, thrown, owner: None } = *event else { return None };
+    let Event::Leak { object, made, thrown, owner: None, exit, is_held_by_main } = *event else { return None };
     let name = query.object(object);
     let source = query.called_at(made).map_or(String::new(), |function| format!(" from `{function}`"));
     let what = name.as_ref().map_or(format!("the resource{source}"), |name| format!("`{name}`{source}"));
     let draft = Draft::new(&RULE, format!("{what} is not released on every path")).subject(name).at(made).since(made);
     let draft = draft
         .note(thrown.unwrap_or(0), "an exception is thrown here")
-        .note_here("the function ends here without releasing it");
-    let severity = if query.follows_failed_allocation() { Severity::Info } else { Severity::Error };
-    (!query.arose_in_library(made)).then(|| draft.severity(severity))
+        .note_here("the function ends here without releasing it")
+        .exit(exit)
+        .unless(query.arose_in_library(made), Filter::Library)
+        .unless(is_held_by_main, Filter::HeldAtExit);
+    Some(if query.follows_failed_allocation() { draft.severity(Severity::Warning) } else { draft })
 }

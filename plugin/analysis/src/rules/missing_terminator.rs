@@ -18,5 +18,5 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
         query.function(access.by?),
         quoted(&name, "a buffer")
     );
-    (!query.is_library_business(object)).then(|| Draft::new(&RULE, message).subject(name).about(object).since(since))
+    Some(Draft::new(&RULE, message).subject(name).about(object).since(since).unless(query.is_library_business(object), Filter::Library))
 }

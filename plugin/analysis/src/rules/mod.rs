@@ -14,8 +14,8 @@ mod uninitialised;
 use crate::Options;
 use crate::engine::event::Event;
 use crate::program::{Body, EntityId, Program};
+use crate::report::Report;
 use crate::report::{Draft, Query};
-use crate::summary::Report;
 use coretrace_finding::{Rule, Severity};
 
 macro_rules! registry {
@@ -47,8 +47,7 @@ macro_rules! registry {
             $(if options.advice || $on_body::RULE.severity > Severity::Info {
                 findings.extend($on_body::check(&mut survey));
             })*
-            let report = |finding: survey::Finding| Report { chain: vec![finding.place.clone()], finding, paths: Vec::new() };
-            findings.into_iter().map(report).collect()
+            findings.into_iter().map(Report::of).collect()
         }
     };
 }

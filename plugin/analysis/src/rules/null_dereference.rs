@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::program::Belief;
 
 pub const RULE: Rule = Rule {
     id: "NullPointerDereference",
@@ -6,28 +7,37 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     title: "Null pointer dereferenced",
     explanation: "A pointer is used on a path where it is null: it was set so, a test found it so, or a callee returned it. A \
-        pointer that is used and only then tested is a warning, since one of the two is wrong. Using an allocation \
-        without testing it is advice.\n\n\
+        pointer that is used and only then tested is a warning, since one of the two is wrong. So is using a call's \
+        result with no test, where the call can give null and most of the program's other such calls are tested.\n\n\
         Test the pointer before its first use, and leave the function where it is null.",
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let &Event::Null { access, cause } = event else { return tested_late(event, query) };
+    let &Event::Null { access, cause, filter } = event else { return tested_late(event, query) };
     let name = query.pointer(access.pointer, access.operand);
     let is = if matches!(cause, Null::Assigned(_) | Null::Tested(_)) { "is" } else { "may be" };
     let message = format!("{} {}, which {is} null", action(access, query, "dereferences"), quoted(&name, "a pointer"));
-    let draft = Draft::new(&RULE, message).subject(name);
+    let draft = filter.into_iter().fold(Draft::new(&RULE, message).subject(name), |draft, it| draft.unless(true, it));
     Some(match cause {
-        Null::Assigned(set) if query.is_in_library() && (set == 0 || query.arose_in_library(set)) => return None,
-        Null::Assigned(set) => draft.evidence(set, "it becomes null here"),
+        Null::Assigned(set) => draft
+            .evidence(set, "it becomes null here")
+            .unless(query.is_in_library() && (set == 0 || query.arose_in_library(set)), Filter::Library),
         Null::Tested(test) => draft.evidence(test, "this test finds it null"),
         Null::Exhausted(test) => draft.evidence(test, "the loop can end with it null").severity(Severity::Warning),
-        Null::Returned(..) if query.is_in_library() => return None,
-        Null::Returned(call, callee) => {
-            draft.evidence(call, format!("`{}` can return null", query.function(callee))).severity(Severity::Warning)
-        }
-        Null::Unchecked(made) => {
-            draft.evidence(made, "this can fail, and is not tested").severity(Severity::Info).cwe(690)
+        Null::Returned { call, callee, why } => {
+            let (own, allocations) = query.beliefs(callee);
+            let is_expected = match why {
+                Failure::Allocation => own >= Belief::Likely || own == Belief::Open && allocations >= Belief::Likely,
+                Failure::Input => own >= Belief::Open,
+                Failure::Shown => own >= Belief::Likely,
+                Failure::Possible => own == Belief::Strong,
+            };
+            let draft = draft.evidence(call, format!("`{}` can return null", query.function(callee)));
+            let draft = draft.unless(query.arose_in_library(call), Filter::Library);
+            match why {
+                Failure::Allocation if !is_expected => draft.severity(Severity::Info).cwe(690),
+                _ => draft.severity(Severity::Warning).believing(callee).unless(!is_expected, Filter::Unbelieved),
+            }
         }
     })
 }

@@ -10,5 +10,5 @@ pub fn draft(rule: &'static Rule, object: Term, access: Access, since: Stamp, qu
     let message = format!("{who}reads {} before it is set", quoted(&what, "memory"));
     // The library moves and swaps objects whose parts may rightly be uninitialised.
     let is_libraries = query.is_library_business(object) || query.is_in_library() && !query.is_scalar(object);
-    (!is_libraries).then(|| Draft::new(rule, message).subject(name).about(object).since(since))
+    Some(Draft::new(rule, message).subject(name).about(object).since(since).unless(is_libraries, Filter::Library))
 }

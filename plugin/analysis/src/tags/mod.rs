@@ -125,7 +125,11 @@ fn observe(program: &Program, options: Options, schema: &Schema) -> (Observed, V
     for bodies in bodies.chunk_by(|a, b| level(a.entity) == level(b.entity)) {
         let results = parallel::map(bodies, options.parallel, |&body| {
             catch_unwind(AssertUnwindSafe(|| {
-                tracker::check_tags(Setting { program, summaries: &summaries, options }, body, &checker)
+                tracker::check_tags(
+                    Setting { program, summaries: &summaries, options, is_second_pass: false },
+                    body,
+                    &checker,
+                )
             }))
             .ok()
         });

@@ -42,9 +42,15 @@ pub fn check_tags(setting: Setting, body: Body, checker: &Checker) -> Tracked {
     let mut tracker = Tracker { checker, observations: Vec::new(), requirements: Vec::new() };
     let mut executor = Executor::new(setting, body, &mut tracker);
     let (arguments, state) = executor.entry(body);
-    let (summary, finished) =
+    executor.budget.inlines_freely = true;
+    let (summary, unfinished) =
         executor.analyze(body, (arguments, State { client: Some(Rc::new(Known::default())), ..state }));
-    Tracked { summary, observations: tracker.observations, requirements: tracker.requirements, finished }
+    Tracked {
+        summary,
+        observations: tracker.observations,
+        requirements: tracker.requirements,
+        finished: unfinished.is_none(),
+    }
 }
 
 impl Client for Tracker<'_> {

@@ -99,8 +99,7 @@ impl<'a> Index<'a> {
         let mut effects: Vec<_> = models.values().iter().flat_map(effects_of).collect();
         effects.sort_by_key(|&effect| effect as u8);
         effects.dedup();
-        let mut tables = Tables::new(program);
-        tables.find_wrappers(|targets| wrapper_among(program, &reach, targets));
+        let tables = Tables::new(program, |targets| wrapper_among(program, &reach, targets));
         let none = || vec![Vec::new(); models.len()].into();
         let (callers, callees, (order, level, distances, names)) = (none(), none(), Default::default());
         let mut index =
@@ -157,9 +156,7 @@ impl<'a> Index<'a> {
         let add = |list: &mut Vec<EntityId>, id| list.extend((list.last() != Some(&id)).then_some(id));
         for (id, entity) in program.entities.iter().filter(|entry| self.models[entry.0].as_deref().is_none_or(is_label))
         {
-            for (function, inst) in
-                entity.symbol.body().iter().flat_map(|it| it.insts.values().iter().map(move |inst| (it, inst)))
-            {
+            for inst in entity.symbol.body().iter().flat_map(|it| it.insts.values()) {
                 inst.op.for_each_operand(|operand| {
                     if let Operand::Symbol(symbol, _) = operand {
                         add(&mut users[program.resolve(id, symbol)], id);
@@ -168,7 +165,7 @@ impl<'a> Index<'a> {
                 if let Op::Call(call) = &inst.op
                     && let Some(callee) = match call.callee {
                         Operand::Symbol(symbol, _) => Some(program.resolve(id, symbol)),
-                        pointer => self.tables.callee(program.module_of(id), function, pointer),
+                        pointer => self.tables.callee(id, pointer),
                     }
                     && callee != id
                     && self.callers[callee].last() != Some(&id)

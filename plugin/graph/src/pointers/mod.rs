@@ -41,6 +41,9 @@ pub struct Site {
     pub targets: Rc<[Id]>,
     /// It may also go to code that is out of sight.
     pub is_open: bool,
+    pub is_virtual: bool,
+    /// No function is seen to reach it, so the targets are all whose type suits it.
+    pub is_guessed: bool,
 }
 
 #[derive(Default)]
@@ -106,7 +109,7 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
     }
     let mut widened = FxHashMap::default();
     for (index, (site, mut targets)) in pending.iter().zip(targets).enumerate() {
-        let mut is_open = is_foreign[index] || is_number[index];
+        let (mut is_open, mut is_guessed) = (is_foreign[index] || is_number[index], false);
         match site.form {
             Form::Start => continue,
             Form::Virtual(offset) => {
@@ -117,6 +120,7 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
             // No function is seen to reach it, so the pointer is never set, or is set in a way that is not followed.
             Form::Plain if is_member[index] || is_number[index] || targets.is_empty() && !is_open => {
                 is_open |= !is_member[index] && targets.is_empty();
+                is_guessed = true;
                 let widen = |(targets, _): &(Rc<[Id]>, _)| {
                     let others = taken.iter().filter(|&&function| !only_started[function] && suits(index, function));
                     sorted(targets.iter().chain(others).copied().collect())
@@ -125,7 +129,7 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
             }
             Form::Plain => {}
         }
-        found.calls.entry(site.caller).or_default().push((site.inst, Site { targets, is_open }));
+        found.calls.entry(site.caller).or_default().push((site.inst, Site { targets, is_open, is_virtual: site.form != Form::Plain, is_guessed }));
     }
     found
 }

@@ -32,7 +32,7 @@ pub type Inherited<'a> = Table<EntityId, Option<Vec<Class<'a>>>>;
 
 impl<'r, 'a> Callers<'r, 'a> {
     pub fn new(index: &Index<'a>, readings: &'r Table<EntityId, Reading<'a>>, holders: &Holders<'a>) -> Self {
-        let (program, targets) = (index.program, &index.tables.targets);
+        let (program, targets) = (index.program, &index.program.indirect.sets);
         let is_exported = |id: EntityId| program.entities[id].symbol.linkage == Linkage::External;
         let (direct, through) = (vec![Vec::new(); readings.len()].into(), vec![Vec::new(); targets.len()].into());
         let (slots, entries, started, positions, self_calls) = Default::default();
@@ -121,7 +121,7 @@ impl<'r, 'a> Callers<'r, 'a> {
                 let held: Vec<_> = outer.chain(holders.classes_at(id, site.inst)).take(MOST).collect();
                 let callees = match &site.target {
                     Target::Function(callee) => std::slice::from_ref(callee),
-                    &Target::Slot(slot) if narrow(&mut slots[slot], &held) => &index.tables.targets[slot],
+                    &Target::Slot(slot) if narrow(&mut slots[slot], &held) => &index.program.indirect.sets[slot],
                     _ => &[],
                 };
                 pending.extend(callees.iter().filter(|&it| !known.contains(it) && narrow(&mut inherited[*it], &held)));

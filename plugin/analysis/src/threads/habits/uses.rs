@@ -267,8 +267,12 @@ impl<'a> Pass<'_, 'a> {
         if let Operand::Symbol(symbol, _) = callee {
             return Some(Target::Function(program.resolve(self.id, symbol)));
         }
-        let stand_in = || tables.callee(self.module, self.function, callee).or(program.hooked(self.id, callee));
-        if let Some(slot) = tables.slot(self.module, self.function, callee) {
+        let stand_in = || {
+            tables
+                .callee(self.id, callee)
+                .or(<[_; 1]>::try_from(program.targets(self.id, callee)).ok().map(|[only]| only))
+        };
+        if let Some(slot) = tables.slot(self.id, callee) {
             return Some(stand_in().map_or(Target::Slot(slot), Target::Function));
         }
         let &Op::Load { address, .. } = self.op(callee)? else { return None };

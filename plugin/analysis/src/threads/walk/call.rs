@@ -26,7 +26,7 @@ impl<'a> Walk<'_, 'a> {
     ) -> Result<Exits, OutOfSteps> {
         let (mut target, body) = (self.evaluate(registers, call.callee), self.frame().body);
         if !self.names.atoms.is_object(target)
-            && let Some(wrapper) = self.index.tables.callee(body.module, body.function, call.callee)
+            && let Some(wrapper) = self.index.tables.callee(body.entity, call.callee)
         {
             target = self.address_of(wrapper);
         }

@@ -1,0 +1,209 @@
+//! Path conditions, as reduced ordered binary decision diagrams (Bryant, 1986) over the tests that paths have made.
+//!
+//! Intervals forget, when paths are merged, which tests went together. The diagram does not. The latest test is at its
+//! root, so adding a test and merging the two sides of one each take constant time.
+
+use super::{Stamp, Value};
+use rustc_hash::FxHashMap;
+
+/// The suspicion of a path on which nothing is to be believed any more.
+pub const FOR_GOOD: Stamp = Stamp::MAX - 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Guard(u32);
+
+impl Guard {
+    pub const FALSE: Self = Self(0);
+    pub const TRUE: Self = Self(1);
+
+    pub fn of(truth: bool) -> Self {
+        Self(truth.into())
+    }
+}
+
+/// A variable of the diagrams.
+#[derive(Clone, Copy, Default)]
+pub struct Test {
+    /// `None` for a choice that no condition describes.
+    pub condition: Option<Value>,
+    /// For false and for true: a path that goes this way is possibly infeasible, so evidence from before this moment
+    /// is not to be reported on it.
+    pub suspect: [Stamp; 2],
+    pub made: Stamp,
+    /// Tells apart the places in the function under analysis. 0 in a callee.
+    pub place: u32,
+    /// It decides whether a loop goes on.
+    pub is_loop_test: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    test: u32,
+    sides: [Guard; 2],
+    /// That of the least suspect way to satisfy it.
+    suspect: Stamp,
+}
+
+pub struct Guards {
+    tests: Vec<Test>,
+    by_condition: FxHashMap<Value, u32>,
+    nodes: Vec<Node>,
+    unique: FxHashMap<(u32, [Guard; 2]), Guard>,
+    computed: FxHashMap<(bool, Guard, Guard), Guard>,
+    /// The most nodes that one operation may visit.
+    most: u32,
+    /// How many have been visited in all.
+    pub visited: u64,
+}
+
+impl Guards {
+    pub fn new(most: u32) -> Self {
+        let leaf = |guard, suspect| Node { test: 0, sides: [guard; 2], suspect };
+        let nodes = vec![leaf(Guard::FALSE, Stamp::MAX), leaf(Guard::TRUE, 0)];
+        let (by_condition, unique, computed) = Default::default();
+        Self { tests: vec![Test::default()], by_condition, nodes, unique, computed, most, visited: 0 }
+    }
+
+    /// The guards of a test's being false and true. A condition that was tested before keeps its first description.
+    pub fn literals(&mut self, test: Test) -> [Guard; 2] {
+        if let Some(negated) = test.condition.filter(|condition| condition.scale < 0) {
+            let suspect = [test.suspect[1], test.suspect[0]];
+            let [no, yes] = self.literals(Test { condition: Some(negated.not()), suspect, ..test });
+            return [yes, no];
+        }
+        let next = self.tests.len() as u32;
+        let index = test.condition.map_or(next, |condition| *self.by_condition.entry(condition).or_insert(next));
+        if index == next {
+            self.tests.push(test);
+        }
+        [self.node(index, [Guard::TRUE, Guard::FALSE]), self.node(index, [Guard::FALSE, Guard::TRUE])]
+    }
+
+    /// The same paths, possibly infeasible from `now` on.
+    pub fn suspected(&mut self, guard: Guard, now: Stamp) -> Guard {
+        let [_, taken] = self.literals(Test { suspect: [0, now], made: now, ..Test::default() });
+        self.and(guard, taken)
+    }
+
+    /// Evidence from before this moment holds on no path that is sure to be feasible.
+    pub fn suspect(&self, guard: Guard) -> Stamp {
+        self.nodes[guard.0 as usize].suspect
+    }
+
+    /// The latest test that the guard depends on, and what remains where that is false and where it is true.
+    pub fn root(&self, guard: Guard) -> Option<(&Test, [Guard; 2])> {
+        let node = &self.nodes[guard.0 as usize];
+        (node.test != 0).then(|| (&self.tests[node.test as usize], node.sides))
+    }
+
+    fn node(&mut self, test: u32, sides: [Guard; 2]) -> Guard {
+        if sides[0] == sides[1] {
+            return sides[0];
+        }
+        let next = Guard(self.nodes.len() as u32);
+        let guard = *self.unique.entry((test, sides)).or_insert(next);
+        if guard == next {
+            let (own, below) = (self.tests[test as usize].suspect, sides.map(|side| self.suspect(side)));
+            // Where both ways lead on, it does not matter which of them is the feasible one.
+            let suspect = own[0].max(below[0]).min(own[1].max(below[1])).min(below[0].max(below[1]));
+            self.nodes.push(Node { test, sides, suspect });
+        }
+        guard
+    }
+
+    /// Past its limit, it gives more paths than there are: all of the first.
+    pub fn and(&mut self, a: Guard, b: Guard) -> Guard {
+        self.limited(true, a, b).unwrap_or_else(|| self.approximate(a))
+    }
+
+    /// Past its limit, it gives more paths than there are.
+    pub fn or(&mut self, a: Guard, b: Guard) -> Guard {
+        self.limited(false, a, b).unwrap_or_else(|| self.approximate(Guard::TRUE))
+    }
+
+    fn approximate(&mut self, guard: Guard) -> Guard {
+        let now = self.tests.iter().rev().map(|test| test.made).find(|&made| made < FOR_GOOD).unwrap_or(0);
+        self.suspected(guard, now)
+    }
+
+    pub fn overlap(&mut self, a: Guard, b: Guard) -> bool {
+        self.limited(true, a, b) != Some(Guard::FALSE)
+    }
+
+    pub fn implies(&mut self, a: Guard, b: Guard) -> bool {
+        self.limited(true, a, b) == Some(a)
+    }
+
+    fn limited(&mut self, is_and: bool, a: Guard, b: Guard) -> Option<Guard> {
+        self.apply(is_and, a, b, self.visited + u64::from(self.most))
+    }
+
+    fn apply(&mut self, is_and: bool, a: Guard, b: Guard, limit: u64) -> Option<Guard> {
+        let (a, b) = (a.min(b), a.max(b));
+        if a == b || a == Guard::of(is_and) {
+            return Some(b);
+        } else if a <= Guard::TRUE {
+            return Some(a);
+        } else if let Some(&known) = self.computed.get(&(is_and, a, b)) {
+            return Some(known);
+        }
+        self.visited += 1;
+        (self.visited <= limit).then_some(())?;
+        let test = self.nodes[a.0 as usize].test.max(self.nodes[b.0 as usize].test);
+        let [own, theirs] = [a, b].map(|guard| match self.nodes[guard.0 as usize] {
+            node if node.test == test => node.sides,
+            _ => [guard; 2],
+        });
+        let sides = [self.apply(is_and, own[0], theirs[0], limit)?, self.apply(is_and, own[1], theirs[1], limit)?];
+        let result = self.node(test, sides);
+        self.computed.insert((is_and, a, b), result);
+        Some(result)
+    }
+
+    /// The nodes that the guard leads to and that are not `known`, each after those below it.
+    pub fn nodes(&self, guard: Guard, is_known: impl Fn(Guard) -> bool) -> Vec<Guard> {
+        let (mut found, mut pending) = (rustc_hash::FxHashSet::default(), vec![guard]);
+        while let Some(guard) = pending.pop() {
+            if guard > Guard::TRUE && !is_known(guard) && found.insert(guard) {
+                pending.extend(self.nodes[guard.0 as usize].sides);
+            }
+        }
+        let mut found: Vec<_> = found.into_iter().collect();
+        found.sort_unstable();
+        found
+    }
+
+    /// Existential quantification of the tests that are not kept. `done` serves calls with the same `keep`.
+    pub fn project(
+        &mut self,
+        guard: Guard,
+        done: &mut Projected,
+        mut keep: impl FnMut(&Test) -> Keep,
+    ) -> (Guard, bool) {
+        let find = |done: &Projected, guard| done.get(&guard).copied().unwrap_or((guard, false));
+        for each in self.nodes(guard, |guard| done.contains_key(&guard)) {
+            let Node { test, sides, .. } = self.nodes[each.0 as usize];
+            let [(no, first), (yes, second)] = sides.map(|side| find(done, side));
+            let result = match keep(&self.tests[test as usize]) {
+                Keep::Yes => (self.node(test, [no, yes]), first || second),
+                keep => match self.limited(false, no, yes) {
+                    Some(either) => (either, first || second || keep == Keep::Regretfully && no != yes),
+                    None => (Guard::TRUE, true),
+                },
+            };
+            done.insert(each, result);
+        }
+        find(done, guard)
+    }
+}
+
+/// Each guard's projection, and whether that lost a test which [`Keep::Regretfully`] was said of.
+pub type Projected = FxHashMap<Guard, (Guard, bool)>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    Yes,
+    No,
+    /// No, but the loss is to be known.
+    Regretfully,
+}

@@ -1,0 +1,114 @@
+//! Calls of functions that have neither code nor a model in sight.
+
+use super::Executor;
+use super::call::Invocation;
+use super::event::{Access, Event, Mode};
+use crate::domain::{Entry, Kind, Traits, Value};
+use crate::heap::{Exit, State};
+use crate::program::{EntityId, Footprint, block_of};
+use coretrace_ir::{Op, Scalar, Terminator};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
+
+impl Executor<'_> {
+    pub(super) fn call_unknown(
+        &mut self,
+        callee: Option<EntityId>,
+        invocation: &Invocation,
+        mut state: State,
+        result: Option<Value>,
+    ) -> Exit {
+        let promised = callee.and_then(|callee| self.program.promised(callee));
+        let has = |mask: u64, index: usize| mask.checked_shr(index as u32).is_some_and(|bits| bits & 1 != 0);
+        let attributes = callee.map(|callee| self.program.entities[callee].attributes()).unwrap_or_default();
+        let is_recursive = callee == Some(self.trace.frames[0].body.entity);
+        for (index, &argument) in invocation.arguments.iter().enumerate() {
+            let object = self.heap.terms.base(argument).filter(|&base| self.heap.is_private(&state, base));
+            if let Some(object) = object.filter(|_| self.options.advice) {
+                self.announce(&state, &Event::HandedOver { object, to: callee });
+            }
+            // A function that passes its own parameter on to itself does nothing to it that it does not do anyway.
+            if is_recursive && self.trace.frames[0].arguments.get(index) == Some(&argument) {
+                self.heap.write_weakly(&mut state, argument, &Footprint::ALL);
+            } else if let Some((promised, base)) =
+                promised.filter(|it| has(it.lent, index)).zip(self.heap.terms.base(argument))
+            {
+                self.heap.expose(&mut state, base);
+                if !has(promised.constant, index) {
+                    self.heap.havoc_object(&mut state, base, false);
+                }
+            } else {
+                self.heap.escape(&mut state, argument);
+            }
+        }
+        if !attributes.read_only {
+            self.heap.havoc_all(&mut state);
+        }
+        // Error handlers often never return, and do not say so.
+        if (callee.is_none() || !self.program.whole) && self.looks_fatal(invocation) {
+            self.heap.suspect(&mut state, self.trace.now());
+        }
+        // The second return of `setjmp` comes with whatever happened after the first.
+        let traits = Traits { imprecise: attributes.returns_twice, ..self.trace.result_traits() };
+        let value = result.unwrap_or_else(|| self.unknown_from(invocation, 0, traits));
+        if promised.is_some() && traits.pointer && result.is_none() {
+            invocation.arguments.iter().for_each(|&argument| self.heap.add_origin(value, argument));
+        }
+        Exit { state, value, throws: false, at: self.trace.here.location }
+    }
+
+    /// Checks that no released pointer is passed, and takes the callee to have checked these numbers.
+    pub(super) fn hand_over(&mut self, state: &mut State, invocation: &Invocation, inspects: impl Fn(usize) -> bool) {
+        for (index, (&pointer, &(operand, scalar))) in
+            invocation.arguments.iter().zip(&invocation.call.arguments).enumerate()
+        {
+            match self.heap.terms.base(pointer).filter(|_| scalar == Scalar::Pointer) {
+                Some(base) => {
+                    let by = self.heap.entity(invocation.target.term);
+                    self.is_dead(
+                        state,
+                        Access { by, ..Access::new(pointer, operand, Value::ZERO, Mode::Use) },
+                        base,
+                        false,
+                    );
+                }
+                None if inspects(index) => {
+                    self.heap.solver(state).sanitise(pointer);
+                    self.calls.inspect(&self.heap.terms, pointer);
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Whether the call at hand has the look of a fatal error's report: the whole of a branch, with a literal message.
+    fn looks_fatal(&self, invocation: &Invocation) -> bool {
+        let (function, Some(inst)) = (self.trace.body().function, self.trace.here.inst) else { return false };
+        let block = &function.blocks[block_of(function, inst)];
+        let has_message = invocation.arguments.iter().any(|argument| self.heap.is_unchanging(argument.term))
+            || invocation.arguments.is_empty();
+        let only_reports = block.insts().all(|inst| !matches!(function.insts[inst].op, Op::Set(..) | Op::Store { .. }));
+        has_message && only_reports && block.end.0 == inst.0 + 1 && matches!(block.terminator, Terminator::Jump(_))
+    }
+
+    /// An unknown value that a call gives, which is recognised if the same call is tested again.
+    pub(super) fn unknown_from(&mut self, invocation: &Invocation, which: u32, traits: Traits) -> Value {
+        let terms = &mut self.heap.terms;
+        let shapes = invocation.arguments.iter().chain([&invocation.target]).map(|&argument| terms.shape(argument));
+        let shape = shapes.fold(u64::from(which), |sum, shape| FxBuildHasher.hash_one((sum, shape)));
+        let is_callers = |value: &Value| {
+            terms
+                .parts(*value)
+                .iter()
+                .any(|part| terms.traits(part.0).entry != Entry::No && !matches!(terms.kind(part.0), Kind::Entity(_)))
+        };
+        let is_dependent = invocation.arguments.iter().any(is_callers);
+        let value = terms.fresh_shaped(Kind::Fresh, traits, shape);
+        self.calls.dependent.extend(is_dependent.then_some(value.term));
+        value
+    }
+
+    pub(super) fn result_of(&mut self, invocation: &Invocation) -> Value {
+        self.unknown_from(invocation, 0, self.trace.result_traits())
+    }
+}

@@ -1,0 +1,75 @@
+//! The targets of calls through pointers, from the call graph that the stack figures also use.
+
+use super::{EntityId, Program};
+use crate::budget::TARGETS;
+use coretrace_graph::link::Linked;
+use coretrace_graph::pointers;
+use coretrace_ir::{Op, Operand, Table};
+use rustc_hash::FxHashMap;
+
+coretrace_ir::ids! {
+    /// The functions that reach some calls through pointers.
+    TargetSet,
+}
+
+#[derive(Clone, Copy)]
+pub struct Indirect {
+    pub set: TargetSet,
+    /// It may also go to code that is out of sight.
+    pub is_open: bool,
+    pub is_virtual: bool,
+}
+
+#[derive(Default)]
+pub struct Targets {
+    pub sets: Table<TargetSet, Vec<EntityId>>,
+    /// By the caller and the pointer that it calls.
+    calls: FxHashMap<(EntityId, Operand), Indirect>,
+}
+
+impl Targets {
+    /// `is_closed` says that no other code of the user's sets the pointers.
+    pub fn new(linked: &Linked, is_closed: bool) -> Self {
+        let (mut targets, mut sets) = (Self::default(), FxHashMap::default());
+        let is_indirect = |op: &Op| matches!(op, Op::Call(call) if !matches!(call.callee, Operand::Symbol(..)));
+        if !linked.functions().any(|(_, body)| body.insts.values().iter().any(|inst| is_indirect(&inst.op))) {
+            return targets;
+        }
+        let mut found: Vec<_> =
+            pointers::resolve(linked, &vec![None; linked.entities.len()], is_closed, None).calls.into_iter().collect();
+        found.sort_by_key(|calls| calls.0);
+        for (caller, sites) in found {
+            // Where nothing is seen to reach a call, the graph lists all that could.
+            for (inst, site) in sites.into_iter().filter(|(_, site)| !site.is_guessed && !site.targets.is_empty()) {
+                let members = site.targets.iter().map(|&target| EntityId(target as u32));
+                let set = *sets.entry(site.targets.clone()).or_insert_with(|| targets.sets.push(members.collect()));
+                let call = (EntityId(caller as u32), linked.call_at(caller, inst).callee);
+                targets.calls.insert(call, Indirect { set, is_open: site.is_open, is_virtual: site.is_virtual });
+            }
+        }
+        targets
+    }
+
+    pub fn of(&self, caller: EntityId, pointer: Operand) -> Option<Indirect> {
+        self.calls.get(&(caller, pointer)).copied()
+    }
+}
+
+impl Program<'_> {
+    /// All that a call through a pointer can reach, if those are few. Otherwise none.
+    pub fn targets(&self, caller: EntityId, pointer: Operand) -> &[EntityId] {
+        let call = self.indirect.of(caller, pointer).filter(|call| !call.is_open);
+        call.map(|call| &self.indirect.sets[call.set][..])
+            .filter(|targets| targets.len() <= TARGETS)
+            .unwrap_or_default()
+    }
+
+    /// Those of each call in a function.
+    pub fn targets_in(&self, caller: EntityId) -> impl Iterator<Item = &[EntityId]> {
+        let insts = self.entities[caller].symbol.body().into_iter().flat_map(|function| function.insts.values());
+        insts.filter_map(move |inst| match &inst.op {
+            Op::Call(call) if !matches!(call.callee, Operand::Symbol(..)) => Some(self.targets(caller, call.callee)),
+            _ => None,
+        })
+    }
+}
