@@ -3,7 +3,7 @@
 PREFIX ?= /usr/local
 LLVM_VERSIONS ?= $(shell .ci/llvm-versions)
 PROFILE ?= release
-DRIVER_NAMES := coretrace-cc coretrace-c++ coretrace-analyze-cc coretrace-analyze-c++ ctrace stack_usage_analyzer runtime-analyzer
+DRIVER_NAMES := coretrace-cc coretrace-c++ coretrace-analyze-cc coretrace-analyze-c++ coretrace-scan-deps ctrace stack_usage_analyzer runtime-analyzer
 CARGO := cargo
 LAB = $(CARGO) run --quiet -p coretrace-test --bin lab --
 export CARGO_TARGET_DIR := $(CURDIR)/target
@@ -35,7 +35,7 @@ plugin-%:
 runtime:
 	$(CARGO) build --profile runtime -p coretrace-runtime
 	@runtime/link/package target/runtime/libcoretrace_rt.a target/runtime/package
-	@$(foreach kind,a so exports,$(call place,target/runtime/package/libcoretrace_rt.$(kind),target/lib/coretrace/libcoretrace_rt.$(kind)) &&) true
+	@$(foreach kind,a o so stub exports,$(call place,target/runtime/package/libcoretrace_rt.$(kind),target/lib/coretrace/libcoretrace_rt.$(kind)) &&) true
 
 driver: names
 	$(CARGO) build --profile $(PROFILE) -p coretrace-driver $(WITH_PLUGIN)
