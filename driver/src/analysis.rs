@@ -30,6 +30,7 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
         advice: reporter.wants_advice(),
         without_concurrency: !reporter.wants_concurrency(),
         system: args.stl,
+        explains: args.show_dropped || args.dump_summaries,
         stack_limit: args.stack.stack_limit,
         ..Options::default()
     };
@@ -55,6 +56,12 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
             results.extend(local);
         }
         Cancel::check()?;
+        if args.dump_summaries {
+            crate::debug::print_summaries(&results);
+        }
+        if args.show_dropped {
+            crate::debug::print_dropped(&results);
+        }
         if let Some(solvers) = &solvers {
             status.note(solvers.summary(results.iter().map(|found| found.refuted).sum()));
         }

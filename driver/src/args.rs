@@ -32,6 +32,12 @@ pub struct Args {
     /// Also report faults that lie wholly in system headers
     #[arg(long = "STL", alias = "stl", help_heading = ANALYSIS)]
     pub stl: bool,
+    /// Print each finding that the engine dropped, with the name of what dropped it
+    #[arg(long, help_heading = ANALYSIS)]
+    pub show_dropped: bool,
+    /// Print each function's summary
+    #[arg(long, help_heading = ANALYSIS)]
+    pub dump_summaries: bool,
     /// Also check the tagged unions and downcasts that this annotation describes
     #[arg(long, value_name = "FILE", help_heading = ANALYSIS)]
     pub annot: Option<PathBuf>,

@@ -6,6 +6,7 @@ mod cli;
 mod cmake;
 mod compat;
 mod config;
+mod debug;
 mod facts;
 mod front;
 mod git;
