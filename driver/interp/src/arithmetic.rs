@@ -62,6 +62,7 @@ pub fn cast(cast: Cast, value: &Value, from: Scalar, to: Scalar) -> Result<Value
         Cast::SignExtend => Ok(Value::new(whole(true) as u64, to)),
         Cast::IntToFloat { signed } if to == Scalar::Float(4) => Value::real((whole(signed) as f32).into(), to),
         Cast::IntToFloat { signed } => Value::real(whole(signed) as f64, to),
+        Cast::SwapBytes => Ok(Value::new(number.swap_bytes() >> (64 - width(from)), to)),
         Cast::FloatResize => Value::real(value.float()?, to),
         Cast::FloatToInt { signed: is_signed } => {
             let (real, bits) = (value.float()?, width(to));

@@ -55,7 +55,7 @@ impl Machine<'_> {
                 self.trace(frame, || format!("store-to({}, {})", value.shown(scalar), target()))?;
                 return Ok(Value::default());
             }
-            Op::Fence(_) | Op::Begin(_) | Op::End(_) => return Ok(Value::default()),
+            Op::Fence(_) | Op::Assume(_) | Op::Begin(_) | Op::End(_) => return Ok(Value::default()),
             Op::Field { base, ty, index } => {
                 let offset = module.field(ty, index).context("names no field")?.offset;
                 Value::new(pointer(base)?.wrapping_add(offset), scalar)

@@ -115,7 +115,7 @@ impl Budget {
         constraints: 1024,
         history: 2048,
         havocs: 64,
-        guard_nodes: 2048,
+        guard_nodes: 256,
         merged_values: 24,
         witness: 1024,
         access_path: 4,

@@ -212,6 +212,7 @@ impl Body<'_> {
             Op::Load { order, .. } => format!("{} {all}", ordered("load", order)),
             Op::Store { scalar, order, .. } => format!("{} {scalar} {all}", ordered("store", order)),
             Op::Exchange { scalar, order, .. } => format!("{} {scalar} {all}", ordered("exchange", order)),
+            Op::Assume(_) => format!("assume {all}"),
             Op::Fence(order) => ordered("fence", order),
             Op::Field { ty, index, .. } => match module.field(ty, index).filter(|field| !field.name.is_empty()) {
                 Some(field) => format!("field {all}, {}::{}", module.ty(ty), field.name),

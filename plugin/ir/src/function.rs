@@ -132,14 +132,18 @@ pub enum Op {
         scalar: Scalar,
         order: Order,
     },
-    /// An atomic read-modify-write or compare-and-swap of a `scalar`. Its result is unknown.
+    /// An atomic read-modify-write or compare-and-swap of a `scalar`.
     Exchange {
         address: Operand,
         value: Operand,
+        /// If it adds or subtracts `value`, and yields what was there before. Any other result is unknown.
+        update: Option<Binary>,
         scalar: Scalar,
         order: Order,
     },
     Fence(Order),
+    /// The author's word that a condition holds.
+    Assume(Operand),
     /// The address of field `index` of the struct `ty` at `base`.
     Field {
         base: Operand,
@@ -295,6 +299,7 @@ pub enum Cast {
         signed: bool,
     },
     FloatResize,
+    SwapBytes,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -335,6 +340,7 @@ impl Op {
         match self {
             Op::Get(_) | Op::Unset(_) | Op::Fence(_) | Op::Begin(_) | Op::End(_) | Op::LandingPad => {}
             Op::Set(_, only)
+            | Op::Assume(only)
             | Op::Load { address: only, .. }
             | Op::Field { base: only, .. }
             | Op::Allocate { count: only, .. }

@@ -90,6 +90,7 @@ impl<'m> Lowering<'m> {
         }
         let whole_pointer = || self.unit.size_of(value.ty()) >= self.unit.pointer_bytes().into();
         match (value.kind(), value.opcode()) {
+            (ValueKind::LLVMConstantPointerNullValueKind, _) if value.ty().is_segmented() => Operand::Unknown,
             (ValueKind::LLVMConstantPointerNullValueKind, _) => Operand::Int(0),
             (ValueKind::LLVMConstantExprValueKind, Some(Opcode::LLVMGetElementPtr)) => {
                 match (self.constant(value.operand(0)), self.constant_offset(value)) {

@@ -41,7 +41,7 @@ impl Gating<'_> {
             return known;
         }
         self.fuel -= 1;
-        let mut sides = [Guard::FALSE; 2];
+        let (mut sides, overflows) = ([Guard::FALSE; 2], self.guards.overflows);
         for arm in self.terms.arms(atom).iter().copied().collect::<smallvec::SmallVec<[_; 2]>>() {
             let mut solver = Solver { terms: self.terms, constraints: &mut Constraints::default() };
             solver.assume(arm.value, arm.range);
@@ -54,6 +54,9 @@ impl Gating<'_> {
                 let paths = self.guards.and(arm.guard, literal);
                 *side = self.guards.or(*side, paths);
             }
+        }
+        if self.guards.overflows != overflows {
+            sides = self.guards.literals(Test { condition: Some(condition), suspect: [test.made; 2], ..test });
         }
         self.meanings.insert(condition, sides);
         sides

@@ -3,7 +3,7 @@
 //! Intervals forget, when paths are merged, which tests went together. The diagram does not. The latest test is at its
 //! root, so adding a test and merging the two sides of one each take constant time.
 
-use super::{Stamp, Value};
+use super::{Batch, Stamp, Value};
 use rustc_hash::FxHashMap;
 
 /// The suspicion of a path on which nothing is to be believed any more.
@@ -34,6 +34,8 @@ pub struct Test {
     pub place: u32,
     /// It decides whether a loop goes on.
     pub is_loop_test: bool,
+    /// It stands for tests that were too many to keep.
+    pub is_opaque: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +49,7 @@ struct Node {
 pub struct Guards {
     tests: Vec<Test>,
     by_condition: FxHashMap<Value, u32>,
+    pub batch: Batch<u32>,
     nodes: Vec<Node>,
     unique: FxHashMap<(u32, [Guard; 2]), Guard>,
     computed: FxHashMap<(bool, Guard, Guard), Guard>,
@@ -54,14 +57,25 @@ pub struct Guards {
     most: u32,
     /// How many have been visited in all.
     pub visited: u64,
+    pub overflows: u32,
 }
 
 impl Guards {
     pub fn new(most: u32) -> Self {
         let leaf = |guard, suspect| Node { test: 0, sides: [guard; 2], suspect };
         let nodes = vec![leaf(Guard::FALSE, Stamp::MAX), leaf(Guard::TRUE, 0)];
-        let (by_condition, unique, computed) = Default::default();
-        Self { tests: vec![Test::default()], by_condition, nodes, unique, computed, most, visited: 0 }
+        let (by_condition, batch, unique, computed) = Default::default();
+        Self {
+            tests: vec![Test::default()],
+            by_condition,
+            batch,
+            nodes,
+            unique,
+            computed,
+            most,
+            visited: 0,
+            overflows: 0,
+        }
     }
 
     /// The guards of a test's being false and true. A condition that was tested before keeps its first description.
@@ -72,7 +86,14 @@ impl Guards {
             return [yes, no];
         }
         let next = self.tests.len() as u32;
-        let index = test.condition.map_or(next, |condition| *self.by_condition.entry(condition).or_insert(next));
+        let index = match test.condition {
+            Some(condition) => *self.by_condition.entry(condition).or_insert(next),
+            None if test.is_opaque => next,
+            None => {
+                let kind = test.suspect.map(|since| (since == 0, since == FOR_GOOD));
+                self.batch.recall(kind).unwrap_or_else(|ticket| self.batch.keep(ticket, next))
+            }
+        };
         if index == next {
             self.tests.push(test);
         }
@@ -111,19 +132,18 @@ impl Guards {
         guard
     }
 
-    /// Past its limit, it gives more paths than there are: all of the first.
     pub fn and(&mut self, a: Guard, b: Guard) -> Guard {
-        self.limited(true, a, b).unwrap_or_else(|| self.approximate(a))
+        self.limited(true, a, b).unwrap_or_else(|| self.opaque(self.suspect(a).max(self.suspect(b))))
     }
 
-    /// Past its limit, it gives more paths than there are.
     pub fn or(&mut self, a: Guard, b: Guard) -> Guard {
-        self.limited(false, a, b).unwrap_or_else(|| self.approximate(Guard::TRUE))
+        self.limited(false, a, b).unwrap_or_else(|| self.opaque(self.suspect(a).min(self.suspect(b))))
     }
 
-    fn approximate(&mut self, guard: Guard) -> Guard {
-        let now = self.tests.iter().rev().map(|test| test.made).find(|&made| made < FOR_GOOD).unwrap_or(0);
-        self.suspected(guard, now)
+    /// What takes the place of a guard that has grown too large.
+    fn opaque(&mut self, suspect: Stamp) -> Guard {
+        self.overflows += 1;
+        self.literals(Test { suspect: [0, suspect], is_opaque: true, ..Test::default() })[1]
     }
 
     pub fn overlap(&mut self, a: Guard, b: Guard) -> bool {

@@ -5,6 +5,7 @@
 //! pointer is a value with an object's address among its atoms.
 
 mod arithmetic;
+mod batch;
 mod compare;
 mod constraints;
 mod evidence;
@@ -18,6 +19,7 @@ mod tests;
 mod witness;
 
 pub use arithmetic::{LONGEST, fold};
+pub use batch::{Batch, Turn};
 pub use constraints::{Constraints, Solver};
 pub use evidence::Reach;
 pub use gating::{Arm, Gating};

@@ -1,6 +1,6 @@
 //! Atoms and sums of atoms, interned so that equal expressions are equal ids on every path.
 
-use super::{Arm, Range};
+use super::{Arm, Batch, Range};
 use coretrace_ir::Binary;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
@@ -227,6 +227,7 @@ struct Record {
 pub struct Terms {
     entries: Vec<Record>,
     known: FxHashMap<Kind, Term>,
+    pub batch: Batch<Value>,
     arms: Vec<[Arm; 2]>,
     origins: FxHashMap<Term, Vec<Origin>>,
 }
@@ -234,8 +235,8 @@ pub struct Terms {
 impl Default for Terms {
     fn default() -> Self {
         let reserved = |range| Record { kind: Kind::Fresh, traits: Traits::within(range), shape: 0 };
-        let (known, arms, origins) = Default::default();
-        Self { entries: vec![reserved(Range::exactly(0)), reserved(Range::ALL)], known, arms, origins }
+        let (known, batch, arms, origins) = Default::default();
+        Self { entries: vec![reserved(Range::exactly(0)), reserved(Range::ALL)], known, batch, arms, origins }
     }
 }
 
@@ -263,6 +264,17 @@ impl Terms {
     }
 
     pub fn fresh_shaped(&mut self, kind: Kind, traits: Traits, shape: u64) -> Value {
+        if !matches!(kind, Kind::Fresh | Kind::Counter | Kind::Parsed(_)) {
+            return self.push(kind, traits, shape);
+        }
+        let Traits { range, pointer, taint, imprecise, entry, .. } = traits;
+        self.batch.recall((kind, range, pointer, taint != 0, imprecise, entry as u8)).unwrap_or_else(|ticket| {
+            let atom = self.push(kind, traits, shape);
+            self.batch.keep(ticket, atom)
+        })
+    }
+
+    fn push(&mut self, kind: Kind, traits: Traits, shape: u64) -> Value {
         self.entries.push(Record { kind, traits, shape });
         Value::of(Term(self.entries.len() as u32 - 1))
     }
@@ -275,7 +287,7 @@ impl Terms {
         if let Some((_, [a, b])) = kind.operation() {
             traits.entry = self.entry(a).max(self.entry(b));
         }
-        let value = self.fresh_shaped(kind, traits, self.shape_of(&kind));
+        let value = self.push(kind, traits, self.shape_of(&kind));
         self.known.insert(kind, value.term);
         value
     }

@@ -28,6 +28,7 @@ impl Executor<'_> {
             return Ok(None);
         };
         let base = target.base;
+        self.heap.consult(state, base);
         if self.heap.terms.traits(base).pointer && self.heap.terms.traits(base).range.low <= 0 {
             self.require_object(state, access, base)?;
         }

@@ -4,6 +4,7 @@ use super::Executor;
 use super::access::Halt;
 use super::event::{BadSize, Event, Grounds};
 use super::summaries::Latent;
+use crate::domain::Operation;
 use crate::domain::{Entry, Kind, Range, Reach, Traits, Value};
 use crate::heap::State;
 use crate::program::EntityId;
@@ -330,6 +331,15 @@ impl Executor<'_> {
                 }
             }
             (Cast::ZeroExtend | Cast::SignExtend, _) if is_address => value,
+            (Cast::SwapBytes, _) => match value.constant() {
+                Some(number) => Value::int(number.swap_bytes() >> (64 - bits)).tagged(value.tag),
+                None => self.heap.operate(
+                    state,
+                    Operation::Derived(bits.into()),
+                    [value, Value::ZERO],
+                    self.trace.result_traits(),
+                ),
+            },
             (Cast::SignExtend, _) if bits == 1 => self.heap.terms.scale(value, -1),
             (Cast::ZeroExtend | Cast::SignExtend, _) => {
                 self.heap.solver(state).interpret(value, bits, cast == Cast::SignExtend)

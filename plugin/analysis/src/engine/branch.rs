@@ -76,7 +76,7 @@ impl<'a> Executor<'a> {
         terms.visit_sources(condition, &mut |atom| {
             let is_older = match terms.kind(atom) {
                 Kind::Parameter(_) | Kind::Load { .. } | Kind::Length { .. } => true,
-                Kind::Fresh | Kind::Merged(_) | Kind::Parsed(_) => atom < self.trace.frame(self.trace.here).horizon,
+                Kind::Fresh | Kind::Merged(_) | Kind::Parsed(_) => atom < self.calls.horizon,
                 _ => false,
             };
             is_callers |= is_older && terms.traits(atom).taint == 0;

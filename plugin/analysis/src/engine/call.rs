@@ -35,6 +35,8 @@ pub struct Calls<'a> {
     /// As in the summary.
     pub inspected: u64,
     pub calls_back: bool,
+    /// The first term that the current instruction of the function under analysis has made, on any path.
+    pub horizon: Term,
     /// It has called a function of its own cycle, whose summary was still to come.
     pub lacks_summary: bool,
 }
@@ -43,7 +45,19 @@ impl<'a> Calls<'a> {
     pub fn new(setting: Setting<'a>, budget: &Budget, size: usize) -> Self {
         let (inlining, library) = (budget.inlining.steps(size), budget.library.steps(size));
         let (costly, stops, results, dependent, inspected, calls_back, lacks_summary) = Default::default();
-        Self { setting, inlining, library, costly, stops, results, dependent, inspected, calls_back, lacks_summary }
+        Self {
+            setting,
+            inlining,
+            library,
+            costly,
+            stops,
+            results,
+            dependent,
+            inspected,
+            calls_back,
+            horizon: Value::ZERO.term,
+            lacks_summary,
+        }
     }
 
     /// Notes that the parameters in a value have been tested.
@@ -185,7 +199,7 @@ impl<'a> Executor<'a> {
                 && self.heap.range(&state, *value).single().is_none()
         };
         let open: smallvec::SmallVec<[_; 4]> = invocation.arguments.iter().copied().filter(is_open).collect();
-        let (horizon, mut exits) = (self.heap.terms.horizon(), self.answer(callee, invocation, state)?);
+        let (horizon, mut exits) = (self.calls.horizon, self.answer(callee, invocation, state)?);
         // A null that comes back for a null that went in is no newer evidence than that one.
         let mut given = invocation.arguments.iter().zip(&invocation.call.arguments);
         let null = given.find(|(value, given)| **value == Value::ZERO && value.tag != 0 && given.1 == Scalar::Pointer);

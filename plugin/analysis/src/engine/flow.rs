@@ -101,7 +101,12 @@ impl<'a> Executor<'a> {
                     self.reduce(&mut paths, &layout.live_before(function, id, InstId(inst.0 + 1)));
                 }
             } else {
-                paths.retain_mut(|path| self.step(work.body, path, inst).is_ok());
+                let (mut turns, count) = (0.., paths.len());
+                paths.retain_mut(|path| {
+                    self.take_turn(turns.next().unwrap_or_default(), count);
+                    self.step(work.body, path, inst).is_ok()
+                });
+                self.take_turn(0, 0);
             }
             if paths.is_empty() {
                 return Ok(());
@@ -115,7 +120,7 @@ impl<'a> Executor<'a> {
 
     fn spend(&mut self, steps: usize) -> Result<(), OutOfSteps> {
         self.spent.steps += steps as u64;
-        self.spent.steps += std::mem::take(&mut self.heap.guards.visited) / 16;
+        self.spent.steps += std::mem::take(&mut self.heap.guards.visited) / 2;
         if self.spent.steps > self.spent.limit { Err(OutOfSteps) } else { Ok(()) }
     }
 
@@ -133,7 +138,9 @@ impl<'a> Executor<'a> {
             _ => None,
         };
         let mut onward = Vec::with_capacity(paths.len());
-        for Path { state, mut registers, iterations, left_at } in paths {
+        let count = paths.len();
+        for (index, Path { state, mut registers, iterations, left_at }) in paths.into_iter().enumerate() {
+            self.take_turn(index, count);
             let mut exits = match &function.insts[inst].op {
                 Op::Call(call) => self.call(call, &registers, state)?,
                 select => self.select(select, &registers, state),
@@ -162,6 +169,7 @@ impl<'a> Executor<'a> {
                 }
             }
         }
+        self.take_turn(0, 0);
         Ok(onward)
     }
 

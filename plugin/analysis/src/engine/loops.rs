@@ -47,7 +47,9 @@ impl Executor<'_> {
             !layout.nest.loops[id].single_exit && function.blocks[guard].insts().any(is_character)
         });
         let mut onward = Vec::new();
-        for mut path in paths {
+        let count = paths.len();
+        for (index, mut path) in paths.into_iter().enumerate() {
+            self.take_turn(index, count);
             let last = path.iterations.last().copied().filter(|iteration| iteration.of == id);
             path.iterations.truncate(path.iterations.len() - usize::from(last.is_some()));
             let exact_iterations = match path.iterations.len() {
@@ -80,6 +82,7 @@ impl Executor<'_> {
                 Some(_) => {}
             }
         }
+        self.take_turn(0, 0);
         onward
     }
 
@@ -89,7 +92,7 @@ impl Executor<'_> {
         let this = &layout.nest.loops[id];
         let made = self.trace.record(&mut path.state, What::LaterIteration);
         let counter = self.counter(made, false);
-        self.loops.insert(counter.term, Counter { since: made, version: since, sure: false });
+        self.loops.entry(counter.term).and_modify(|counter| counter.version = counter.version.min(since));
         self.havoc_written(&mut path.state, since);
         let (mut fields, mut is_unknown) = (Footprint::default(), false);
         // What every iteration does, the widened one does too.
@@ -163,7 +166,7 @@ impl Executor<'_> {
     pub(super) fn counter(&mut self, since: Stamp, sure: bool) -> Value {
         let traits = Traits { entry: Entry::Counted, ..Traits::within(Range::new(0, MOST_ITERATIONS)) };
         let counter = self.heap.terms.fresh(Kind::Counter, traits);
-        self.loops.insert(counter.term, Counter { since, version: self.heap.version, sure });
+        self.loops.entry(counter.term).or_insert(Counter { since, version: self.heap.version, sure });
         counter
     }
 
@@ -179,7 +182,7 @@ impl Executor<'_> {
             _ => {
                 cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.heap.escape(state, value));
                 let taint = cells.iter().map(|cell| self.heap.lasting_taint(cell)).min().unwrap_or(0);
-                Content::imprecise(target.base, self.heap.next_version(), taint)
+                Content::imprecise(target.base, self.heap.new_contents(false), taint)
             }
         };
         self.heap.put(state, target, start, end, content);

@@ -29,6 +29,7 @@ pub use client::Client;
 
 use crate::Options;
 use crate::budget::Budget;
+use crate::domain::Turn;
 use crate::domain::{Constraints, Entry, Kind, Range, Refuted, Solver, Stamp, Traits, Value, Witness};
 use crate::heap::{Apart, Exit, Heap, Merge, Path, Room, State, traits_of};
 use crate::program::{Body, Program};
@@ -109,7 +110,7 @@ impl<'a> Executor<'a> {
     ) -> (Summary, Option<&'static str>) {
         let exits = self.run(body, None, arguments, state).ok();
         exits.iter().for_each(|exits| self.check_exits(exits));
-        let is_cut = self.heap.is_cut.get().then_some("it keeps track of too many resources at once");
+        let is_cut = self.heap.is_cut.then_some("it keeps track of too many resources at once");
         let unfinished = if exits.is_none() { Some("it ran out of budget") } else { is_cut };
         (self.summarise(exits), unfinished)
     }
@@ -173,6 +174,22 @@ impl<'a> Executor<'a> {
         let result = work(self);
         self.client = client;
         result
+    }
+
+    /// Says which of so many paths of the function under analysis an instruction is about to run on.
+    fn take_turn(&mut self, index: usize, count: usize) {
+        if self.trace.here.frame == 0 {
+            if index == 0 {
+                self.calls.horizon = self.heap.terms.horizon();
+            }
+            self.heap.begin(if count <= 1 {
+                Turn::Close
+            } else if index == 0 {
+                Turn::First
+            } else {
+                Turn::Next
+            });
+        }
     }
 
     fn is_silent(&self) -> bool {

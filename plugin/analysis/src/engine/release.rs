@@ -18,6 +18,7 @@ impl Executor<'_> {
         else {
             return;
         };
+        self.heap.consult(state, base);
         let is_handle = !self.heap.terms.traits(base).pointer;
         if pointer.constant().is_some() || is_handle && offset != Value::ZERO {
             return;

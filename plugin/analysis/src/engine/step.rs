@@ -77,7 +77,21 @@ impl<'a> Executor<'a> {
                 let (pointer, value) = (self.evaluate(registers, address), self.evaluate(registers, value));
                 return self.write_scalar(state, (pointer, address), value, scalar, order);
             }
-            Op::Exchange { address, value, scalar, order } => {
+            Op::Assume(condition) => {
+                let condition = self.evaluate(registers, condition);
+                let condition = self.heap.solver(state).interpret(condition, 1, false);
+                let paths = self.heap.meaning(condition, self.test());
+                return if self.assume(state, condition, true, paths) { Ok(()) } else { Err(Halt) };
+            }
+            // A count of references is known as well as any other field.
+            Op::Exchange { address, value, update: Some(op), scalar: scalar @ Scalar::Int(bits), order } => {
+                let (pointer, value) = (self.evaluate(registers, address), self.evaluate(registers, value));
+                let found = self.read_scalar(state, (pointer, address), scalar, Order::Plain, false)?;
+                let left = self.heap.solver(state).binary(op, found, value, bits);
+                self.write_scalar(state, (pointer, address), left, scalar, order)?;
+                found
+            }
+            Op::Exchange { address, value, scalar, order, .. } => {
                 let (pointer, value) = (self.evaluate(registers, address), self.evaluate(registers, value));
                 self.heap.escape(state, value);
                 // What it finds is mostly a count of references, which the code knows and the engine does not.

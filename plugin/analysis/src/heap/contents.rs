@@ -355,7 +355,7 @@ impl<'a> Heap<'a> {
         for cell in self.cells(state, target, start, end) {
             cell.content.value().into_iter().for_each(|value| self.escape(state, value));
         }
-        let version = self.next_version();
+        let version = self.new_contents(false);
         let content = if imprecise { Content::imprecise } else { Content::unknown }(target.base, version, taint);
         self.put(state, target, start, end.min(FAR), content);
     }
@@ -386,7 +386,7 @@ impl<'a> Heap<'a> {
             taint = taint.max(if target.offset.constant().is_none() { self.taint_of(&cell) } else { 0 });
             cell.content.value().into_iter().for_each(|value| self.escape(state, value));
         }
-        let version = self.next_version();
+        let version = if is_exact { self.new_contents(false) } else { self.next_version() };
         if !is_exact {
             self.writes.insert(version, Write { offset: target.offset, bytes, how });
         }

@@ -149,9 +149,10 @@ impl Heap<'_> {
             return;
         }
         self.expose(state, base);
-        let version = self.next_version();
+        let version = self.new_contents(false);
         let content = if imprecise { Content::imprecise(base, version, 0) } else { Content::unknown(base, version, 0) };
-        self.object_to_write(state, base, ANY).reset(content, version);
+        let written = self.next_version();
+        self.object_to_write(state, base, ANY).reset(content, written);
     }
 
     /// Lets a call write these fields of all that is not private, or anything there if the call is of unknown code.
@@ -159,9 +160,8 @@ impl Heap<'_> {
         if fields.is_empty() && !is_unknown {
             return;
         }
-        let version = self.next_version();
-        self.next_version();
-        state.epoch = self.havocs.add(state.epoch, Moment { version, time: version }, fields, is_unknown);
+        let at = Moment { version: self.new_contents(true), time: self.next_version() };
+        state.epoch = self.havocs.add(state.epoch, at, fields, is_unknown);
         if is_unknown {
             let is_stale = |at: usize, state: &State| {
                 let (base, object) = &state.objects[at];

@@ -5,6 +5,7 @@ use super::state::State;
 use super::{Heap, Path, Phase};
 use crate::domain::{Kind, Term, Value};
 use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashSet;
 
 /// A state is swept once it has grown to twice what the last sweep left, plus this.
 const SLACK: usize = 12;
@@ -24,10 +25,13 @@ impl Heap<'_> {
         if state.objects.len() <= self.budget.objects {
             return;
         }
+        // What the caller's memory holds cannot leak here.
+        let outside = state.objects.iter().filter(|entry| !self.is_local(entry.0));
+        let held: FxHashSet<_> = outside.flat_map(|entry| entry.1.values()).map(|value| value.term).collect();
         let worth = |base: Term, object: &Object| match object.life {
             Life::OutOfScope(_) | Life::Unsure if self.is_local(base) => 0,
             Life::Live if !self.is_private(state, base) => 1,
-            Life::Live if self.is_owned(state, base, object) => 4,
+            Life::Live if self.is_owned(state, base, object) && !held.contains(&base) => 4,
             Life::Live => 2,
             _ => 3,
         };
@@ -35,7 +39,7 @@ impl Heap<'_> {
         leaving.sort_unstable();
         leaving.truncate(leaving.len() - self.budget.objects / 2);
         for &(worth, base) in &leaving {
-            self.is_cut.set(self.is_cut.get() || worth == 4);
+            self.is_cut |= worth == 4;
             self.escape(state, Value::of(base));
         }
         if leaving.iter().any(|&(_, base)| !self.is_local(base)) {
@@ -45,7 +49,7 @@ impl Heap<'_> {
         for (worth, base) in leaving {
             state.remove(base);
             if self.is_local(base) || worth > 1 {
-                self.evicted.insert(base, worth == 3);
+                self.evicted.insert(base, worth == 3 && self.terms.traits(base).depth <= 1);
             }
         }
     }

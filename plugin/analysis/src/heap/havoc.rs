@@ -67,10 +67,7 @@ impl Havocs {
     pub fn last(&self, epoch: Epoch, field: Field) -> (Moment, Entry) {
         let unknown = self.event(epoch).unknown;
         match self.last_known(epoch, field) {
-            Some(known) => {
-                let (version, time) = (known.version.max(unknown.version), known.time.max(unknown.time));
-                (Moment { version, time }, Entry::Changed)
-            }
+            Some(known) => (if known.time > unknown.time { known } else { unknown }, Entry::Changed),
             None => (unknown, if unknown.time == 0 { Entry::Exact } else { Entry::Likely }),
         }
     }
@@ -83,16 +80,33 @@ impl Havocs {
         &self.event(epoch).total
     }
 
-    /// One event for all that has happened on either path since they parted.
+    /// The events of either path. Those that both have had last stay, and one stands for all the others since they parted.
     pub fn join(&mut self, mut a: Epoch, mut b: Epoch, version: Version) -> Epoch {
-        let (mut fields, mut time) = (Footprint::default(), 0);
-        let unknown = [a, b].map(|epoch| self.event(epoch).unknown);
-        while a != b {
-            let later = if a > b { &mut a } else { &mut b };
-            let event = self.event(*later);
-            fields.add(&event.fields);
-            (time, *later) = (time.max(event.at.time), event.parent);
+        let mut common = Vec::new();
+        while a != b && common.len() < self.most && self.event(a).at.version == self.event(b).at.version {
+            common.push([a, b]);
+            (a, b) = (self.event(a).parent, self.event(b).parent);
         }
-        self.add(a, Moment { version, time }, &fields, unknown[0].version != unknown[1].version)
+        let mut epoch = a;
+        if a != b {
+            let (mut fields, mut time) = (Footprint::default(), 0);
+            let unknown = [a, b].map(|epoch| self.event(epoch).unknown.version);
+            while a != b {
+                let later = if a > b { &mut a } else { &mut b };
+                let event = self.event(*later);
+                fields.add(&event.fields);
+                (time, *later) = (time.max(event.at.time), event.parent);
+            }
+            let is_unknown = unknown.iter().any(|&it| it != self.event(a).unknown.version);
+            epoch = self.add(a, Moment { version, time }, &fields, is_unknown);
+        }
+        for pair in common.into_iter().rev() {
+            let [own, theirs] = pair.map(|epoch| self.event(epoch));
+            let (mut fields, at) = (own.fields, Moment { time: own.at.time.max(theirs.at.time), ..own.at });
+            fields.add(&theirs.fields);
+            let is_unknown = [own, theirs].iter().any(|event| event.unknown.version == at.version);
+            epoch = self.add(epoch, at, &fields, is_unknown);
+        }
+        epoch
     }
 }

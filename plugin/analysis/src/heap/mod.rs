@@ -20,6 +20,7 @@ pub use state::*;
 pub use text::Walk;
 
 use crate::budget::Budget;
+use crate::domain::{Batch, Turn};
 use crate::domain::{
     Entry, Gating, Guard, Guards, Kind, Operation, Range, Solver, Stamp, Term, Terms, Test, Traits, Value, Version,
 };
@@ -42,6 +43,8 @@ pub struct Heap<'a> {
     views: Vec<View>,
     pub version: Version,
     pub guards: Guards,
+    made: Batch<Value>,
+    versions: Batch<Version>,
     meanings: FxHashMap<Value, [Guard; 2]>,
     pub havocs: Havocs,
     /// The writes whose extent is symbolic, by the version of what they left.
@@ -58,7 +61,7 @@ pub struct Heap<'a> {
     /// Objects that some path has dropped, with whether a finding could have rested on them.
     evicted: FxHashMap<Term, bool>,
     /// Such an object was needed again.
-    pub is_cut: std::cell::Cell<bool>,
+    pub is_cut: bool,
     /// For a null that a merge made of two, the one of the path whose story is told.
     pub merged_nulls: FxHashMap<Term, Term>,
     /// Everything outside the function that the result depends on.
@@ -133,6 +136,8 @@ impl<'a> Heap<'a> {
             views: Vec::new(),
             version: 2,
             guards: Guards::new(budget.guard_nodes),
+            made: Batch::default(),
+            versions: Batch::default(),
             meanings: FxHashMap::default(),
             havocs: Havocs::new(if is_start { INITIAL } else { 1 }, budget.havocs),
             writes: FxHashMap::default(),
@@ -143,7 +148,7 @@ impl<'a> Heap<'a> {
             unowned: FxHashSet::default(),
             attached: FxHashMap::default(),
             evicted: FxHashMap::default(),
-            is_cut: false.into(),
+            is_cut: false,
             merged_nulls: FxHashMap::default(),
             consulted: FxHashSet::default(),
         }
@@ -313,8 +318,7 @@ impl<'a> Heap<'a> {
 
     /// An object that the path has not changed.
     pub fn untouched(&self, base: Term) -> Object {
-        if let Some(&mattered) = self.evicted.get(&base) {
-            self.is_cut.set(self.is_cut.get() || mattered);
+        if self.evicted.contains_key(&base) {
             return Object { life: Life::Unsure, escaped: 1, ..Object::filled(Content::imprecise(base, 2, 0)) };
         }
         Object::filled(match *self.terms.kind(base) {
@@ -335,15 +339,37 @@ impl<'a> Heap<'a> {
     }
 
     pub fn create(&mut self, state: &mut State, role: Role, size: Option<Value>, traits: Traits, made: Stamp) -> Value {
-        let address = self.terms.fresh(Kind::Resource(self.resources.len() as u32), traits);
-        let content = if size.is_some() {
-            Content::Uninitialised(made)
-        } else {
-            Content::unknown(address.term, self.next_version(), 0)
+        let address = self.made.recall((&role, size, traits.range, traits.pointer)).unwrap_or_else(|ticket| {
+            let address = self.terms.fresh(Kind::Resource(self.resources.len() as u32), traits);
+            self.resources.push(Resource { role, size, made });
+            self.made.keep(ticket, address)
+        });
+        let content = match size {
+            Some(_) => Content::Uninitialised(made),
+            None => Content::unknown(address.term, self.new_contents(false), 0),
         };
-        self.resources.push(Resource { role, size, made });
         *self.object_mut(state, address.term) = Object::filled(content);
         address
+    }
+
+    /// A version for unknown contents. The one after it is kept free.
+    pub fn new_contents(&mut self, is_havoc: bool) -> Version {
+        self.versions.recall(is_havoc).unwrap_or_else(|ticket| {
+            self.version += 2;
+            self.versions.keep(ticket, self.version - 1)
+        })
+    }
+
+    pub fn begin(&mut self, turn: Turn) {
+        self.terms.batch.begin(turn);
+        self.guards.batch.begin(turn);
+        self.made.begin(turn);
+        self.versions.begin(turn);
+    }
+
+    /// Notes that the path needs what it knows of an object.
+    pub fn consult(&mut self, state: &State, base: Term) {
+        self.is_cut |= self.evicted.get(&base) == Some(&true) && state.life(base) == Life::Live;
     }
 
     /// Whether acquiring it may have succeeded: a null pointer or a negative descriptor is nothing to release.

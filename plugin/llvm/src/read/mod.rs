@@ -61,7 +61,7 @@ mod value;
 
 pub use debug::{Declare, Node, Position, Tag};
 pub use inkwell::llvm_sys::{
-    LLVMAtomicOrdering as Ordering, LLVMIntPredicate as IntPredicate, LLVMLinkage as Linkage, LLVMOpcode as Opcode,
+    LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as Update, LLVMIntPredicate as IntPredicate, LLVMLinkage as Linkage, LLVMOpcode as Opcode,
     LLVMRealPredicate as RealPredicate, LLVMValueKind as ValueKind,
 };
 pub use types::{Shape, Type};

@@ -25,6 +25,11 @@ impl<'m> Type<'m> {
         found.expect("LLVM gives a type")
     }
 
+    /// Whether it is a pointer into another address space, where 0 is an address like any other.
+    pub fn is_segmented(self) -> bool {
+        self.shape() == Shape::Pointer && checked!(LLVMGetPointerAddressSpace(self.raw())) != 0
+    }
+
     pub fn shape(self) -> Shape<'m> {
         let raw = self.raw();
         checked!(match LLVMGetTypeKind(raw) {

@@ -265,6 +265,11 @@ impl<'m> Value<'m> {
         checked!(matches!(self.opcode(), Some(LLVMLoad | LLVMStore)), LLVMGetVolatile(self.raw())) != 0
     }
 
+    /// What an atomic read-modify-write does.
+    pub fn update(self) -> Option<super::Update> {
+        (self.opcode() == Some(LLVMAtomicRMW)).then(|| checked!(LLVMGetAtomicRMWBinOp(self.raw())))
+    }
+
     pub fn ordering(self) -> Ordering {
         match self.opcode() {
             Some(LLVMAtomicCmpXchg) => checked!(LLVMGetCmpXchgSuccessOrdering(self.raw())),

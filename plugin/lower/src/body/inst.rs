@@ -3,7 +3,7 @@
 use super::Body;
 use coretrace_ir::{Binary, Cast, FloatBinary, Op, Operand, Order, Predicate, Scalar};
 use coretrace_llvm::read::Opcode::{self, *};
-use coretrace_llvm::read::{IntPredicate, Ordering, RealPredicate, Value};
+use coretrace_llvm::read::{IntPredicate, Ordering, RealPredicate, Update, Value};
 
 impl<'m> Body<'_, 'm> {
     /// Emits an instruction or a constant expression, and returns what stands for its value.
@@ -33,7 +33,12 @@ impl<'m> Body<'_, 'm> {
             LLVMAtomicRMW | LLVMAtomicCmpXchg => {
                 let new = inst.operand(inst.operand_count() - 1);
                 let (address, value) = (self.input(inst, 0), self.operand(new));
-                Op::Exchange { address, value, scalar: self.scalar(new), order: order(inst) }
+                let update = match inst.update() {
+                    Some(Update::LLVMAtomicRMWBinOpAdd) => Some(Binary::Add),
+                    Some(Update::LLVMAtomicRMWBinOpSub) => Some(Binary::Sub),
+                    _ => None,
+                };
+                Op::Exchange { address, value, update, scalar: self.scalar(new), order: order(inst) }
             }
             LLVMFence => Op::Fence(order(inst)),
             LLVMPHI => {

@@ -21,7 +21,16 @@ impl<'m> Body<'_, 'm> {
                 self.stack_saved = true;
                 return None;
             }
-            ("assume" | "dbg" | "debugtrap" | "donothing" | "fake" | "instrprof" | "invariant" | "prefetch", ..)
+            ("assume", ..) => {
+                let condition = self.input(inst, 0);
+                self.emit(Op::Assume(condition), None);
+                return None;
+            }
+            ("bswap", _, Scalar::Int(_)) => {
+                let value = self.input(inst, 0);
+                self.emit(Op::Cast { cast: Cast::SwapBytes, value, from: scalar }, scalar)
+            }
+            ("dbg" | "debugtrap" | "donothing" | "fake" | "instrprof" | "invariant" | "prefetch", ..)
             | ("pseudoprobe" | "sideeffect" | "stackrestore", ..)
             | ("var", "annotation", _)
             | ("experimental", "noalias", _) => return None,

@@ -190,8 +190,11 @@ impl<'n, 'a> Names<'n, 'a> {
         keep: impl Fn(&Executor, Value) -> Keep,
     ) -> (Option<Guard>, bool) {
         let mut guards = std::mem::replace(&mut self.executor.heap.guards, crate::domain::Guards::new(0));
-        let judge =
-            |test: &crate::domain::Test| test.condition.map_or(Keep::No, |condition| keep(self.executor, condition));
+        let judge = |test: &crate::domain::Test| {
+            test.condition.map_or(if test.is_opaque { Keep::Regretfully } else { Keep::No }, |condition| {
+                keep(self.executor, condition)
+            })
+        };
         let (guard, is_lossy) = guards.project(guard, done, judge);
         let fits = guards.nodes(guard, |_| false).len() <= self.executor.budget.summary.tests;
         self.executor.heap.guards = guards;
