@@ -32,6 +32,9 @@ pub(crate) struct Inputs {
     /// Some of the user's code is not among the units.
     pub partial: bool,
     pub filter: Filter,
+    overlay: Overlay,
+    /// No link to a folder is followed out of this one.
+    ceiling: Option<PathBuf>,
 }
 
 pub(crate) fn gap(path: &Path, reason: impl Into<String>) -> Gap {
@@ -50,27 +53,45 @@ impl Inputs {
         let root = resolve(&here, args.repo_root.as_deref().unwrap_or(Path::new(".")));
         let filter = Filter::new(args, &here, &root)?;
         let given = Given::read(args.flags.clone(), &here).map_err(|why| anyhow!("after `--`: {why}"))?;
-        let mut inputs = Self::default();
+        let mut inputs = Self {
+            overlay: args.scan.overlay.clone(),
+            ceiling: args.scan.confined.then(|| here.clone()),
+            ..Self::default()
+        };
         let (database, wanted) = inputs.choose(args, &here, &root, status)?;
         let is_listed = wanted.as_ref().is_some_and(|wanted| wanted.iter().all(|it| it.by_name));
         match database {
             Some(database) => inputs.add_database(&database, wanted, args, (&here, &filter), store, status)?,
             None => wanted.into_iter().flatten().for_each(|it| inputs.add_file(it, &here, &[], &filter, status)),
         }
+        inputs.add_unlisted(&args.scan.also, &here, &filter, status);
         for header in &mut inputs.headers {
             header.is_language_sure |= given.language().is_some();
         }
         let headers = inputs.headers.iter_mut().map(|header| &mut header.unit);
         inputs.units.iter_mut().chain(&mut inputs.hidden).chain(headers).for_each(|unit| given.add_to(unit));
-        inputs.apply(&args.scan.overlay, is_listed, &filter);
+        inputs.apply_overlay(is_listed, &filter);
         Ok(Self { filter, ..inputs })
+    }
+
+    fn add_unlisted(&mut self, files: &[PathBuf], here: &Path, filter: &Filter, status: &Status) {
+        let is_listed = |file: &&PathBuf| {
+            let mut sources = self.units.iter().chain(&self.hidden).map(|unit| &unit.source);
+            sources.any(|source| source.file_name() == file.file_name() && real_path(source) == real_path(file))
+        };
+        let unlisted: Vec<_> = files.iter().filter(|file| !is_listed(file)).cloned().collect();
+        let neighbours = if unlisted.is_empty() { Vec::new() } else { self.units.clone() };
+        unlisted
+            .into_iter()
+            .for_each(|path| self.add_file(Wanted { path, by_name: true }, here, &neighbours, filter, status));
     }
 
     /// Leaves out the files that the overlay lacks, and adds the sources that only it has. Such a source is compiled as
     /// the nearest file that may be its successor, or else as one in its folder, unless the inputs are `listed` by name.
-    fn apply(&mut self, overlay: &Overlay, listed: bool, filter: &Filter) {
-        let mut restored = Vec::new();
-        for path in overlay.texts().keys().filter(|path| !path.exists() && filter.excludes(path).is_none()) {
+    fn apply_overlay(&mut self, listed: bool, filter: &Filter) {
+        let (overlay, mut restored) = (&self.overlay, Vec::new());
+        let is_missing = |path: &Path| !path.exists() && !self.units.iter().any(|unit| real_path(&unit.source) == path);
+        for path in overlay.texts().keys().filter(|path| is_missing(path) && filter.excludes(path).is_none()) {
             let is_sibling = |unit: &Unit| !listed && real_path(&unit.source).parent() == path.parent();
             let lenders = self.units.iter().filter(|unit| unit.kind == Kind::of(path));
             let lenders = lenders.filter(|unit| overlay.leaves_out(&unit.source) || is_sibling(unit));
@@ -178,7 +199,7 @@ impl Inputs {
             self.partial = true;
             return self.skipped.push(gap(&path, why));
         }
-        let problem = match std::fs::metadata(&path) {
+        let problem = match std::fs::metadata(self.overlay.text_of(&path).unwrap_or(&path)) {
             Ok(metadata) if metadata.is_file() => None,
             Ok(_) => Some("it is not a regular file".to_owned()),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Some("the file does not exist".to_owned()),
@@ -189,7 +210,9 @@ impl Inputs {
                 self.partial = true;
                 return self.failed.push(gap(&path, why));
             }
-            (_, Kind::Header) => return self.headers.push(Header::new(path, by_name, here, neighbours)),
+            (_, Kind::Header) => {
+                return self.headers.push(Header::new(path, by_name, here, if by_name { neighbours } else { &[] }));
+            }
             (_, Kind::Foreign(language)) => return self.skipped.push(gap(&path, language)),
             (_, Kind::Unknown) => match objects::sniff(&path) {
                 Binary::Bitcode => Kind::Ir,
@@ -285,6 +308,10 @@ impl Inputs {
                     found.extend(entry.file_type().is_file().then(|| entry.into_path()))
                 }
                 Ok(entry) if entry.depth() == 0 => {}
+                Ok(entry) if self.ceiling.as_ref().is_some_and(|it| !real_path(entry.path()).starts_with(it)) => {
+                    entries.skip_current_dir();
+                    self.skipped.push(gap(entry.path(), "a link out of the served folder"));
+                }
                 Ok(entry) if [".git", "CMakeFiles"].iter().any(|name| entry.file_name() == *name) => {
                     entries.skip_current_dir()
                 }

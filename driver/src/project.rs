@@ -13,9 +13,12 @@ use coretrace_ir::link::Modules;
 use coretrace_report::Coverage;
 use coretrace_toolchain::{Cancel, Toolchain};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const NO_SOURCES: &str = "in IR and binaries, uncalled inline functions, formats and uses of `sizeof` are not checked";
 
@@ -25,7 +28,7 @@ pub(crate) const SERIAL_OPENMP: &str = "-fopenmp=libgomp";
 #[derive(Default)]
 pub struct Project {
     /// Each distinct translation unit, with its source in `sources`.
-    pub facts: Vec<Facts>,
+    pub facts: Vec<Arc<Facts>>,
     pub sources: Vec<PathBuf>,
     pub programs: Vec<Program>,
     /// The same, but with programs that share most of their code joined.
@@ -44,7 +47,7 @@ pub struct Project {
     /// Tells this build of the driver from another.
     pub(crate) driver: Digest,
     /// The user's headers that the reported sources include.
-    pub(crate) headers: BTreeSet<PathBuf>,
+    pub(crate) headers: FxHashSet<OsString>,
     pub(crate) filter: Filter,
     /// What the links of `builds` need besides their own flags.
     pub(crate) link_args: BTreeSet<&'static str>,
@@ -158,6 +161,7 @@ impl Project {
         let (mut built, mut dumped, mut unread) = (Vec::new(), Vec::new(), Vec::new());
         let mut dropped: BTreeSet<String> =
             units.iter().flat_map(|unit| &unit.dropped).map(|flag| family(flag)).collect();
+        let mut by_compiler = BTreeSet::new();
         let (mut compiled, mut places, mut refused) = (0, Vec::new(), BTreeSet::new());
         for (unit, result) in units.iter().zip(results) {
             let reported = inputs.is_reported(&unit.source);
@@ -170,9 +174,14 @@ impl Project {
                     added = scanned.remedies.added;
                     self.findings.extend(scanned.findings);
                     if reported {
-                        self.headers.extend(scanned.headers);
+                        for header in scanned.headers.iter().map(|header| header.as_os_str()) {
+                            if !self.headers.contains(header) {
+                                self.headers.insert(header.to_owned());
+                            }
+                        }
                         self.coverage.analysed.push(unit.source.to_string_lossy().into_owned());
                         dumped.push(unit);
+                        by_compiler.extend(scanned.has_gcc_branch.then(|| status.name(&unit.source)));
                     }
                     let targets = unit.outputs.iter().filter_map(|output| programs::target_of(output));
                     Some(self.add(&unit.source, scanned.facts, targets))
@@ -196,6 +205,13 @@ impl Project {
             built.extend(self.add_build(unit, scanner.build_flags(unit, Vec::new())).then_some(None));
         }
         status.caveats(&unread);
+        if let Some(first) = by_compiler.first() {
+            let others =
+                if by_compiler.len() > 1 { format!(" and {} more", by_compiler.len() - 1) } else { String::new() };
+            status.caveat(format!(
+                "an `#if` in {first}{others} tells clang from GCC; what only GCC compiles is not analysed"
+            ));
+        }
         if !refused.is_empty() {
             let flags = Vec::from_iter(refused).join(" ");
             status
@@ -257,7 +273,7 @@ impl Project {
             for (source, mut facts) in contents.units {
                 facts.shed_record();
                 self.coverage.analysed.push(source.to_string_lossy().into_owned());
-                self.add(&source, facts, programs::target_of(path).into_iter());
+                self.add(&source, Arc::new(facts), programs::target_of(path).into_iter());
                 if let Some(named) = &mut inputs.named {
                     named.insert(source);
                 }
@@ -266,7 +282,7 @@ impl Project {
     }
 
     /// Commands that differ to no effect, as those of a static and a shared library often do, give one unit.
-    fn add(&mut self, source: &Path, facts: Facts, targets: impl Iterator<Item = PathBuf>) -> usize {
+    fn add(&mut self, source: &Path, facts: Arc<Facts>, targets: impl Iterator<Item = PathBuf>) -> usize {
         let index = *self.by_digest.entry(facts.digest).or_insert(self.facts.len());
         if index == self.facts.len() {
             self.facts.push(facts);

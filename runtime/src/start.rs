@@ -1,7 +1,7 @@
 //! Start-up, which the first allocation or the first instrumented module sets off, and `fork`.
 
 use crate::platform::{self, FRAMES, LARGE_HEAP, METADATA, SHADOW, SMALL_HEAP, sys};
-use crate::{exports, globals, heap, leaks, mappings, options, report, shadow, signals, thread};
+use crate::{exports, globals, heap, leaks, mappings, options, report, shadow, signals, thread, unset};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
@@ -19,6 +19,7 @@ unsafe extern "C" {
 }
 
 /// In an executable, runs before the constructors of every library.
+#[cfg(not(test))]
 #[used]
 #[unsafe(link_section = ".preinit_array")]
 static FIRST: extern "C" fn() = start;
@@ -30,11 +31,17 @@ pub extern "C" fn start() {
     }
     sys::keeping_errno(|| {
         claim_address_space();
-        options::read_environment();
         thread::start();
+        // A test's process keeps its own allocator and handlers, and calls the runtime's directly.
+        if cfg!(test) {
+            return shadow::enable();
+        }
         exports::start();
         shadow::enable();
+        unset::start();
         report::start();
+        options::sanitizers::read();
+        options::read_environment();
         signals::start();
         // SAFETY: the handlers take no arguments. Registered first, the one for exit runs last.
         unsafe {

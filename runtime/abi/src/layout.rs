@@ -66,6 +66,8 @@ pub struct Variable {
     pub size: u64,
     pub line: u32,
     pub storage: Storage,
+    /// It is a global that may not be used until its file's constructors start.
+    pub awaits_constructor: bool,
 }
 
 /// What one object file tells the runtime as it is loaded.
@@ -98,6 +100,9 @@ pub const VERDICTS_SIZE: u64 = 512 << 10;
 /// The bits of a ticket that are its offset there. If that place is taken, it lies elsewhere in the same line.
 pub const VERDICT_PLACE: u64 = VERDICTS_SIZE - 8;
 pub const VERDICT_LINE: u64 = 64;
+/// A value is checked for being uninitialised by its *distance*: its bits, exclusive-or those of the pattern that new
+/// memory is filled with. Code calls the runtime for any distance below this.
+pub const NEAR_UNSET: u32 = 1 << 22;
 /// The kernel maps nothing below this.
 pub const NULL_AREA: u64 = 64 << 10;
 
@@ -109,6 +114,9 @@ pub mod feature {
     pub const VTABLE_DIAG: u64 = 1 << 4;
     /// The module spills its registers to search the stack, as a conservative collector does.
     pub const SCANS_STACK: u64 = 1 << 5;
+    /// It was built with `-fsanitize=address` or `leak`, whose users count on a leak to fail the program.
+    pub const LEAKS_FAIL: u64 = 1 << 6;
+    pub const UNSET: u64 = 1 << 7;
 }
 
 /// Bits that say what kind of access left its object.

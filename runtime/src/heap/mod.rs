@@ -5,6 +5,8 @@ mod class;
 mod large;
 mod queue;
 mod site;
+#[cfg(test)]
+mod tests;
 
 pub use block::{Block, Mark, State};
 pub use class::{HEADER, SMALL_CLASSES};
@@ -14,7 +16,7 @@ pub use site::{Site, note_libraries};
 use crate::exports::foreign;
 use crate::exports::memory::{copy, fill};
 use crate::platform::{Caller, PAGE, SMALL_HEAP, prefetch, sys};
-use crate::{options, report, shadow, thread, trace};
+use crate::{options, report, shadow, thread, trace, unset};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use coretrace_abi::event::{Family, Kind};
@@ -66,7 +68,12 @@ pub fn allocate(size: usize, family: Family, caller: Caller) -> usize {
         prefetch(shadow::of(soon) as usize);
         Block(slot).begin(size, HEADER, family, site, GENERATION.load(Relaxed));
         // SAFETY: the slot is ours.
-        unsafe { shadow::mark_valid(slot + HEADER, size) };
+        unsafe {
+            shadow::mark_valid(slot + HEADER, size);
+            if unset::is_on() {
+                unset::fill(slot + HEADER, size);
+            }
+        }
         return slot + HEADER;
     }
     allocate_aligned(size, HEADER, family, caller)
@@ -81,7 +88,12 @@ pub fn allocate_aligned(size: usize, alignment: usize, family: Family, caller: C
     let start = or_no_memory(place(size, alignment.max(HEADER), family, site_of(caller), Contents::Anything));
     if start != 0 {
         // SAFETY: the block is new. A zero that happened to be there would hide a string with no end.
-        unsafe { fill(start as *mut u8, UNSET, size.min(PAGE)) };
+        unsafe {
+            fill(start as *mut u8, UNSET, size.min(PAGE));
+            if unset::is_on() {
+                unset::fill(start, size);
+            }
+        }
     }
     start
 }
@@ -186,7 +198,9 @@ fn releasable(start: usize, family: Family, size: Option<usize>) -> Option<Block
     match block.map(|block| (block, block.state())) {
         Some((block, State::Live)) => {
             let wrong_size = size.filter(|&size| size != block.size() && block.family() == family);
-            if (block.family() != family || wrong_size.is_some()) && !options::any(options::MIXED_FAMILIES) {
+            let wrong_size = wrong_size.filter(|_| !options::any(options::NO_SIZE_CHECK));
+            let wrong_family = block.family() != family && !options::any(options::NO_FAMILY_CHECK);
+            if (wrong_family || wrong_size.is_some()) && !options::any(options::MIXED_FAMILIES) {
                 report::bad_release(Kind::AllocDeallocMismatch, start, family, wrong_size);
             }
             return Some(block);
@@ -240,7 +254,7 @@ pub fn reallocate(start: usize, size: usize, caller: Caller) -> usize {
         return foreign::reallocate(start, size);
     }
     let Some(old) = releasable(start, Family::Malloc, None) else { return 0 };
-    if !trace::allocations() && stays(old, size) {
+    if !trace::watches_heap() && stays(old, size) {
         // SAFETY: the slot has room for either size.
         unsafe { shadow::resize(start, old.size(), size) };
         old.set_size(size);

@@ -28,6 +28,7 @@ pub struct Caller {
 /// Defines a function that a program may replace, as a jump to `$target`.
 macro_rules! export {
     (@define $name:expr, $target:path, $($code:literal),*) => {
+        #[cfg(not(test))]
         core::arch::global_asm!(
             ".pushsection .text.exports, \"ax\"",
             ".p2align 4",
@@ -270,6 +271,10 @@ impl Interrupted {
 
     pub fn stack_pointer(&self) -> usize {
         self.0.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
+    }
+
+    pub fn registers(&self) -> impl Iterator<Item = usize> {
+        self.0.uc_mcontext.gregs[..libc::REG_RSP as usize].iter().map(|&value| value as usize)
     }
 
     /// Whether the page fault was a write, if it was a page fault.

@@ -5,11 +5,13 @@ mod generated;
 mod growth;
 mod projects;
 mod running;
+mod sanitizers;
 mod situations;
 mod vcalls;
 mod wrapper;
 
 mod accuracy;
+mod firmware;
 mod front;
 mod history;
 mod interp;

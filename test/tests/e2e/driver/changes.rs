@@ -35,6 +35,7 @@ fn only_what_the_revision_lacks_is_reported_wherever_it_lies() {
     assert_eq!(bench.sh("git status --short").stdout, status);
     assert_eq!(scan(&bench, "src").findings().len(), 4, "the revision's results were kept as the tree's");
     bench.sh("mv src/old.c src/moved.c").expect(0);
+    bench.sh("rm -r .cache").expect(0);
     since().finds(&new);
     scan(&bench, "src --changed-since nowhere").expect(1).says("no such revision");
 }
@@ -55,4 +56,13 @@ fn a_submodule_has_its_own_past() {
     outer.sh(&format!("git init -q; {add}; {COMMIT}")).expect(0);
     outer.write("lib/src/size.h", "#define INDEX 4\n");
     scan(&outer, "lib --changed-since HEAD").expect(2).finds(&[(OVERFLOW, "user.c", 2)]);
+}
+
+#[test]
+fn what_the_revision_cannot_speak_for_is_not_called_old() {
+    let bench = repository();
+    bench.write("src/inner/x.c", &faulty().replace("fill", "inner"));
+    bench.sh("git -C src/inner init -q; gcc -c src/old.c").expect(0);
+    scan(&bench, "src --changed-since HEAD").expect(2).finds(&[(OVERFLOW, "x.c", 1)]);
+    scan(&bench, "old.o --changed-since HEAD").expect(1).says("needs sources");
 }

@@ -168,3 +168,32 @@ fn the_help_leaves_the_replaced_tools_flags_to_their_names() {
             && help("coretrace-driver serve").contains("--serve-port")
     );
 }
+
+#[test]
+fn the_stacks_findings_do_not_depend_on_whether_its_figures_are_shown() {
+    let bench = Workbench::default();
+    let thread = "#include <pthread.h>\nvoid use(char *);\nvoid *work(void *p) { char b[40000]; use(b); return p; }\n\
+        void start(pthread_t *t, pthread_attr_t *a) { pthread_attr_setstacksize(a, 20000); pthread_create(t, a, work, 0); }\n";
+    let chain = "void use(char *);\nvoid a(void) { char b[5 << 20]; use(b); }\nvoid c(void) { char b[5 << 20]; use(b); a(); }\n";
+    for (text, rule) in [
+        (thread, "StackFrameTooLarge"),
+        (chain, "StackFrameTooLarge"),
+        ("void f(void) { f(); }\n", "Recursion.Unconditional"),
+    ] {
+        bench.write("x.c", text);
+        let report = |more: &str| scan(&bench, &format!("x.c --format=human {more}")).says(rule).stdout;
+        assert_eq!(report(""), report("--json-out=figures.json"));
+    }
+}
+
+#[test]
+fn an_unknown_function_on_many_paths_is_named_with_a_model_that_settles_it() {
+    let bench = Workbench::default();
+    let functions: String =
+        (0..20).map(|at| format!("int f{at}(void) {{ int v;\nif (count() > 0) v = 1;\nreturn v; }}\n")).collect();
+    bench.write("x.c", &format!("int count(void);\n{functions}"));
+    let outcome = scan(&bench, "x.c").says("20 findings pass through `count`");
+    let line = outcome.json()["coverage"]["caveats"][0].as_str().unwrap().rsplit('`').nth(1).unwrap().to_owned();
+    bench.write("own.model", &format!("version 1\n{}\n", line.replace("LOW, HIGH", "1, 9")));
+    scan(&bench, "x.c --model own.model").expect(0).finds(&[]);
+}

@@ -8,15 +8,22 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Each is a file in `test/workloads`, and the project that it drives with the file that has a `main` of its own.
-const WORKLOADS: [(&str, Option<&str>); 7] = [
-    ("lua.c", Some("lua.c")),
-    ("bzip2.c", Some("bzip2.c")),
-    ("zlib.c", Some("")),
-    ("sqlite.c", Some("")),
+/// Each is a file in `test/workloads`. One that drives the project of its name has the parts of the paths to leave out.
+const WORKLOADS: [(&str, Option<&[&str]>); 13] = [
+    ("lua.c", Some(&["/lua.c"])),
+    ("bzip2.c", Some(&["/bzip2.c"])),
+    ("zlib.c", Some(&[])),
+    ("sqlite.c", Some(&[])),
     ("containers.cpp", None),
-    ("leveldb.cpp", Some("leveldbutil.cc")),
+    ("leveldb.cpp", Some(&["/leveldbutil.cc"])),
     ("numeric.c", None),
+    ("cmark.c", Some(&["/main.c", "/api_test/"])),
+    // The checks were not tuned on these.
+    ("brotli.c", Some(&["/c/tools/"])),
+    ("pcre2.c", Some(&["test.c", "grep.c", "posix.c"])),
+    ("jansson.c", Some(&["/test/", "/examples/"])),
+    ("xz-utils.c", Some(&["/tests/", "/src/xz/", "/src/xzdec/", "/tuklib_exit", "/tuklib_progname"])),
+    ("nlohmann.cpp", None),
 ];
 const TUNED: &str = "quarantine_size_mb=8:malloc_context_size=0:detect_stack_use_after_return=0";
 
@@ -32,6 +39,18 @@ pub struct Args {
     /// Compile the plain and AddressSanitizer builds again, which compile times need, even if an earlier run has left them
     #[arg(long)]
     rebuild: bool,
+    /// The checks to compare
+    #[arg(long, value_enum, default_value_t = Checks::Address)]
+    checks: Checks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Checks {
+    Address,
+    /// With -fsanitize=undefined on both sides
+    Undefined,
+    /// --ct-unset, with MemorySanitizer in the columns of AddressSanitizer; for C alone
+    Unset,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,15 +61,23 @@ enum Tool {
 }
 
 impl Tool {
-    fn compiler(self, clang: u32, cxx: bool) -> Command {
+    fn compiler(self, args: &Args, cxx: bool) -> Command {
+        let clang = args.clang;
+        let (peers, ours) = match args.checks {
+            Checks::Address => ("-fsanitize=address", None),
+            Checks::Undefined => ("-fsanitize=address,undefined", Some("-fsanitize=undefined")),
+            Checks::Unset => ("-fsanitize=memory", Some("--ct-unset")),
+        };
         let mut command = Command::new(match self {
             Self::CoreTrace => driver(),
             _ => format!("clang{}-{clang}", if cxx { "++" } else { "" }).into(),
         });
         match self {
             Self::Plain => &mut command,
-            Self::Asan => command.arg("-fsanitize=address"),
-            Self::CoreTrace => command.arg(if cxx { "c++" } else { "cc" }).env("CT_CLANG", format!("clang-{clang}")),
+            Self::Asan => command.arg(peers),
+            Self::CoreTrace => {
+                command.arg(if cxx { "c++" } else { "cc" }).args(ours).env("CT_CLANG", format!("clang-{clang}"))
+            }
         }
         .args(["-O2", "-g", "-w"]);
         command
@@ -58,12 +85,22 @@ impl Tool {
 }
 
 /// The compiles of a workload: its project's, and then its own with the same flags.
-fn entries(file: &str, name: &str, left_out: Option<&str>) -> Result<Vec<Entry>> {
+fn entries(file: &str, name: &str, left_out: Option<&[&str]>) -> Result<Vec<Entry>> {
     let (mut entries, mut flags) = (Vec::new(), Vec::new());
     if let Some(left_out) = left_out {
         let project = corpus::project(name)?.fetch()?;
-        entries.extend(project.entries.into_iter().filter(|entry| entry.file.file_name() != Some(left_out.as_ref())));
-        flags.extend(entries[0].flags().iter().cloned().chain([format!("-I{}", project.sources.display())]));
+        let is_kept = |entry: &Entry| {
+            let file = entry.file.strip_prefix(&project.folder).unwrap_or(&entry.file).to_string_lossy();
+            !left_out.iter().any(|part| file.contains(part))
+        };
+        entries.extend(project.entries.iter().filter(|entry| is_kept(entry)).cloned());
+        flags.extend(
+            entries[0]
+                .flags()
+                .iter()
+                .cloned()
+                .chain(["", "src"].map(|it| format!("-I{}", project.sources.join(it).display()))),
+        );
     }
     let folder = checkout().join("test/workloads");
     entries.push(Entry::new(&folder, &folder.join(file), flags));
@@ -72,7 +109,8 @@ fn entries(file: &str, name: &str, left_out: Option<&str>) -> Result<Vec<Entry>>
 
 /// The program, and the CPU seconds that compiling it took, unless an earlier run did that.
 fn build(args: &Args, name: &str, entries: &[Entry], tool: Tool) -> Result<(PathBuf, Option<f64>)> {
-    let folder = checkout().join(format!("target/bench/runtime/{name}/{tool:?}-{}", args.clang));
+    let checks = if tool == Tool::Plain { Checks::Address } else { args.checks };
+    let folder = checkout().join(format!("target/bench/runtime/{name}/{tool:?}-{checks:?}-{}", args.clang));
     let (program, stamp) = (folder.join(name), folder.join("built"));
     let own = entries.last().context("no files")?;
     let recipe = blake3::hash(&[serde_json::to_vec(entries)?, fs::read(&own.file)?].concat()).to_string();
@@ -85,9 +123,9 @@ fn build(args: &Args, name: &str, entries: &[Entry], tool: Tool) -> Result<(Path
     eprintln!("building {name}: {tool:?}");
     fs::create_dir_all(&folder)?;
     let is_cxx = |entry: &Entry| entry.arguments[0] == "c++";
-    let (mut link, mut seconds) = (tool.compiler(args.clang, is_cxx(own)), 0.0);
+    let (mut link, mut seconds) = (tool.compiler(args, is_cxx(own)), 0.0);
     for (number, entry) in entries.iter().enumerate() {
-        let (mut compile, object) = (tool.compiler(args.clang, is_cxx(entry)), folder.join(format!("{number}.o")));
+        let (mut compile, object) = (tool.compiler(args, is_cxx(entry)), folder.join(format!("{number}.o")));
         compile.current_dir(&entry.directory).args(entry.flags()).arg("-c").arg(&entry.file).arg("-o").arg(&object);
         seconds += cost(&mut compile)?.cpu;
         link.arg(object);
@@ -158,6 +196,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let [asan, tuned, ours] = logarithms.map(|sum| (sum / built.len() as f64).exp());
     println!("{:<18} {asan:>6.2} {tuned:>6.2} {ours:>10.2}", "geomean");
-    println!("CoreTrace adds {:.2} of the CPU time that AddressSanitizer adds.", (ours - 1.0) / (asan - 1.0));
+    let peer = if args.checks == Checks::Unset { "MemorySanitizer" } else { "AddressSanitizer" };
+    println!("CoreTrace adds {:.2} of the CPU time that {peer} adds.", (ours - 1.0) / (asan - 1.0));
     Ok(())
 }
