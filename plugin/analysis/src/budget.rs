@@ -6,6 +6,8 @@ use crate::Profile;
 pub const LOOP_NESTING: usize = 64;
 /// A call through a pointer with more targets is an unknown call.
 pub const TARGETS: usize = 6;
+/// The most instructions in a function that only passes a request on to the allocator.
+pub const WRAPPER: usize = 60;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {

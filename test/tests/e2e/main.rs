@@ -4,6 +4,7 @@ mod driver;
 mod generated;
 mod growth;
 mod projects;
+mod properties;
 mod running;
 mod sanitizers;
 mod situations;

@@ -3,6 +3,7 @@
 
 use super::call::Invocation;
 use super::{Executor, OutOfSteps};
+use crate::domain::Entry;
 use crate::heap::{Apart, Exit, State};
 use crate::program::Body;
 use crate::summary::Summary;
@@ -38,6 +39,8 @@ impl<'a> Executor<'a> {
         }
         let is_outermost = depth == 1;
         let enters_library = body.system && !self.trace.body().system;
+        let is_callers = |&argument: &_| self.heap.terms.entry(argument) != Entry::No;
+        self.calls.calls_back |= enters_library && invocation.arguments.iter().any(is_callers);
         let left = match () {
             () if enters_library => self.calls.library,
             () if is_outermost => self.calls.inlining,

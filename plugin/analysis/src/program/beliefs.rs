@@ -4,7 +4,7 @@
 use super::{EntityId, Program};
 use crate::models::Effect;
 use coretrace_finding::Place;
-use coretrace_ir::{Function, InstId, Location, Op, Operand, Scalar, VariableId};
+use coretrace_ir::{Block, Function, InstId, Location, Op, Operand, Scalar, Terminator, VariableId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 use std::hash::BuildHasher;
@@ -13,6 +13,8 @@ use std::hash::BuildHasher;
 const SPAN: usize = 160;
 /// How many of the places that agree a finding shows.
 const EXAMPLES: usize = 3;
+/// How many wrappers may lie around a function.
+const WRAPPERS: usize = 4;
 
 /// How firmly the callers of a function expect a null from it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,6 +41,8 @@ pub struct Votes {
 pub struct Beliefs<'a> {
     /// By name, since each file has its own copy of a header's `static inline` function.
     results: FxHashMap<&'a str, Votes>,
+    /// For a function that only returns another's result, that other. Their callers vote together.
+    wrapped: FxHashMap<&'a str, &'a str>,
     /// Of the library's allocators together.
     pub allocations: Votes,
 }
@@ -134,9 +138,22 @@ fn first_use(program: &Program, id: EntityId, function: &Function, call: InstId)
     Use::Passed
 }
 
+/// The function whose result this one returns, if it has no branch.
+fn wrapped_by(program: &Program, id: EntityId) -> Option<EntityId> {
+    let function = program.entities[id].symbol.body()?;
+    let [Block { terminator: Terminator::Return(Some(Operand::Inst(result))), .. }] = function.blocks.values() else {
+        return None;
+    };
+    let Op::Call(call) = &function.insts[*result].op else { return None };
+    if let Operand::Symbol(callee, _) = call.callee { Some(program.resolve(id, callee)) } else { None }
+}
+
 impl<'a> Beliefs<'a> {
     pub fn infer(program: &Program<'a>) -> Self {
-        let mut beliefs = Self::default();
+        let wrapped = program.entities.iter().filter_map(|(id, entity)| {
+            Some((entity.symbol.name.as_str(), program.entities[wrapped_by(program, id)?].symbol.name.as_str()))
+        });
+        let mut beliefs = Self { wrapped: wrapped.collect(), ..Self::default() };
         for (id, entity) in program.entities.iter().filter(|entry| !program.is_system(entry.0)) {
             let Some(function) = entity.symbol.body() else { continue };
             for (inst, made) in function.insts.iter().filter(|inst| inst.1.scalar == Some(Scalar::Pointer)) {
@@ -147,7 +164,8 @@ impl<'a> Beliefs<'a> {
                     _ => continue,
                 };
                 let used = first_use(program, id, function, inst);
-                beliefs.results.entry(&program.entities[callee].symbol.name).or_default().add(used, id);
+                let name = beliefs.innermost(&program.entities[callee].symbol.name);
+                beliefs.results.entry(name).or_default().add(used, id);
                 let allocates = |effect, _: &[_]| matches!(effect, Effect::Allocate | Effect::Reallocate);
                 let is_new = program.entities[callee].symbol.name.starts_with("_Zn");
                 if !is_new && program.model(callee).is_some_and(|model| model.applies(allocates)) {
@@ -159,6 +177,13 @@ impl<'a> Beliefs<'a> {
     }
 
     pub fn of_result(&self, function: &str) -> Option<&Votes> {
-        self.results.get(function)
+        self.results.get(self.innermost(function))
+    }
+
+    fn innermost<'n>(&self, function: &'n str) -> &'n str
+    where
+        'a: 'n,
+    {
+        (0..WRAPPERS).fold(function, |name, _| self.wrapped.get(name).copied().unwrap_or(name))
     }
 }

@@ -149,6 +149,7 @@ impl<'a> Program<'a> {
                 && program.model(id).is_none()
         };
         program.whole &= modules.all.len() > 1 || !program.entities.ids().any(is_missing);
+        program.indirect.allocators = program.default_allocators();
         let defined = program.entities.iter().filter(|entry| entry.1.trusted);
         for (class, id) in defined.filter_map(|(id, entity)| Some((entity.symbol.name.strip_suffix("D2Ev")?, id))) {
             program.destructors.entry(class).and_modify(|known| *known = None).or_insert(Some(id));

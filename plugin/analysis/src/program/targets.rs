@@ -1,7 +1,8 @@
 //! The targets of calls through pointers, from the call graph that the stack figures also use.
 
 use super::{EntityId, Program};
-use crate::budget::TARGETS;
+use crate::budget::{TARGETS, WRAPPER};
+use crate::models::Effect;
 use coretrace_graph::link::Linked;
 use coretrace_graph::pointers;
 use coretrace_ir::{Op, Operand, Table};
@@ -25,6 +26,8 @@ pub struct Targets {
     pub sets: Table<TargetSet, Vec<EntityId>>,
     /// By the caller and the pointer that it calls.
     calls: FxHashMap<(EntityId, Operand), Indirect>,
+    /// Many libraries let their users replace `malloc` and `free`. Whatever is installed behaves like the default.
+    pub allocators: FxHashMap<TargetSet, EntityId>,
 }
 
 impl Targets {
@@ -58,10 +61,33 @@ impl Targets {
 impl Program<'_> {
     /// All that a call through a pointer can reach, if those are few. Otherwise none.
     pub fn targets(&self, caller: EntityId, pointer: Operand) -> &[EntityId] {
-        let call = self.indirect.of(caller, pointer).filter(|call| !call.is_open);
-        call.map(|call| &self.indirect.sets[call.set][..])
-            .filter(|targets| targets.len() <= TARGETS)
-            .unwrap_or_default()
+        let Some(call) = self.indirect.of(caller, pointer) else { return &[] };
+        match (self.indirect.allocators.get(&call.set), &self.indirect.sets[call.set][..]) {
+            (Some(default), _) if !call.is_virtual => std::slice::from_ref(default),
+            (_, targets) if !call.is_open && targets.len() <= TARGETS => targets,
+            _ => &[],
+        }
+    }
+
+    /// The plainest allocator of each set that has one.
+    pub(super) fn default_allocators(&self) -> FxHashMap<TargetSet, EntityId> {
+        let rank = |&id: &EntityId| Some((self.allocator_size(id)?, self.entities[id].symbol.name.as_str(), id));
+        let sets = self.indirect.sets.iter();
+        sets.filter_map(|(set, targets)| Some((set, targets.iter().filter_map(rank).min()?.2))).collect()
+    }
+
+    /// For the allocator itself or a thin wrapper of it, its size.
+    fn allocator_size(&self, id: EntityId) -> Option<usize> {
+        let manages = |effect, _: &[_]| matches!(effect, Effect::Allocate | Effect::Reallocate | Effect::Release);
+        let is_allocator = |id| {
+            let model = self.model(id).filter(|_| !self.entities[id].symbol.is_defined());
+            model.is_some_and(|model| model.applies(manages) && !model.applies(|effect, _| effect == Effect::Keep))
+        };
+        let Some(function) = self.entities[id].symbol.body() else { return is_allocator(id).then_some(0) };
+        let has = |test: &dyn Fn(&Op) -> bool| function.insts.values().iter().any(|inst| test(&inst.op));
+        let allocates = |op: &Op| matches!(op, Op::Call(call) if matches!(call.callee, Operand::Symbol(to, _) if is_allocator(self.resolve(id, to))));
+        (function.insts.len() <= WRAPPER && has(&allocates) && !has(&|op| matches!(op, Op::Field { .. })))
+            .then_some(function.insts.len())
     }
 
     /// Those of each call in a function.

@@ -28,8 +28,7 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
             let (own, allocations) = query.beliefs(callee);
             let is_expected = match why {
                 Failure::Allocation => own >= Belief::Likely || own == Belief::Open && allocations >= Belief::Likely,
-                Failure::Input => own >= Belief::Open,
-                Failure::Shown => own >= Belief::Likely,
+                Failure::Input | Failure::Shown => own >= Belief::Open,
                 Failure::Possible => own == Belief::Strong,
             };
             let draft = draft.evidence(call, format!("`{}` can return null", query.function(callee)));

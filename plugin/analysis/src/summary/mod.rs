@@ -35,7 +35,7 @@ pub struct Summary {
     pub cost: u64,
     /// On some path it ends the program, or jumps away.
     pub may_stop: bool,
-    /// It calls through a pointer that its caller supplies.
+    /// It calls through a pointer that its caller supplies, or runs the C++ library on its caller's objects.
     pub calls_back: bool,
 }
 

@@ -139,7 +139,11 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
             }
             Form::Plain => {}
         }
-        found.calls.entry(site.caller).or_default().push((site.inst, Site { targets, is_open, is_virtual: site.form != Form::Plain, is_guessed }));
+        found
+            .calls
+            .entry(site.caller)
+            .or_default()
+            .push((site.inst, Site { targets, is_open, is_virtual: site.form != Form::Plain, is_guessed }));
     }
     found
 }
