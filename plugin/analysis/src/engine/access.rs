@@ -4,7 +4,7 @@ use super::Executor;
 use super::event::{Access, Bounds, Event, Expected, Grounds, Mode, Sink, Uninitialised};
 use super::summaries::Latent;
 use crate::domain::{Constraints, Entry, Kind, Range, Reach, Solver, Stamp, Term, Value};
-use crate::heap::object::{Cell, Content, FAR, Life};
+use crate::heap::object::{Object, Cell, Content, FAR, Life};
 use crate::heap::{Heap, Region, Role, State, Target, View};
 use crate::program::{ANY, EntityId};
 use crate::summary::Check;
@@ -73,18 +73,20 @@ impl Executor<'_> {
             expected = Expected::Anything;
         } else if self.heap.terms.traits(target.base).entry == Entry::No {
             return;
-        } else if let Some(object) = state.object(target.base) {
-            let (start, end) = self.heap.extent(state, target, self.heap.range(state, bytes).high.max(1));
-            if object.read(start, end).iter().any(|cell| cell.content != Content::Ambient) {
-                expected = Expected::Anything;
-            }
-        }
-        // What a call was given, it may have filled in.
-        if self.heap.havocs.last(state.epoch, ANY).1 != Entry::Exact && (state.kept != 0 || !self.heap.fates.is_empty())
-        {
+        } else if self.may_have_written(state, target, bytes) {
             expected = Expected::Anything;
         }
         self.defer(state, Latent { check: Check::Access(mode, expected), values: [pointer, bytes], operand, by });
+    }
+
+    /// Whether these bytes of the caller's may no longer be what the caller left there.
+    pub(super) fn may_have_written(&mut self, state: &State, target: Target, bytes: Value) -> bool {
+        let (start, end) = self.heap.extent(state, target, self.heap.range(state, bytes).high.max(1));
+        let is_written = |object: &Object| object.read(start, end).iter().any(|cell| cell.content != Content::Ambient);
+        // What a call was given, it may have filled in.
+        let is_lent = state.kept != 0 || !self.heap.fates.is_empty();
+        state.object(target.base).is_some_and(is_written)
+            || is_lent && self.heap.havocs.last(state.epoch, ANY).1 != Entry::Exact
     }
 
     /// Checks that bytes which a library function reads, or sends out of the program, have been set.

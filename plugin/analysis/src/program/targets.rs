@@ -69,11 +69,15 @@ impl Program<'_> {
         }
     }
 
-    /// The plainest allocator of each set that has one.
+    /// The plainest allocator of each small set that is mostly made of them.
     pub(super) fn default_allocators(&self) -> FxHashMap<TargetSet, EntityId> {
         let rank = |&id: &EntityId| Some((self.allocator_size(id)?, self.entities[id].symbol.name.as_str(), id));
-        let sets = self.indirect.sets.iter();
-        sets.filter_map(|(set, targets)| Some((set, targets.iter().filter_map(rank).min()?.2))).collect()
+        let plainest = |targets: &[EntityId]| {
+            let allocators: Vec<_> = targets.iter().filter_map(rank).collect();
+            allocators.iter().min().filter(|_| 2 * allocators.len() >= targets.len()).map(|it| it.2)
+        };
+        let small = self.indirect.sets.iter().filter(|set| set.1.len() <= TARGETS);
+        small.filter_map(|(set, targets)| Some((set, plainest(targets)?))).collect()
     }
 
     /// For the allocator itself or a thin wrapper of it, its size.

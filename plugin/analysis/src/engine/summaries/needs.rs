@@ -197,7 +197,7 @@ impl Instance<'_, '_> {
             }
             self.leave(call, frames);
         }
-        let latent = Latent { check: need.check.clone(), values, operand: need.operand, by };
+        let mut latent = Latent { check: need.check.clone(), values, operand: need.operand, by };
         let is_at_risk = self.executor.is_at_risk(state, &latent);
         let is_open = self.executor.needs.inherited < self.executor.budget.summary.needs
             && self.executor.reach_of(values) <= Entry::Counted;
@@ -223,6 +223,11 @@ impl Instance<'_, '_> {
             self.leave(call, frames);
         }
         if is_open {
+            if let (Check::Access(_, expected), Some(target)) = (&mut latent.check, self.executor.heap.target(state, values[0]))
+                && self.executor.may_have_written(state, target, values[1])
+            {
+                *expected = Expected::Anything;
+            }
             self.executor
                 .add_need(Deferred { latent, function, inst: need.inst, guard, is_exact: need.is_exact }, true);
         }
