@@ -3,7 +3,9 @@
 use crate::Profile;
 
 /// A loop that lies deeper makes one iteration for each of the loop around it. Each `goto` that leads back makes a loop.
-pub const LOOP_NESTING: usize = 64;
+pub const LOOP_NESTING: usize = 32;
+/// Where loops lie deeper than this, the last iteration of those that test at their end is not run by itself.
+pub const GUARDED_NESTING: usize = 6;
 /// A call through a pointer with more targets is an unknown call.
 pub const TARGETS: usize = 6;
 /// The most instructions in a function that only passes a request on to the allocator.
@@ -58,6 +60,8 @@ pub struct Budget {
     pub witness: u32,
     /// The loads in an access path.
     pub access_path: u8,
+    /// The values that an imprecise pointer may be, beyond which the objects that hold them stand for them.
+    pub origins: usize,
     pub summary: SummaryBudget,
 }
 
@@ -121,6 +125,7 @@ impl Budget {
         merged_values: 24,
         witness: 1024,
         access_path: 4,
+        origins: 8,
         summary: SummaryBudget {
             cases: 6,
             atoms: 160,

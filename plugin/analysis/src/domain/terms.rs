@@ -222,6 +222,7 @@ struct Record {
     traits: Traits,
     /// Equal for expressions that read the same in the source, whenever they were evaluated.
     shape: u64,
+    origins: Box<[Origin]>,
 }
 
 pub struct Terms {
@@ -229,14 +230,14 @@ pub struct Terms {
     known: FxHashMap<Kind, Term>,
     pub batch: Batch<Value>,
     arms: Vec<[Arm; 2]>,
-    origins: FxHashMap<Term, Vec<Origin>>,
 }
 
 impl Default for Terms {
     fn default() -> Self {
-        let reserved = |range| Record { kind: Kind::Fresh, traits: Traits::within(range), shape: 0 };
-        let (known, batch, arms, origins) = Default::default();
-        Self { entries: vec![reserved(Range::exactly(0)), reserved(Range::ALL)], known, batch, arms, origins }
+        let reserved =
+            |range| Record { kind: Kind::Fresh, traits: Traits::within(range), shape: 0, origins: Box::default() };
+        let (known, batch, arms) = Default::default();
+        Self { entries: vec![reserved(Range::exactly(0)), reserved(Range::ALL)], known, batch, arms }
     }
 }
 
@@ -275,7 +276,7 @@ impl Terms {
     }
 
     fn push(&mut self, kind: Kind, traits: Traits, shape: u64) -> Value {
-        self.entries.push(Record { kind, traits, shape });
+        self.entries.push(Record { kind, traits, shape, origins: Box::default() });
         Value::of(Term(self.entries.len() as u32 - 1))
     }
 
@@ -315,7 +316,7 @@ impl Terms {
     pub fn entry(&self, value: Value) -> Entry {
         match self.kind(value.term) {
             _ if value.term == Term::CONSTANT => Entry::Exact,
-            Kind::Sum(..) => self.parts(value).iter().map(|part| self.traits(part.0).entry).max().unwrap_or(Entry::No),
+            Kind::Sum(..) => self.atoms(value).map(|atom| self.traits(atom).entry).max().unwrap_or(Entry::No),
             _ => self.traits(value.term).entry,
         }
     }
@@ -331,14 +332,11 @@ impl Terms {
     }
 
     pub fn origins(&self, atom: Term) -> &[Origin] {
-        self.origins.get(&atom).map_or(&[], Vec::as_slice)
+        &self.entries[atom.0 as usize].origins
     }
 
-    pub fn add_origin(&mut self, atom: Term, origin: Origin) {
-        let origins = self.origins.entry(atom).or_default();
-        if !origins.contains(&origin) {
-            origins.push(origin);
-        }
+    pub fn set_origins(&mut self, atom: Term, origins: &[Origin]) {
+        self.entries[atom.0 as usize].origins = origins.into();
     }
 
     pub fn operation(&self, atom: Term) -> Option<(Operation, [Value; 2])> {
@@ -359,10 +357,10 @@ impl Terms {
     /// Visits the atoms of `value`, and those that they were computed from, a few levels down.
     pub fn visit_sources(&self, value: Value, visit: &mut impl FnMut(Term)) {
         fn descend(terms: &Terms, value: Value, levels: u8, visit: &mut impl FnMut(Term)) {
-            for (atom, _) in terms.parts(value) {
+            for atom in terms.atoms(value) {
                 visit(atom);
-                if levels > 0 {
-                    terms.operands(atom).into_iter().for_each(|operand| descend(terms, operand, levels - 1, visit));
+                if let Some((_, operands)) = terms.operation(atom).filter(|_| levels > 0) {
+                    operands.into_iter().for_each(|operand| descend(terms, operand, levels - 1, visit));
                 }
             }
         }
@@ -387,6 +385,15 @@ impl Terms {
         Traits { taint: if all_tainted { traits.taint } else { 0 }, ..traits }
     }
 
+    pub fn atoms(&self, value: Value) -> impl Iterator<Item = Term> + use<> {
+        let (atoms, count) = match *self.kind(value.term) {
+            Kind::Sum(atoms, count) => (atoms.map(|part| part.0), count),
+            _ => ([value.term; SUM_ATOMS], u8::from(value.term != Term::CONSTANT)),
+        };
+        (0..usize::from(count)).map(move |at| atoms[at])
+    }
+
+    #[inline]
     pub fn parts(&self, value: Value) -> Parts {
         let mut parts = Parts::new();
         match self.kind(value.term) {

@@ -4,7 +4,7 @@ use super::Executor;
 use super::event::{Access, Bounds, Event, Expected, Grounds, Mode, Sink, Uninitialised};
 use super::summaries::Latent;
 use crate::domain::{Constraints, Entry, Kind, Range, Reach, Solver, Stamp, Term, Value};
-use crate::heap::object::{Object, Cell, Content, FAR, Life};
+use crate::heap::object::{Cell, Content, FAR, Life, Object};
 use crate::heap::{Heap, Region, Role, State, Target, View};
 use crate::program::{ANY, EntityId};
 use crate::summary::Check;

@@ -41,7 +41,7 @@ impl Executor<'_> {
         while let Some(value) = pending.pop() {
             for (atom, _) in self.heap.terms.parts(value).into_iter().filter(|part| found.insert(part.0)) {
                 pending.extend(state.object(atom).into_iter().flat_map(|object| object.values()));
-                pending.extend(self.heap.origins(atom).iter().map(|origin| origin.value));
+                pending.extend(self.heap.origins(atom).map(|origin| origin.value));
             }
         }
         found

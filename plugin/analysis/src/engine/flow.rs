@@ -239,7 +239,8 @@ impl<'a> Executor<'a> {
         }
         let waiting = work.waiting.entry(position).or_default();
         waiting.push(path);
-        if waiting.len() > self.budget.paths_waiting {
+        // Paths in different iterations stay apart, so a merge that did not help is not tried again at once.
+        if waiting.len().is_multiple_of(self.budget.paths_waiting + 1) {
             self.reduce(waiting, layout.live_in(to));
         }
     }

@@ -260,7 +260,7 @@ impl<'a> Heap<'a> {
             match cell.content {
                 Content::Value { value, float: false, .. } => self.add_origin(loaded, value),
                 Content::Unknown(Unknown { origin, .. }) if origin != base && traits.pointer => {
-                    self.terms.add_origin(loaded.term, Origin { value: Value::of(origin), is_holder: true });
+                    self.derive_from(loaded.term, Origin { value: Value::of(origin), is_holder: true });
                 }
                 _ => {}
             }
@@ -280,7 +280,7 @@ impl<'a> Heap<'a> {
             self.written.insert(field);
             if self.terms.traits(base).entry == Entry::No {
                 self.modified.insert(field);
-                for origin in self.origins(base) {
+                for origin in self.origins(base).collect::<Vec<_>>() {
                     self.write_weakly(state, origin.value, &Footprint::of(field));
                 }
             }

@@ -38,13 +38,57 @@ impl Heap<'_> {
                 _ => traits.pointer || !self.terms.origins(atom).is_empty(),
             }
         };
-        value.constant().is_none() && self.terms.parts(value).iter().any(|part| is_tracked(part.0))
+        self.terms.atoms(value).any(is_tracked)
     }
 
     /// Says that an imprecise atom may be this value.
     pub fn add_origin(&mut self, atom: Value, value: Value) {
-        if self.is_tracked(value) {
-            self.terms.add_origin(atom.term, Origin { value, is_holder: false });
+        self.derive_from(atom.term, Origin { value, is_holder: false });
+    }
+
+    /// Origins are kept flat, so that a long chain of merges costs no more to follow than a short one.
+    pub fn derive_from(&mut self, atom: Term, Origin { value, is_holder }: Origin) {
+        if !self.is_tracked(value) {
+            return;
+        }
+        let mut found: SmallVec<[Origin; 8]> = self.terms.origins(atom).into();
+        for part in self.terms.atoms(value) {
+            if self.terms.traits(part).pointer || value == Value::of(part) || !self.is_named(part) {
+                self.flatten(Origin { value: Value::of(part), is_holder }, &mut found);
+            }
+        }
+        // The objects that hold many of the caller's values stand for them.
+        for _ in 0..self.budget.access_path {
+            let deepest = found.iter().map(|it| self.terms.traits(it.value.term).depth).max().unwrap_or(0);
+            if found.len() <= self.budget.origins || deepest == 0 {
+                break;
+            }
+            for origin in std::mem::take(&mut found) {
+                let origin = match *self.terms.kind(origin.value.term) {
+                    Kind::Load { base, .. } if self.terms.traits(origin.value.term).depth == deepest => {
+                        Origin { value: Value::of(base), is_holder: true }
+                    }
+                    _ => origin,
+                };
+                found.extend((!found.contains(&origin)).then_some(origin));
+            }
+        }
+        self.terms.set_origins(atom, &found);
+    }
+
+    /// Whether the path made the object, or its caller can name it.
+    fn is_named(&self, atom: Term) -> bool {
+        self.is_local(atom) || self.terms.traits(atom).entry != Entry::No
+    }
+
+    fn flatten(&self, origin: Origin, found: &mut SmallVec<[Origin; 8]>) {
+        let atom = origin.value.term;
+        if self.is_named(atom) || self.terms.origins(atom).len() > 2 * self.budget.origins {
+            let is_new = self.is_tracked(origin.value) && !found.contains(&origin);
+            return found.extend(is_new.then_some(origin));
+        }
+        for inner in self.origins(atom) {
+            self.flatten(Origin { is_holder: inner.is_holder || origin.is_holder, ..inner }, found);
         }
     }
 
@@ -56,17 +100,15 @@ impl Heap<'_> {
     }
 
     /// What an atom that names no object of its own may be.
-    pub fn origins(&self, atom: Term) -> SmallVec<[Origin; 2]> {
-        let mut origins: SmallVec<_> = self.terms.origins(atom).into();
+    pub fn origins(&self, atom: Term) -> impl Iterator<Item = Origin> {
         let traits = self.terms.traits(atom);
-        if let Kind::Load { base, .. } = *self.terms.kind(atom)
-            && traits.pointer
-            && traits.entry == Entry::No
-            && !self.is_local(base)
-        {
-            origins.push(Origin { value: Value::of(base), is_holder: true });
-        }
-        origins
+        let holder = match *self.terms.kind(atom) {
+            Kind::Load { base, .. } if traits.pointer && traits.entry == Entry::No && !self.is_local(base) => {
+                Some(Origin { value: Value::of(base), is_holder: true })
+            }
+            _ => None,
+        };
+        self.terms.origins(atom).iter().copied().chain(holder)
     }
 
     /// Lets unknown code hold the value, and so all that it leads to.
@@ -82,12 +124,15 @@ impl Heap<'_> {
     }
 
     fn let_go(&mut self, state: &mut State, start: Origin) {
-        let (mut pending, mut seen): (SmallVec<[Origin; 4]>, _) = (smallvec![start], FxHashSet::default());
+        let mut pending: SmallVec<[Origin; 8]> = smallvec![start];
+        let (mut seen, mut roots) = (SmallVec::<[(Term, bool); 16]>::new(), SmallVec::<[Term; 8]>::new());
         let held = |value| Origin { value, is_holder: false };
         while let Some(Origin { value, is_holder }) = pending.pop() {
-            for (atom, _) in self.terms.parts(value) {
+            for atom in self.terms.atoms(value) {
+                let traits = self.terms.traits(atom);
                 if self.is_local(atom) {
-                    if self.is_private(state, atom) && (!is_holder || seen.insert((atom, true))) {
+                    if self.is_private(state, atom) && !seen.contains(&(atom, is_holder)) {
+                        seen.extend(is_holder.then_some((atom, true)));
                         let object = state.object(atom);
                         pending.extend(object.into_iter().flat_map(|object| object.values()).map(held));
                         let sources = object.into_iter().flat_map(|object| object.sources());
@@ -98,11 +143,11 @@ impl Heap<'_> {
                     }
                     continue;
                 }
-                let traits = *self.terms.traits(atom);
-                let is_whole = traits.pointer || value == Value::of(atom);
-                if !self.is_tracked(Value::of(atom)) || !is_whole || !seen.insert((atom, is_holder)) {
+                let is_whole = traits.pointer || value == Value::of(atom) || traits.entry == Entry::No;
+                if !is_whole || !self.is_tracked(Value::of(atom)) || seen.contains(&(atom, is_holder)) {
                     continue;
                 }
+                seen.push((atom, is_holder));
                 match *self.terms.kind(atom) {
                     Kind::Parameter(index) if !is_holder && index < u64::BITS => state.kept |= 1 << index,
                     _ if traits.entry != Entry::No => {
@@ -110,35 +155,47 @@ impl Heap<'_> {
                     }
                     _ => {}
                 }
-                let origins = self.origins(atom).into_iter();
-                pending.extend(origins.map(|origin| Origin { is_holder: origin.is_holder || is_holder, ..origin }));
-                if traits.pointer {
-                    self.unpin(state, atom, |value| pending.push(held(value)));
-                }
+                pending.extend(self.origins(atom).map(|it| Origin { is_holder: it.is_holder || is_holder, ..it }));
+                roots.extend(traits.pointer.then_some(atom));
+            }
+            if pending.is_empty() && !roots.is_empty() {
+                self.unpin(state, &roots, |value| pending.push(held(value)));
+                roots.clear();
             }
         }
     }
 
-    /// Whether an access path leads from `root` to the object.
-    fn leads_to(&self, root: Term, mut base: Term) -> bool {
-        while base > root {
-            let Kind::Load { base: holder, .. } = *self.terms.kind(base) else { break };
-            base = holder;
-        }
-        base == root
+    /// Whether an access path leads from one of the roots to the object.
+    fn leads_to(&self, roots: &[Term], base: Term) -> bool {
+        let holder =
+            |&atom: &Term| if let Kind::Load { base, .. } = *self.terms.kind(atom) { Some(base) } else { None };
+        std::iter::successors(Some(base), holder)
+            .take(2 * usize::from(self.budget.access_path))
+            .any(|it| roots.contains(&it))
     }
 
-    /// Visits what is stored in and below an object of the caller's. Unknown code may now replace a released pointer.
-    fn unpin(&self, state: &mut State, root: Term, mut visit: impl FnMut(Value)) {
-        for at in state.position(root).unwrap_or_else(|at| at)..state.objects.len() {
+    /// Visits what the path has put in and below some objects of the caller's, other than what it found there.
+    /// Unknown code may now replace a released pointer.
+    fn unpin(&self, state: &mut State, roots: &[Term], mut visit: impl FnMut(Value)) {
+        let first = roots.iter().min().map_or(0, |&root| state.position(root).unwrap_or_else(|at| at));
+        let has_released = state.objects.iter().any(|entry| matches!(entry.1.life, Life::Released(_)));
+        let is_own = |atom| match *self.terms.kind(atom) {
+            Kind::Slot(_) | Kind::Resource(_) | Kind::Parameter(_) => true,
+            Kind::Entity(_) | Kind::Length { .. } | Kind::Binary(..) | Kind::Wrap { .. } => false,
+            _ => self.terms.origins(atom).iter().any(|it| self.terms.traits(it.value.term).depth == 0 && !it.is_holder),
+        };
+        for at in first..state.objects.len() {
             let (base, object) = &state.objects[at];
-            if !self.leads_to(root, *base) {
+            if self.is_local(*base) || !self.leads_to(roots, *base) {
                 continue;
             }
-            object.values().for_each(&mut visit);
-            let is_stale = |cell: &Cell| cell.content.value().is_some_and(|value| state.is_released(value.term));
-            for index in (0..object.cells.len()).filter(|&index| is_stale(&object.cells[index])).collect::<Vec<_>>() {
-                Rc::make_mut(&mut state.objects[at].1).cells[index].is_loose = true;
+            object.values().filter(|&value| self.terms.atoms(value).any(is_own)).for_each(&mut visit);
+            let is_stale =
+                |cell: &Cell| !cell.is_loose && cell.content.value().is_some_and(|it| state.is_released(it.term));
+            if has_released && object.cells.iter().any(is_stale) {
+                let cells = object.cells.iter().map(|cell| Cell { is_loose: cell.is_loose || is_stale(cell), ..*cell });
+                let cells = cells.collect();
+                Rc::make_mut(&mut state.objects[at].1).cells = cells;
             }
         }
     }
@@ -213,8 +270,11 @@ impl Heap<'_> {
                 if !self.terms.traits(atom).pointer || !seen.insert(atom) {
                     continue;
                 }
-                pending.extend(self.origins(atom).iter().map(|origin| origin.value));
-                pending.extend(state.object(atom).into_iter().flat_map(|object| object.values()));
+                pending.extend(self.origins(atom).map(|origin| origin.value));
+                // Below the caller's objects, its own weak update will find what the path has only moved about.
+                let is_onward =
+                    |value: &Value| self.is_local(atom) || !matches!(self.terms.kind(value.term), Kind::Load { .. });
+                pending.extend(state.object(atom).into_iter().flat_map(|object| object.values()).filter(is_onward));
                 if self.is_local(atom) {
                     self.weaken(state, atom, fields);
                 } else if self.terms.traits(atom).entry != Entry::No && self.entity(atom).is_none() {

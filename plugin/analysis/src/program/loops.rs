@@ -1,7 +1,7 @@
 //! A function's loops: where each is decided, and what an iteration of it changes.
 
 use super::flow::Flow;
-use crate::budget::LOOP_NESTING;
+use crate::budget::{GUARDED_NESTING, LOOP_NESTING};
 use coretrace_ir::{Binary, BlockId, Cast, Function, InstId, Module, Op, Operand, Table, Terminator, VariableId};
 use std::collections::BTreeSet;
 
@@ -74,11 +74,17 @@ impl Nest {
             too_deep: BTreeSet::new(),
             innermost: vec![None; function.blocks.len()].into(),
         };
-        let members = nest.find_loops(&flow);
+        let (members, depth) = nest.find_loops(&flow);
         nest.arrange(&members);
         if !nest.loops.is_empty() {
             let dominators = flow.dominators();
             nest.loops.ids().for_each(|id| nest.describe(module, function, &flow, &dominators, id));
+        }
+        // Such an iteration runs all the inner loops again, which doubles the paths at each level.
+        for this in
+            nest.loops.values_mut().iter_mut().filter(|it| depth > GUARDED_NESTING && it.guard != Some(it.header))
+        {
+            (this.guard, this.cut, this.single_exit) = (None, this.header, false);
         }
         nest
     }
@@ -93,7 +99,8 @@ impl Nest {
     }
 
     /// Returns what lies directly in the function, then in each loop; an inner loop is listed by its header.
-    fn find_loops(&mut self, flow: &Flow) -> Vec<Vec<BlockId>> {
+    /// Also returns how deep they lie.
+    fn find_loops(&mut self, flow: &Flow) -> (Vec<Vec<BlockId>>, usize) {
         let (mut members, mut depths) = (vec![Vec::new()], vec![0]);
         let list_of = |within: Option<LoopId>| within.map_or(0, |id| id.0 as usize + 1);
         for &header in &flow.order {
@@ -128,7 +135,7 @@ impl Nest {
                 }
             }
         }
-        members
+        (members, depths.into_iter().max().unwrap_or(0))
     }
 
     fn arrange(&mut self, members: &[Vec<BlockId>]) {

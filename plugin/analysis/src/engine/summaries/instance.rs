@@ -122,7 +122,7 @@ impl Instance<'_, '_> {
                 let unknown = self.executor.unknown_from(self.invocation, index + 1, traits);
                 for &(origin, is_holder) in origins {
                     let value = self.value(state, origin);
-                    self.executor.heap.terms.add_origin(unknown.term, Origin { value, is_holder });
+                    self.executor.heap.derive_from(unknown.term, Origin { value, is_holder });
                 }
                 return unknown;
             }

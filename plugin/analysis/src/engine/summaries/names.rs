@@ -164,7 +164,7 @@ impl<'n, 'a> Names<'n, 'a> {
     pub fn origins(&self, atom: Term) -> (Vec<Origin>, Vec<Term>) {
         let heap = &self.executor.heap;
         let (mut callers, mut own, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
-        let mut pending = heap.origins(atom).to_vec();
+        let mut pending = Vec::from_iter(heap.origins(atom));
         while let Some(Origin { value, is_holder }) = pending.pop() {
             for (atom, _) in heap.terms.parts(value) {
                 if !heap.is_tracked(Value::of(atom)) || !seen.insert((atom, is_holder)) {
@@ -173,9 +173,7 @@ impl<'n, 'a> Names<'n, 'a> {
                 } else if heap.resource(atom).is_some() {
                     own.push(atom);
                 } else {
-                    pending.extend(
-                        heap.origins(atom).iter().map(|it| Origin { is_holder: it.is_holder || is_holder, ..*it }),
-                    );
+                    pending.extend(heap.origins(atom).map(|it| Origin { is_holder: it.is_holder || is_holder, ..it }));
                 }
             }
         }

@@ -223,7 +223,8 @@ impl Instance<'_, '_> {
             self.leave(call, frames);
         }
         if is_open {
-            if let (Check::Access(_, expected), Some(target)) = (&mut latent.check, self.executor.heap.target(state, values[0]))
+            if let (Check::Access(_, expected), Some(target)) =
+                (&mut latent.check, self.executor.heap.target(state, values[0]))
                 && self.executor.may_have_written(state, target, values[1])
             {
                 *expected = Expected::Anything;
