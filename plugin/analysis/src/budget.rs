@@ -44,6 +44,8 @@ pub struct Budget {
     /// The steps after which a function keeps few paths and inlines no calls, and after which it is given up.
     pub degraded: Allowance,
     pub total: Allowance,
+    /// A function that took more is not analysed again for the sake of its cycle.
+    pub second_pass: u64,
     /// Characters of a string that are read one by one.
     pub string: i64,
     /// The most that a path holds: objects, parts of one object, and facts about numbers.
@@ -115,6 +117,7 @@ impl Budget {
         library: Allowance { base: 20_000, per_instruction: 20 },
         degraded: Allowance { base: 60_000, per_instruction: 80 },
         total: Allowance { base: 200_000, per_instruction: 400 },
+        second_pass: 60_000,
         string: 2048,
         objects: 192,
         cells: 512,

@@ -115,7 +115,15 @@ impl<'a> Reuse<'a> {
             let definition = entity.symbol.is_defined().then(|| self.modules[entity.module]);
             let targets: Vec<_> = self.program.targets_in(other).map(|targets| self.names(targets)).collect();
             let promises = (entity.attributes(), &entity.symbol.declaration);
-            digest(&(definition, targets, entity.trusted, entity.belief, self.program.is_unchanging(other), promises))
+            digest(&(
+                definition,
+                targets,
+                entity.trusted,
+                entity.belief,
+                entity.releases,
+                self.program.is_unchanging(other),
+                promises,
+            ))
         });
         digest(&(own, summary))
     }

@@ -133,7 +133,11 @@ impl Guards {
     }
 
     pub fn and(&mut self, a: Guard, b: Guard) -> Guard {
-        self.limited(true, a, b).unwrap_or_else(|| self.opaque(self.suspect(a).max(self.suspect(b))))
+        self.limited(true, a, b).unwrap_or_else(|| {
+            let opaque = self.opaque(self.suspect(a).max(self.suspect(b)));
+            // The second is mostly the test that was just made.
+            self.limited(true, opaque, b).unwrap_or(opaque)
+        })
     }
 
     pub fn or(&mut self, a: Guard, b: Guard) -> Guard {

@@ -22,6 +22,10 @@ pub struct Term(u32);
 impl Term {
     const CONSTANT: Self = Self(0);
     const UNINITIALISED: Self = Self(1);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 /// `scale * term + offset`.

@@ -2,6 +2,7 @@
 
 use super::Executor;
 use super::event::{Access, Bounds, Event, Expected, Grounds, Mode, Sink, Uninitialised};
+use super::loops::Counter;
 use super::summaries::Latent;
 use crate::domain::{Constraints, Entry, Kind, Range, Reach, Solver, Stamp, Term, Value};
 use crate::heap::object::{Cell, Content, FAR, Life, Object};
@@ -29,6 +30,7 @@ impl Executor<'_> {
         };
         let base = target.base;
         self.heap.consult(state, base);
+        let is_tested = !self.heap.may_be_null(state, access.pointer);
         if self.heap.terms.traits(base).pointer && self.heap.terms.traits(base).range.low <= 0 {
             self.require_object(state, access, base)?;
         }
@@ -40,7 +42,7 @@ impl Executor<'_> {
         if !is_inside || target.offset.constant().is_some_and(|offset| !(-FAR..FAR).contains(&offset)) {
             return Ok(None);
         }
-        self.defer_access(state, access, target);
+        self.defer_access(state, access, target, is_tested);
         Ok((access.mode != Mode::Use).then_some(target))
     }
 
@@ -60,7 +62,7 @@ impl Executor<'_> {
         target
     }
 
-    fn defer_access(&mut self, state: &State, access: Access, target: Target) {
+    fn defer_access(&mut self, state: &State, access: Access, target: Target, is_tested: bool) {
         let Access { pointer, operand, bytes, mode, mut expected, by } = access;
         if let Some(size) = self.heap.size(target.base) {
             let end = self.heap.terms.add(target.offset, bytes);
@@ -76,7 +78,8 @@ impl Executor<'_> {
         } else if self.may_have_written(state, target, bytes) {
             expected = Expected::Anything;
         }
-        self.defer(state, Latent { check: Check::Access(mode, expected), values: [pointer, bytes], operand, by });
+        let latent = Latent { check: Check::Access(mode, expected), values: [pointer, bytes], operand, by };
+        self.defer_tested(state, is_tested, latent);
     }
 
     /// Whether these bytes of the caller's may no longer be what the caller left there.
@@ -186,6 +189,10 @@ impl Executor<'_> {
             // A loop that outruns the size by more, the larger that is, needs no test to say how large.
             let outruns = !before_start && reach.counter.is_some() && !reach.pushed && !reach.upper_limit;
             reach.guarded = reach.guarded.filter(|&atom| !(outruns && size.term == atom));
+            // A size that was read before a call is not known to differ from the same field read after it.
+            if reach.guarded.is_some() && self.heap.is_stale(state, size) {
+                continue;
+            }
             let element = match view {
                 Some(view) => Some(view.element),
                 None => self.heap.element_size(object).or(access.bytes.constant().filter(|_| access.by.is_none())),
@@ -235,7 +242,7 @@ impl Executor<'_> {
         }
     }
 
-    /// Iterations the solver's reasons into the path's, or rejects them.
+    /// Turns the solver's reasons into the path's, or rejects them.
     pub(super) fn grounds(&mut self, state: &State, reach: Reach, certain_since: Stamp) -> Option<Grounds> {
         if let Some(atom) = reach.guarded {
             let is_written = |step: &Step| step.site.inst.is_none() && !self.trace.is_loop_guard(step);
@@ -260,6 +267,8 @@ impl Executor<'_> {
         }
         let counter = reach.counter.map(|counter| self.loops[&counter]);
         Some(match (reach.taint, counter) {
+            // How far a search through data goes depends on that data, and so on its length.
+            (Some(_), Some(Counter { sure: false, .. })) => return None,
             (Some(entered), _) => Grounds::Taint(entered),
             (_, Some(counter)) => Grounds::LastIteration { since: counter.since, sure: counter.sure },
             _ => Grounds::Certain(certain_since),

@@ -4,8 +4,7 @@ use super::Executor;
 use super::access::Halt;
 use super::event::{BadSize, Event, Grounds};
 use super::summaries::Latent;
-use crate::domain::Operation;
-use crate::domain::{Entry, Kind, Range, Reach, Traits, Value};
+use crate::domain::{Entry, Kind, Operation, Range, Reach, Traits, Value};
 use crate::heap::State;
 use crate::program::EntityId;
 use crate::summary::Check;
@@ -48,11 +47,16 @@ impl Executor<'_> {
             Binary::SDiv | Binary::UDiv | Binary::SRem | Binary::URem => {
                 self.check_divisor(state, right, second, bits)?
             }
-            Binary::Shl | Binary::LShr | Binary::AShr => self.check_shift(state, right, second, bits),
+            Binary::Shl | Binary::LShr | Binary::AShr => {
+                self.check_shift(state, right, second, bits);
+                if self.heap.resource(left.term).is_some() {
+                    self.heap.escape(state, left);
+                }
+            }
             // A pointer that is masked or tagged can no longer be followed.
             _ => {
                 for operand in operands {
-                    if self.heap.terms.base(operand).is_some_and(|base| self.heap.terms.traits(base).pointer) {
+                    if self.heap.object_of(operand).is_some() || self.heap.resource(operand.term).is_some() {
                         self.heap.escape(state, operand);
                     }
                 }
@@ -246,6 +250,7 @@ impl Executor<'_> {
                     Some((problem, grounds))
                 })
             }
+            _ if self.is_deliberately_huge(size) => None,
             _ => self.attainable(state, size).filter(|found| found.0.low < 0).and_then(|(range, grounds)| {
                 // An unsigned 64-bit input is held as signed, so its being negative says only that it can be large.
                 let is_unsigned = range.low == i64::MIN && !is_computed(self, size) && size.offset == 0;
@@ -286,6 +291,18 @@ impl Executor<'_> {
         if self.trace.here.frame == 0 {
             self.announce(state, &Event::StackBlock { count, is_array });
         }
+    }
+
+    /// Whether a constant was written as a word-sized number, as `SIZE_MAX` is, and so never was negative.
+    fn is_deliberately_huge(&self, size: Value) -> bool {
+        let site = self.trace.step(size.tag).site;
+        let Some(inst) = site.inst.filter(|_| size.constant().is_some() && size.tag != 0) else { return false };
+        let function = self.trace.frame(site).body.function;
+        let Op::Set(variable, value) = function.insts[inst].op else { return false };
+        let is_chosen = |inst: InstId| matches!(function.insts[inst].op, Op::Phi(_) | Op::Select { .. });
+        function.variables[variable].signed == Some(false)
+            && function.variables[variable].scalar == Scalar::Int(self.heap.word() as u8 * 8)
+            && (matches!(value, Operand::Int(_)) || matches!(value, Operand::Inst(inst) if is_chosen(inst)))
     }
 
     fn is_difference(&self, operand: Operand) -> bool {
@@ -337,7 +354,7 @@ impl Executor<'_> {
                     state,
                     Operation::Derived(bits.into()),
                     [value, Value::ZERO],
-                    self.trace.result_traits(),
+                    Traits::within(Range::of_type(bits, false)),
                 ),
             },
             (Cast::SignExtend, _) if bits == 1 => self.heap.terms.scale(value, -1),

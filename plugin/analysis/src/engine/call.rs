@@ -32,6 +32,8 @@ pub struct Calls<'a> {
     pub results: FxHashMap<Term, Null>,
     /// The unknown results of calls that were given something of the caller's.
     pub dependent: FxHashSet<Term>,
+    /// What a library function gave when it was first asked for a key.
+    pub answers: FxHashMap<(EntityId, Value), Value>,
     /// As in the summary.
     pub inspected: u64,
     pub calls_back: bool,
@@ -53,6 +55,7 @@ impl<'a> Calls<'a> {
             stops,
             results,
             dependent,
+            answers: FxHashMap::default(),
             inspected,
             calls_back,
             horizon: Value::ZERO.term,
@@ -87,7 +90,7 @@ impl<'a> Calls<'a> {
 
 impl<'a> Executor<'a> {
     pub fn lacks_summary(&self) -> bool {
-        self.calls.lacks_summary
+        self.calls.lacks_summary && self.spent.steps < self.budget.second_pass
     }
 
     pub(super) fn summary_of(&mut self, callee: EntityId) -> Option<&'a Summary> {
@@ -154,7 +157,7 @@ impl<'a> Executor<'a> {
                     let state = State { guard, ..state.clone() };
                     exits.extend(self.silently(|executor| executor.call_known(callee, invocation, state))?);
                 }
-                self.reduce_exits(&mut exits, Apart::Results(self.outcomes_kept(None)));
+                self.reduce_exits(&mut exits, Apart::Results(self.outcomes_kept(None, false)));
                 // Which target it is, and so whether that fails, may be for the caller to know.
                 for exit in exits
                     .iter_mut()
@@ -287,7 +290,8 @@ impl<'a> Executor<'a> {
         self.calls.stops += u32::from(summary.may_stop);
         self.calls.calls_back |= summary.calls_back;
         let (mut exits, is_opaque) = self.apply_summary(summary, callee, invocation, state);
-        let most = self.outcomes_kept(Some(summary));
+        let is_free = !is_opaque && self.overlap(&exits);
+        let most = self.outcomes_kept(Some(summary), is_free);
         self.reduce_exits(&mut exits, if is_opaque { Apart::Results(most) } else { Apart::FreeEffects(most) });
         self.tell_apart(&mut exits);
         let is_used = self.trace.here.inst.is_some_and(|inst| self.trace.body().layout.usage[inst].uses > 0);
@@ -300,12 +304,15 @@ impl<'a> Executor<'a> {
         Ok(exits)
     }
 
+    /// Whether the caller's state leaves open which of a call's outcomes it gets.
+    fn overlap(&mut self, exits: &[Exit]) -> bool {
+        let guards = &mut self.heap.guards;
+        (0..exits.len()).any(|at| exits[..at].iter().any(|it| guards.overlap(it.state.guard, exits[at].state.guard)))
+    }
+
     /// Makes the guards of a call's outcomes exclude one another, so that a merge of them can be undone.
     fn tell_apart(&mut self, exits: &mut [Exit]) {
-        let guards = &mut self.heap.guards;
-        let overlap = (0..exits.len())
-            .any(|at| exits[..at].iter().any(|it| guards.overlap(it.state.guard, exits[at].state.guard)));
-        if overlap {
+        if self.overlap(exits) {
             let chosen = self.choices(Guard::TRUE, exits.len());
             for (exit, chosen) in exits.iter_mut().zip(chosen) {
                 exit.state.guard = self.heap.guards.and(exit.state.guard, chosen);
@@ -314,13 +321,14 @@ impl<'a> Executor<'a> {
     }
 
     /// A caller that uses a number without testing it knows which outcome it gets, which the engine does not.
-    /// One that leaves a destructor's result unread knows that it will not refuse.
-    pub(super) fn outcomes_kept(&self, summary: Option<&Summary>) -> usize {
+    /// One that leaves a destructor's result unread knows that it will not refuse, and so of any function
+    /// whose outcome is not free, but follows from the caller's state.
+    pub(super) fn outcomes_kept(&self, summary: Option<&Summary>, is_free: bool) -> usize {
         let Some(usage) = self.trace.here.inst.map(|inst| self.trace.body().layout.usage[inst]) else {
             return self.budget.outcomes;
         };
         let is_oversight = match usage.uses {
-            0 => summary.is_some_and(|summary| !summary.may_consume()),
+            0 => is_free && summary.is_some_and(|summary| !summary.may_consume()),
             _ => self.returns_pointer(),
         };
         if usage.tested || is_oversight && self.trace.here.frame == 0 { self.budget.outcomes } else { 1 }

@@ -199,6 +199,7 @@ impl Case<'_, '_> {
                 self.executor.heap.unowned.insert(a.term);
                 a
             }
+            Effect::Same => *self.executor.calls.answers.entry((self.callee, a)).or_insert(b),
             Effect::Block => {
                 let role = Role::Borrowed(Family { name: "".into(), listed: true });
                 let size = self.executor.check_size(state, a, operands[0].1, self.callee).then_some(a);

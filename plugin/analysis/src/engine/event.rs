@@ -191,6 +191,13 @@ pub enum Event {
         exit: Location,
         is_held_by_main: bool,
     },
+    /// The function ends without releasing what it got at `since`, which it does release elsewhere.
+    Omitted {
+        local: Operand,
+        since: Stamp,
+        released: Stamp,
+        exit: Location,
+    },
     LocalEscapes {
         object: Term,
         outlet: Outlet,

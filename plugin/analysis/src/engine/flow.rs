@@ -97,6 +97,7 @@ impl<'a> Executor<'a> {
                 paths.iter_mut().for_each(|path| self.heap.evict_objects(&mut path.state));
                 let before = paths.len();
                 paths = self.fork_at(work, id, inst, paths)?;
+                self.update_debts(inst, &mut paths);
                 if paths.len() > self.budget.paths.max(before) {
                     self.reduce(&mut paths, &layout.live_before(function, id, InstId(inst.0 + 1)));
                 }
@@ -107,6 +108,7 @@ impl<'a> Executor<'a> {
                     self.step(work.body, path, inst).is_ok()
                 });
                 self.take_turn(0, 0);
+                self.update_debts(inst, &mut paths);
             }
             if paths.is_empty() {
                 return Ok(());
@@ -120,7 +122,8 @@ impl<'a> Executor<'a> {
 
     fn spend(&mut self, steps: usize) -> Result<(), OutOfSteps> {
         self.spent.steps += steps as u64;
-        self.spent.steps += std::mem::take(&mut self.heap.guards.visited) / 2;
+        self.spent.steps +=
+            std::mem::take(&mut self.heap.guards.visited) / 2 + std::mem::take(&mut self.heap.visits.count) / 8;
         if self.spent.steps > self.spent.limit { Err(OutOfSteps) } else { Ok(()) }
     }
 
@@ -224,6 +227,9 @@ impl<'a> Executor<'a> {
         let incoming: SmallVec<[_; 2]> =
             phis(function, to, from).map(|(phi, value)| (phi, self.incoming(&mut path, phi, value))).collect();
         incoming.into_iter().for_each(|(phi, value)| path.registers[layout.register(phi)] = value);
+        if self.trace.here.frame == 0 {
+            self.ledger.cross(&mut path.state.debts, from, to);
+        }
         let nest = &layout.nest;
         let mut position = nest.position[to];
         while path.iterations.last().is_some_and(|iteration| !nest.loops[iteration.of].holds(position)) {

@@ -86,8 +86,11 @@ impl<'a> Executor<'a> {
             return if self.spent.steps > outer_limit { Err(OutOfSteps) } else { Ok(None) };
         };
         let is_latent = exits.iter().any(|exit| exit.state.latent != before.latent);
-        let apart =
-            if is_latent { Apart::Results(self.outcomes_kept(summary)) } else { Apart::Effects(self.budget.outcomes) };
+        let apart = if is_latent {
+            Apart::Results(self.outcomes_kept(summary, false))
+        } else {
+            Apart::Effects(self.budget.outcomes)
+        };
         self.reduce_exits(&mut exits, apart);
         for exit in &mut exits {
             exit.state.latent = if is_outermost { 0 } else { exit.state.latent };

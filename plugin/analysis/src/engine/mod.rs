@@ -10,6 +10,7 @@ mod call;
 mod check;
 mod client;
 mod deletion;
+mod duties;
 mod effects;
 pub mod event;
 mod exit;
@@ -29,10 +30,9 @@ pub use client::Client;
 
 use crate::Options;
 use crate::budget::Budget;
-use crate::domain::Turn;
-use crate::domain::{Constraints, Entry, Kind, Range, Refuted, Solver, Stamp, Traits, Value, Witness};
+use crate::domain::{Constraints, Entry, Kind, Range, Refuted, Solver, Stamp, Traits, Turn, Value, Witness};
 use crate::heap::{Apart, Exit, Heap, Merge, Path, Room, State, traits_of};
-use crate::program::{Body, Program};
+use crate::program::{Body, Duties, Program};
 use crate::summary::{Summaries, Summary};
 use crate::trace::{self, Site, Trace};
 use coretrace_ir::Passing;
@@ -64,6 +64,7 @@ pub struct Executor<'a> {
     client: Option<&'a mut dyn Client>,
     needs: summaries::Needs,
     late_checks: branch::LateChecks,
+    ledger: duties::Ledger,
     /// Some path ended for another reason than that the program does.
     pub lossy: bool,
     /// What must hold, beside the path, for the fault that is being announced.
@@ -97,6 +98,7 @@ impl<'a> Executor<'a> {
             client: Some(client),
             needs: summaries::Needs::default(),
             late_checks: branch::LateChecks::default(),
+            ledger: duties::Ledger::default(),
             lossy: false,
             claim: None,
         }
@@ -108,6 +110,7 @@ impl<'a> Executor<'a> {
         body: Body<'a>,
         (arguments, state): (Vec<Value>, State),
     ) -> (Summary, Option<&'static str>) {
+        self.ledger = duties::Ledger::new(Duties::new(self.program, body, &mut self.heap.consulted));
         let exits = self.run(body, None, arguments, state).ok();
         exits.iter().for_each(|exits| self.check_exits(exits));
         let is_cut = self.heap.is_cut.then_some("it keeps track of too many resources at once");

@@ -5,9 +5,10 @@ use super::access::Halt;
 use super::event::{Access, Event, Failure, Filter, Null};
 use crate::domain::{Kind, Range, Stamp, Term, Traits, Value};
 use crate::heap::State;
-use crate::program::{Body, block_of, expects_null, is_required};
+use crate::program::{Body, EntityId, block_of, expects_null, is_required};
 use crate::trace::{Step, What};
 use coretrace_ir::Operand;
+use coretrace_ir::{Op, Scalar};
 
 impl Executor<'_> {
     /// A null pointer that is no evidence by itself, until the code tests it.
@@ -69,7 +70,11 @@ impl Executor<'_> {
         let returned = match (atom, source.what) {
             (Some(atom), _) => self.calls.results.get(&atom).copied(),
             (None, What::Outcome { callee, is_allocation_failure, .. }) => {
-                let why = if is_allocation_failure { Failure::Allocation } else { Failure::Shown };
+                let why = match is_allocation_failure {
+                    true => Failure::Allocation,
+                    false if self.is_accessor(callee) => Failure::Possible,
+                    false => Failure::Shown,
+                };
                 Some(Null::Returned { call: born, callee, why })
             }
             _ => None,
@@ -105,6 +110,15 @@ impl Executor<'_> {
             }
         }
         returned.map(|cause| (cause, None)).or(atom.is_none().then_some((Null::Assigned(born), caution)))
+    }
+
+    /// Whether a function neither searches nor acquires. Its null then says only that it was asked for what is not there.
+    fn is_accessor(&self, callee: EntityId) -> bool {
+        let is_plain = |body: Body| {
+            let mut results = body.function.insts.values().iter().filter(|inst| inst.scalar == Some(Scalar::Pointer));
+            body.layout.nest.loops.is_empty() && !results.any(|inst| matches!(inst.op, Op::Call(_)))
+        };
+        self.program.body(callee).is_some_and(is_plain)
     }
 
     /// Whether the current place lies behind some other test made since `test`, which may well imply it.

@@ -226,7 +226,7 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Checks the subtraction that iterations a member's address into its struct's.
+    /// Checks the subtraction that turns a member's address into its struct's.
     fn check_rebase(&mut self, state: &State, inst: InstId, pointer: Value) {
         let Some((object, offset)) = self.heap.terms.split(pointer) else { return };
         let is_struct = self
@@ -337,6 +337,11 @@ impl<'a> Executor<'a> {
             Some(target) => {
                 let target = Target { field: self.heap.field_in(target.base, self.field_of(to.1)), ..target };
                 let (value, float) = (self.trace.stamped(value), matches!(scalar, Scalar::Float(_)));
+                if order != Order::Plain && !self.heap.is_private(state, target.base) {
+                    self.heap.escape(state, value);
+                } else if self.trace.here.frame != 0 && !self.heap.is_local(target.base) {
+                    self.heap.abandon(state, target, bytes);
+                }
                 match self.swept_by_loop(state, target, bytes).filter(|_| value.constant().is_some()) {
                     Some((start, end)) => {
                         let content = Content::Value { value, at: start, bytes: bytes as u8, float };

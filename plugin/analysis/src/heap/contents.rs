@@ -8,6 +8,7 @@ use crate::domain::{Entry, Kind, Origin, Range, Stamp, Term, Traits, Value, Vers
 use crate::program::{ANY, BARE, Field, Footprint};
 use coretrace_ir::{Initializer, Linkage};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 /// A place in an object.
 #[derive(Clone, Copy)]
@@ -118,16 +119,44 @@ impl<'a> Heap<'a> {
 
     /// A call that may have changed a field may also have released what it held.
     fn drop_rewritten(&mut self, state: &mut State, target: Target, start: i64, end: i64) {
-        let Some(known) = self.havocs.last_known(state.epoch, target.field) else { return };
-        let Some(object) = state.object(target.base).filter(|_| !self.is_private(state, target.base)) else { return };
-        for cell in object.read(start, end).into_iter().filter(|cell| cell.written < known.time) {
-            cell.content.value().into_iter().for_each(|value| self.escape(state, value));
+        let Some(object) = state.object(target.base).filter(|_| !self.is_local(target.base)) else { return };
+        if self.havocs.last(state.epoch, ANY).0.time == 0 {
+            return;
+        }
+        let is_replaced = |cell: &&Cell| {
+            let field = self.field_in(target.base, target.field);
+            cell.content.value().is_some_and(|value| self.is_tracked(value))
+                && self.current(state, target.base, object, field, cell.start, cell.end)[0].content != cell.content
+        };
+        let cells = object.overlapping(start, end).iter().filter(is_replaced);
+        let lost: SmallVec<[Value; 2]> = cells.filter_map(|cell| cell.content.value()).collect();
+        lost.into_iter().for_each(|value| self.escape(state, value));
+    }
+
+    /// Lets go of what some bytes hold, before they are overwritten by code that may know of another owner.
+    pub fn abandon(&mut self, state: &mut State, target: Target, bytes: i64) {
+        let Some((object, start)) = state.object(target.base).zip(target.offset.constant()) else { return };
+        let cells = object.overlapping(start, start.saturating_add(bytes)).iter();
+        let held: SmallVec<[Value; 2]> = cells.filter_map(|cell| cell.content.value()).collect();
+        let is_own =
+            |heap: &Self, value: Value| !matches!(heap.terms.kind(value.term), Kind::Load { .. } | Kind::Parameter(_));
+        for value in held {
+            if is_own(self, value) && !state.is_released(value.term) {
+                self.escape(state, value);
+            }
         }
     }
 
     /// The bytes that an access of up to `bytes` may touch.
     pub fn extent(&self, state: &State, target: Target, bytes: i64) -> (i64, i64) {
-        let range = self.range(state, target.offset);
+        let mut range = self.range(state, target.offset);
+        // A size of which nothing is known is not negative, so the header before an array stays as it is.
+        let is_size = |&(atom, by): &(Term, i64)| {
+            by > 0 && !self.terms.traits(atom).imprecise && !self.terms.traits(atom).pointer
+        };
+        if range.low == i64::MIN && target.offset.offset > 0 && self.terms.parts(target.offset).iter().all(is_size) {
+            range.low = target.offset.offset.min(range.high);
+        }
         let clamp = |offset: i64| offset.clamp(target.limits.low, target.limits.high);
         (clamp(range.low), clamp(range.high.saturating_add(bytes)))
     }
@@ -387,7 +416,9 @@ impl<'a> Heap<'a> {
             cell.content.value().into_iter().for_each(|value| self.escape(state, value));
         }
         let version = if is_exact { self.new_contents(false) } else { self.next_version() };
-        if !is_exact {
+        // A caller cannot make it exactly if it has taken the place of an earlier one.
+        let is_set = |cell: &Cell| !matches!(cell.content, Content::Ambient | Content::Uninitialised(_));
+        if !is_exact && state.object(target.base).is_none_or(|it| !it.overlapping(start, end).iter().any(is_set)) {
             self.writes.insert(version, Write { offset: target.offset, bytes, how });
         }
         self.put(state, target, start, end, Content::unknown(target.base, version, taint));

@@ -8,7 +8,6 @@ use super::object::{Cell, Content, Life};
 use super::{Heap, State, Target};
 use crate::domain::{Entry, Kind, Origin, Term, Traits, Value};
 use crate::program::{ANY, BARE, Footprint};
-use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 use std::rc::Rc;
@@ -22,6 +21,29 @@ pub enum Fate {
     Exposed,
     /// It is written, or something that it leads to is, through a pointer that no access path describes.
     Written,
+}
+
+/// The atoms that a walk has come to. Starting a walk costs nothing.
+#[derive(Default)]
+pub struct Visits {
+    walk: u32,
+    latest: Vec<[u32; 2]>,
+    /// How many atoms have been looked at.
+    pub count: u64,
+}
+
+impl Visits {
+    fn begin(&mut self) {
+        self.walk += 1;
+    }
+
+    fn first(&mut self, atom: Term, is_holder: bool) -> bool {
+        self.count += 1;
+        if self.latest.len() <= atom.index() {
+            self.latest.resize(2 * atom.index() + 1, [0; 2]);
+        }
+        std::mem::replace(&mut self.latest[atom.index()][usize::from(is_holder)], self.walk) != self.walk
+    }
 }
 
 impl Heap<'_> {
@@ -125,14 +147,14 @@ impl Heap<'_> {
 
     fn let_go(&mut self, state: &mut State, start: Origin) {
         let mut pending: SmallVec<[Origin; 8]> = smallvec![start];
-        let (mut seen, mut roots) = (SmallVec::<[(Term, bool); 16]>::new(), SmallVec::<[Term; 8]>::new());
+        let mut roots = SmallVec::<[Term; 8]>::new();
+        self.visits.begin();
         let held = |value| Origin { value, is_holder: false };
         while let Some(Origin { value, is_holder }) = pending.pop() {
             for atom in self.terms.atoms(value) {
                 let traits = self.terms.traits(atom);
                 if self.is_local(atom) {
-                    if self.is_private(state, atom) && !seen.contains(&(atom, is_holder)) {
-                        seen.extend(is_holder.then_some((atom, true)));
+                    if self.visits.first(atom, is_holder) && self.is_private(state, atom) {
                         let object = state.object(atom);
                         pending.extend(object.into_iter().flat_map(|object| object.values()).map(held));
                         let sources = object.into_iter().flat_map(|object| object.sources());
@@ -144,10 +166,9 @@ impl Heap<'_> {
                     continue;
                 }
                 let is_whole = traits.pointer || value == Value::of(atom) || traits.entry == Entry::No;
-                if !is_whole || !self.is_tracked(Value::of(atom)) || seen.contains(&(atom, is_holder)) {
+                if !is_whole || !self.visits.first(atom, is_holder) || !self.is_tracked(Value::of(atom)) {
                     continue;
                 }
-                seen.push((atom, is_holder));
                 match *self.terms.kind(atom) {
                     Kind::Parameter(index) if !is_holder && index < u64::BITS => state.kept |= 1 << index,
                     _ if traits.entry != Entry::No => {
@@ -264,10 +285,11 @@ impl Heap<'_> {
 
     /// A weak update: these fields may have been written in any private object that the value leads to.
     pub fn write_weakly(&mut self, state: &mut State, start: Value, fields: &Footprint) {
-        let (mut pending, mut seen) = (vec![start], FxHashSet::default());
+        let mut pending: SmallVec<[Value; 8]> = smallvec![start];
+        self.visits.begin();
         while let Some(value) = pending.pop() {
-            for (atom, _) in self.terms.parts(value) {
-                if !self.terms.traits(atom).pointer || !seen.insert(atom) {
+            for atom in self.terms.atoms(value) {
+                if !self.terms.traits(atom).pointer || !self.visits.first(atom, false) {
                     continue;
                 }
                 pending.extend(self.origins(atom).map(|origin| origin.value));

@@ -25,6 +25,7 @@ pub enum Level {
 pub struct Evidence {
     owned: u64,
     kept: u64,
+    debts: u32,
     released: SmallVec<[Term; 4]>,
     validity: u64,
     values: u64,
@@ -47,6 +48,7 @@ impl Heap<'_> {
     /// left in its caller's memory counts too, and resources count by their families rather than one by one.
     pub(super) fn evidence(&self, state: &State, values: &[(Value, bool)], is_exit: bool) -> Evidence {
         let mut found = Evidence { kept: state.kept, ..Evidence::default() };
+        found.debts = if is_exit { 0 } else { state.debts.owed | state.debts.doubted };
         let name = |base| match self.resource(base) {
             Some(resource) if is_exit => hash((&resource.role, resource.size.and_then(Value::constant))),
             _ => hash(base),
@@ -126,6 +128,7 @@ impl Heap<'_> {
         (level < Level::Owned || a.0.owned == b.0.owned)
             && (level < Level::Validity || a.0.validity == b.0.validity)
             && (level < Level::Values || a.0.values == b.0.values)
-            && (level < Level::Released || a.0.kept == b.0.kept && covers(a.0, b) && covers(b.0, a))
+            && (level < Level::Released
+                || (a.0.kept, a.0.debts) == (b.0.kept, b.0.debts) && covers(a.0, b) && covers(b.0, a))
     }
 }

@@ -43,8 +43,8 @@ pub enum Apart {
     Results(usize),
 }
 
-const NEGATIVE: u8 = 1;
-const ZERO: u8 = 2;
+pub const NEGATIVE: u8 = 1;
+pub const ZERO: u8 = 2;
 const POSITIVE: u8 = 4;
 
 impl<'h, 'a> Merge<'h, 'a> {
@@ -261,7 +261,7 @@ impl<'h, 'a> Merge<'h, 'a> {
             guard: state.guard,
             value,
             range: heap.range(state, value),
-            is_nonzero: !state.constraints.may_be(&heap.terms, value, 0),
+            is_nonzero: !heap.may_be_null(state, value),
         });
         let range = arms[0].range.hull(arms[1].range);
         let pointer = base == Value::ZERO && first.or(second).is_some();
@@ -335,6 +335,7 @@ impl<'h, 'a> Merge<'h, 'a> {
         kept.latent = kept.latent.min(other.latent);
         kept.last_choice = kept.last_choice.max(other.last_choice);
         kept.kept |= other.kept;
+        kept.debts = kept.debts.join(other.debts);
         if kept.epoch != other.epoch {
             let version = heap.next_version();
             heap.next_version();
@@ -371,7 +372,11 @@ impl<'h, 'a> Merge<'h, 'a> {
             } else {
                 let read =
                     |(state, object)| Cell { field, ..self.heap.current(state, base, object, field, start, end)[0] };
+                let before = [own, theirs];
                 let [own, theirs] = [(states[0], a), (states[1], b)].map(read);
+                // What a call may have replaced, it may have kept.
+                let replaced = before.into_iter().zip([own, theirs]).filter(|it| it.0.content != it.1.content);
+                self.lost.extend(replaced.filter_map(|it| it.0.content.value()));
                 (cell.content, cell.written) = (self.join_cells(base, [own, theirs], states, version), version);
             }
             match cells.last_mut() {
@@ -381,7 +386,10 @@ impl<'h, 'a> Merge<'h, 'a> {
             }
         }
         let is_same_life = std::mem::discriminant(&a.life) == std::mem::discriminant(&b.life);
-        if (a.escaped == 0) != (b.escaped == 0) || !is_same_life && !self.heap.is_local(base) {
+        let is_same_reach = (a.escaped == 0) == (b.escaped == 0);
+        if !is_same_reach {
+            self.lost.extend(a.values().chain(b.values()));
+        } else if !is_same_life && !self.heap.is_local(base) {
             self.lost.push(Value::of(base));
         }
         let text = match (self.heap.settled(states[0], base), self.heap.settled(states[1], base)) {
@@ -400,7 +408,7 @@ impl<'h, 'a> Merge<'h, 'a> {
             changed: if a.changed == b.changed { a.changed } else { version },
             filled,
             life: if is_same_life { a.life } else { Life::Unsure },
-            escaped: a.escaped.min(b.escaped),
+            escaped: if is_same_reach { a.escaped.min(b.escaped) } else { a.escaped.max(b.escaped) },
         }
     }
 
@@ -451,7 +459,7 @@ impl<'h, 'a> Merge<'h, 'a> {
 pub fn signs(heap: &Heap, exit: &Exit) -> u8 {
     let range = heap.range(&exit.state, exit.value);
     let is_pointer = heap.terms.base(exit.value).is_some_and(|base| heap.terms.traits(base).pointer);
-    let may_be_zero = exit.state.constraints.may_be(&heap.terms, exit.value, 0);
+    let may_be_zero = heap.may_be_null(&exit.state, exit.value);
     let is_negative = range.low < 0 && !is_pointer;
     [(is_negative, NEGATIVE), (may_be_zero, ZERO), (range.high > 0, POSITIVE)]
         .iter()

@@ -15,7 +15,7 @@ mod text;
 pub use contents::{How, Target, Write};
 pub use escape::Fate;
 pub use evict::Scope;
-pub use merge::{Apart, Merge, Room, signs};
+pub use merge::{Apart, Merge, NEGATIVE, Room, ZERO, signs};
 pub use state::*;
 pub use text::Walk;
 
@@ -47,6 +47,7 @@ pub struct Heap<'a> {
     versions: Batch<Version>,
     meanings: FxHashMap<Value, [Guard; 2]>,
     pub havocs: Havocs,
+    pub visits: escape::Visits,
     /// The writes whose extent is symbolic, by the version of what they left.
     pub writes: FxHashMap<Version, Write>,
     /// The fields that have been written in objects which no access path leads to, and in any that is not local.
@@ -140,6 +141,7 @@ impl<'a> Heap<'a> {
             versions: Batch::default(),
             meanings: FxHashMap::default(),
             havocs: Havocs::new(if is_start { INITIAL } else { 1 }, budget.havocs),
+            visits: escape::Visits::default(),
             writes: FxHashMap::default(),
             modified: Footprint::default(),
             written: Footprint::default(),
@@ -377,6 +379,27 @@ impl<'a> Heap<'a> {
         self.range(state, Value::of(base)).high > 0
     }
 
+    /// A pointer into an object is null only if there is no object.
+    pub fn may_be_null(&self, state: &State, value: Value) -> bool {
+        state.constraints.may_be(&self.terms, self.object_of(value).map_or(value, Value::of), 0)
+    }
+
+    /// The object that a value points into, if it is a pointer.
+    pub fn object_of(&self, value: Value) -> Option<Term> {
+        self.terms.base(value).filter(|&base| self.terms.traits(base).pointer)
+    }
+
+    /// Whether a call may have changed some memory since the value was read from it.
+    pub fn is_stale(&self, state: &State, value: Value) -> bool {
+        let mut is_stale = false;
+        self.terms.visit_sources(value, &mut |atom| {
+            if let Kind::Load { version, .. } | Kind::Length { version, .. } = *self.terms.kind(atom) {
+                is_stale |= self.havocs.last(state.epoch, self.terms.traits(atom).field).0.version > version;
+            }
+        });
+        is_stale
+    }
+
     pub fn target(&mut self, state: &State, pointer: Value) -> Option<Target> {
         let (base, offset) = self.terms.split(pointer)?;
         let mut limits = match self.size(base) {
@@ -439,6 +462,18 @@ impl<'a> Heap<'a> {
                 return Value::int((predicate == Predicate::Ne).into());
             }
         }
+        let is_new_handle = |own: Value, other: Value| {
+            bases == [None; 2]
+                && own == Value::of(own.term)
+                && self.resource(own.term).is_some()
+                && self.range(state, own).low >= 0
+                && self.terms.entry(other) <= Entry::Likely
+                && other.constant().is_none()
+        };
+        if is_equality && (is_new_handle(left, right) || is_new_handle(right, left)) {
+            return Value::int((predicate == Predicate::Ne).into());
+        }
+        let left = bases[0].filter(|_| is_equality && right == Value::ZERO).map_or(left, Value::of);
         // An address is as wide as the target's pointers by definition.
         let bits = if bases.iter().any(Option::is_some) { 64 } else { bits };
         self.solver(state).compare(predicate, left, right, bits)

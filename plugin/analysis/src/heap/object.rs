@@ -126,7 +126,11 @@ impl Object {
         Self { cells: Vec::new(), rest, text: None, recent: None, changed: 0, filled: 0, life: Life::Live, escaped: 0 }
     }
 
-    fn overlapping(&self, start: i64, end: i64) -> std::ops::Range<usize> {
+    pub fn overlapping(&self, start: i64, end: i64) -> &[Cell] {
+        &self.cells[self.covering(start, end)]
+    }
+
+    fn covering(&self, start: i64, end: i64) -> std::ops::Range<usize> {
         let first = self.cells.partition_point(|cell| cell.end <= start);
         first..first + self.cells[first..].partition_point(|cell| cell.start < end)
     }
@@ -136,7 +140,7 @@ impl Object {
         let mut found = Cells::new();
         let mut next = start;
         let gap = |start, end| Cell::new(start, end, self.rest, self.filled);
-        for cell in &self.cells[self.overlapping(start, end)] {
+        for cell in self.overlapping(start, end) {
             found.extend((next < cell.start).then(|| gap(next, cell.start)));
             next = cell.end.min(end);
             found.push(Cell { start: cell.start.max(start), end: next, ..*cell });
@@ -146,7 +150,7 @@ impl Object {
     }
 
     pub fn write(&mut self, cell: Cell) {
-        let covered = self.overlapping(cell.start, cell.end);
+        let covered = self.covering(cell.start, cell.end);
         let old = &self.cells[covered.clone()];
         let before =
             old.first().filter(|first| first.start < cell.start).map(|first| Cell { end: cell.start, ..*first });

@@ -35,10 +35,45 @@ pub struct State {
     pub exception: Option<Value>,
     /// A bit for each parameter that has escaped.
     pub kept: u64,
+    pub debts: Debts,
     /// At the end of `main`: what its variables hold.
     pub variables: Vec<Value>,
     /// What the executor's client knows on this path.
     pub client: Option<Rc<dyn ClientState>>,
+}
+
+/// Where a path stands with the function's [duties](crate::program::Duties), as a bit for each.
+#[derive(Clone, Copy, Default)]
+pub struct Debts {
+    pub owed: u32,
+    /// It is owed only if the function goes on as if it were.
+    pub doubted: u32,
+    /// Some callee may have kept it.
+    pub shared: u32,
+    pub paid: u32,
+}
+
+impl Debts {
+    pub fn begin(&mut self, owed: u32, doubted: u32) {
+        self.end(owed | doubted);
+        (self.owed, self.doubted) = (self.owed | owed, self.doubted | doubted);
+        self.shared &= !(owed | doubted);
+    }
+
+    pub fn end(&mut self, set: u32) {
+        (self.owed, self.doubted) = (self.owed & !set, self.doubted & !set);
+    }
+
+    pub fn lend(&mut self, set: u32) {
+        let lent = (self.owed | self.doubted) & set;
+        (self.owed, self.doubted, self.shared) = (self.owed & !lent, self.doubted | lent, self.shared | lent);
+    }
+
+    pub fn join(self, other: Self) -> Self {
+        let owed = self.owed & other.owed;
+        let doubted = (self.owed | self.doubted) & (other.owed | other.doubted) & !owed;
+        Self { owed, doubted, shared: self.shared | other.shared, paid: self.paid | other.paid }
+    }
 }
 
 pub trait ClientState: Any {
@@ -97,6 +132,7 @@ impl Default for State {
             thrown: 0,
             exception: None,
             kept: 0,
+            debts: Debts::default(),
             variables: Vec::new(),
             client: None,
         }

@@ -75,6 +75,7 @@ effects! {
     Global "global" 1..=1,
     TextInput "text_input" 0..=0,
     Unowned "unowned" 1..=1,
+    Same "same" 2..=2,
     Block "block" 1..=1,
     Magnitude "magnitude" 1..=1,
     SquareRoot "square_root" 1..=1,

@@ -2,6 +2,7 @@
 
 mod beliefs;
 mod choices;
+mod duties;
 mod fields;
 mod flow;
 mod layout;
@@ -10,11 +11,13 @@ mod namer;
 pub mod order;
 mod references;
 mod registers;
+mod releases;
 mod targets;
 mod usage;
 
 pub use beliefs::{Belief, Beliefs, Votes};
 pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
+pub use duties::Duties;
 pub use fields::{ANY, BARE, Field, Footprint};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
@@ -45,6 +48,8 @@ pub struct Entity<'a> {
     pub mutable: bool,
     /// For a function that returns a pointer: whether its callers expect a null.
     pub belief: Belief,
+    /// For a function: a bit for each parameter that it may release.
+    pub releases: u32,
     /// For a global: its class of memory.
     pub field: Field,
     /// Above that of everything that it calls, cycles aside.
@@ -126,6 +131,7 @@ impl<'a> Program<'a> {
             belief: Belief::Never,
             field: fields::class_of(&symbol.name, 0),
             promised: OnceLock::new(),
+            releases: 0,
             level: 0,
             trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
             model: OnceLock::new(),
@@ -158,9 +164,10 @@ impl<'a> Program<'a> {
         program.globals = globals.map(|(id, entity)| (entity.symbol.name.as_str(), id)).collect();
         program.beliefs = Beliefs::infer(&program);
         let references = references::collect(&program);
+        let releases = program.infer_releases();
         let levels = order::levels(&references.edges);
         for (index, entity) in program.entities.values_mut().iter_mut().enumerate() {
-            entity.level = levels[index];
+            (entity.level, entity.releases) = (levels[index], releases[index]);
             entity.mutable = references.written[index];
             entity.belief = program.beliefs.of_result(&entity.symbol.name).map_or(Belief::Open, Votes::belief);
         }

@@ -5,6 +5,7 @@ use crate::budget::{TARGETS, WRAPPER};
 use crate::models::Effect;
 use coretrace_graph::link::Linked;
 use coretrace_graph::pointers;
+use coretrace_ir::Scalar;
 use coretrace_ir::{Op, Operand, Table};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +20,8 @@ pub struct Indirect {
     /// It may also go to code that is out of sight.
     pub is_open: bool,
     pub is_virtual: bool,
+    /// Its result is a pointer, or it has none, as with an allocator.
+    may_allocate: bool,
 }
 
 #[derive(Default)]
@@ -47,7 +50,11 @@ impl Targets {
                 let members = site.targets.iter().map(|&target| EntityId(target as u32));
                 let set = *sets.entry(site.targets.clone()).or_insert_with(|| targets.sets.push(members.collect()));
                 let call = (EntityId(caller as u32), linked.call_at(caller, inst).callee);
-                targets.calls.insert(call, Indirect { set, is_open: site.is_open, is_virtual: site.is_virtual });
+                let result = linked.body(caller).and_then(|body| body.insts[inst].scalar);
+                let may_allocate = !site.is_virtual && result.is_none_or(|result| result == Scalar::Pointer);
+                targets
+                    .calls
+                    .insert(call, Indirect { set, is_open: site.is_open, is_virtual: site.is_virtual, may_allocate });
             }
         }
         targets
@@ -63,7 +70,7 @@ impl Program<'_> {
     pub fn targets(&self, caller: EntityId, pointer: Operand) -> &[EntityId] {
         let Some(call) = self.indirect.of(caller, pointer) else { return &[] };
         match (self.indirect.allocators.get(&call.set), &self.indirect.sets[call.set][..]) {
-            (Some(default), _) if !call.is_virtual => std::slice::from_ref(default),
+            (Some(default), _) if call.may_allocate => std::slice::from_ref(default),
             (_, targets) if !call.is_open && targets.len() <= TARGETS => targets,
             _ => &[],
         }
@@ -76,6 +83,18 @@ impl Program<'_> {
             let allocators: Vec<_> = targets.iter().filter_map(rank).collect();
             allocators.iter().min().filter(|_| 2 * allocators.len() >= targets.len()).map(|it| it.2)
         };
+        if std::env::var_os("CT_SETS").is_some() {
+            for (_, t) in self.indirect.sets.iter().filter(|set| set.1.iter().any(|it| rank(it).is_some())) {
+                eprintln!(
+                    "SET {} {:?}",
+                    t.len(),
+                    t.iter()
+                        .take(9)
+                        .map(|&it| format!("{}{}", self.display_name(it), if rank(&it).is_some() { "*" } else { "" }))
+                        .collect::<Vec<_>>()
+                );
+            }
+        } // TMP
         let small = self.indirect.sets.iter().filter(|set| set.1.len() <= TARGETS);
         small.filter_map(|(set, targets)| Some((set, plainest(targets)?))).collect()
     }

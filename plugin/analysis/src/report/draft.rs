@@ -16,6 +16,7 @@ pub struct Draft {
     pub(super) whatever_callee: bool,
     pub(super) about: Option<Term>,
     pub(super) exit: Option<Location>,
+    pub(super) cause: Option<Stamp>,
     pub(super) belief: Option<EntityId>,
     pub(super) filter: Option<Filter>,
     pub(super) notes: Vec<(Stamp, String)>,
@@ -32,6 +33,7 @@ impl Draft {
             whatever_callee: false,
             about: None,
             exit: None,
+            cause: None,
             belief: None,
             filter: None,
             notes: Vec::new(),
@@ -46,6 +48,11 @@ impl Draft {
     /// For a leak: where the function is left.
     pub fn exit(self, location: Location) -> Self {
         Self { exit: Some(location), ..self }
+    }
+
+    /// The function's findings of this rule that come of what happened here are given as one.
+    pub fn cause(self, stamp: Stamp) -> Self {
+        Self { cause: Some(stamp).filter(|&stamp| stamp != 0), ..self }
     }
 
     /// It rests on what the other callers of this function do with its result.
@@ -108,7 +115,7 @@ impl Draft {
         let draft = self.since(grounds.since());
         match grounds {
             Grounds::Taint(entered) => draft.note(entered, "outside input enters here"),
-            Grounds::Guard(test) => draft.note(test, "this test lets the value through"),
+            Grounds::Guard(test) => draft.note(test, "this test lets the value through").cause(test),
             _ => draft,
         }
         .severity(if grounds.is_certain() { Severity::Error } else { Severity::Warning })

@@ -1,4 +1,4 @@
-//! Iterations faults into findings, as a client of the executor.
+//! Turns faults into findings, as a client of the executor.
 //!
 //! A fault inside a callee is reported at the call in the function under analysis, whose values make it real.
 
@@ -126,7 +126,9 @@ impl Reporter {
         let (choices, query) = (choices(executor, state, witness), Query::new(executor, state));
         let chain: Vec<Place> = sites.iter().rev().map(|&site| query.place_of(site)).collect();
         let belief = draft.belief.map(|callee| executor.program.entities[callee].symbol.name.clone());
+        let cause = draft.cause.and_then(|stamp| executor.trace.chain(executor.trace.step(stamp).site).last());
         let report = Report {
+            cause: cause.map(|site| query.place_of(site)),
             finding: query.finding(draft, &sites, &choices),
             chain,
             paths: path.into_iter().collect(),

@@ -108,6 +108,10 @@ impl<'q, 'a> Query<'q, 'a> {
         matches!(kind, Some(TypeKind::Int | TypeKind::Float | TypeKind::Pointer))
     }
 
+    pub fn is_main(&self) -> bool {
+        self.engine.program.is_main(self.engine.trace.frames[0].body.entity)
+    }
+
     /// Whether an allocation has failed on the path.
     pub fn follows_failed_allocation(&self) -> bool {
         self.state.allocation_failure

@@ -12,11 +12,13 @@ pub struct Report {
     pub paths: Vec<crate::Formula>,
     /// The function whose result it expects to be tested, on the word of its other callers.
     pub belief: Option<String>,
+    /// The place in the same function that it comes of.
+    pub cause: Option<Place>,
 }
 
 impl Report {
     pub fn of(finding: Finding) -> Self {
-        Self { chain: vec![finding.place.clone()], finding, paths: Vec::new(), belief: None }
+        Self { chain: vec![finding.place.clone()], finding, paths: Vec::new(), belief: None, cause: None }
     }
 
     /// With too many paths, it keeps none.

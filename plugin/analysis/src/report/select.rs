@@ -19,6 +19,7 @@ pub fn select(program: &Program, mut reports: Vec<Report>, dropped: &mut Vec<Dro
     // Nor is one in a header that of every file.
     reports.sort_by(|a, b| spot(&a.finding).cmp(&spot(&b.finding)).then_with(|| a.finding.cmp(&b.finding)));
     reports.dedup_by(|a, b| a.finding.place.line != 0 && spot(&a.finding) == spot(&b.finding));
+    group_by_cause(&mut reports);
     weigh_beliefs(program, &mut reports, dropped);
     let mut findings: Vec<_> = reports.into_iter().map(|report| report.finding).collect();
     findings.sort();
@@ -27,6 +28,18 @@ pub fn select(program: &Program, mut reports: Vec<Report>, dropped: &mut Vec<Dro
 
 fn spot(Finding { place: Place { file, line, column, .. }, rule, exit, .. }: &Finding) -> impl Ord {
     (file, line, column, rule, exit.as_ref().map(|exit| (exit.line, exit.column)))
+}
+
+/// Keeps the first of the gravest findings of each cause, with the places of the others as its notes.
+fn group_by_cause(reports: &mut Vec<Report>) {
+    let key = |report: &Report| (report.cause.clone(), report.finding.rule.clone());
+    reports.sort_by_cached_key(|report| (key(report), std::cmp::Reverse(report.finding.severity)));
+    reports.dedup_by(|later, first| {
+        let is_same = first.cause.is_some() && key(first) == key(later);
+        let note = Note { place: later.finding.place.clone(), message: "the same fault shows here".to_owned() };
+        first.finding.related.extend(is_same.then_some(note));
+        is_same
+    });
 }
 
 /// The engine finds uses that the count of callers did not, such as those inside a callee. They weigh against the belief.

@@ -9,6 +9,7 @@ pub fn grounded(draft: Draft, fault: &Bounds, query: &Query) -> Option<Draft> {
     let is_weak = matches!(fault.grounds, Grounds::LastIteration { sure: false, .. }) && !is_off_by_one;
     let name = fault.field.clone().or_else(|| query.object(fault.object));
     let draft = draft.subject(name).note(query.acquired(fault.object), "allocated here").on(fault.grounds);
+    let draft = if query.number(fault.size).is_none() { draft.cause(query.acquired(fault.object)) } else { draft };
     Some(draft.unless(is_weak, Filter::OtherExit).unless(query.is_library_business(fault.object), Filter::Library))
 }
 

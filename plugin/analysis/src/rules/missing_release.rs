@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let Event::Leak { object, made, thrown, owner: None, exit, is_held_by_main } = *event else { return None };
+    let Event::Leak { object, made, thrown, owner: None, exit, is_held_by_main } = *event else { return omitted(event, query) };
     let name = query.object(object);
     let source = query.called_at(made).map_or(String::new(), |function| format!(" from `{function}`"));
     let what = name.as_ref().map_or(format!("the resource{source}"), |name| format!("`{name}`{source}"));
@@ -24,4 +24,14 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
         .unless(query.arose_in_library(made), Filter::Library)
         .unless(is_held_by_main, Filter::HeldAtExit);
     Some(if query.follows_failed_allocation() { draft.severity(Severity::Warning) } else { draft })
+}
+
+fn omitted(event: &Event, query: &Query) -> Option<Draft> {
+    let Event::Omitted { local, since, released, exit } = *event else { return None };
+    let name = query.expression(local);
+    let source = query.called_at(since).map_or(String::new(), |function| format!(" from `{function}`"));
+    let message = format!("{}{source} is released on other paths, but not on this one", quoted(&name, "the resource"));
+    let draft = Draft::new(&RULE, message).subject(name).at(since).since(since).severity(Severity::Warning);
+    let draft = draft.note(released, "it is released here").note_here("the function ends here without releasing it");
+    Some(draft.exit(exit).unless(query.is_main(), Filter::HeldAtExit))
 }

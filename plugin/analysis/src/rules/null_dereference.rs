@@ -22,8 +22,8 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
         Null::Assigned(set) => draft
             .evidence(set, "it becomes null here")
             .unless(query.is_in_library() && (set == 0 || query.arose_in_library(set)), Filter::Library),
-        Null::Tested(test) => draft.evidence(test, "this test finds it null"),
-        Null::Exhausted(test) => draft.evidence(test, "the loop can end with it null").severity(Severity::Warning),
+        Null::Tested(test) => draft.evidence(test, "this test finds it null").cause(test),
+        Null::Exhausted(test) => draft.evidence(test, "the loop can end with it null").cause(test).severity(Severity::Warning),
         Null::Returned { call, callee, why } => {
             let (own, allocations) = query.beliefs(callee);
             let is_expected = match why {
@@ -31,7 +31,7 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
                 Failure::Input | Failure::Shown => own >= Belief::Open,
                 Failure::Possible => own == Belief::Strong,
             };
-            let draft = draft.evidence(call, format!("`{}` can return null", query.function(callee)));
+            let draft = draft.evidence(call, format!("`{}` can return null", query.function(callee))).cause(call);
             let draft = draft.unless(query.arose_in_library(call), Filter::Library);
             match why {
                 Failure::Allocation if !is_expected => draft.severity(Severity::Info).cwe(690),

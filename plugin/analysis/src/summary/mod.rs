@@ -237,6 +237,8 @@ pub struct Need {
     pub condition: Condition,
     /// The condition is all that decides whether the check is reached.
     pub is_exact: bool,
+    /// Its pointer was known not to be null, whatever the condition has lost.
+    pub is_tested: bool,
     /// Where it is made, in this function or in one that it calls, on which operand and by which library function.
     pub function: Entity,
     pub inst: InstId,

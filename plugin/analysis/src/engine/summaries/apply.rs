@@ -219,6 +219,9 @@ impl Instance<'_, '_> {
             Data::Value { value, at, bytes, float } => {
                 let value = self.value(state, value);
                 let heap = &mut self.executor.heap;
+                if !heap.is_local(object.base) {
+                    heap.abandon(state, target, length);
+                }
                 match object.offset.constant() {
                     _ if (at, length) == (start, bytes.into()) => heap.store(state, target, length, value, float),
                     Some(offset) => {

@@ -75,9 +75,11 @@ impl Names<'_, '_> {
             verdicts.retain(|&verdict| verdict != Some(Refuted::Contradictory));
         }
         let signs: Vec<_> = exits.iter().map(|exit| (exit.throws, signs(&executor.heap, exit))).collect();
+        let is_pointer = executor.trace.body().function.result == Some(Scalar::Pointer);
         let is_suspect = |at: usize| {
             let mut others = verdicts.iter().zip(&signs);
             verdicts[at] == Some(Refuted::Reversed)
+                || verdicts[at].is_some() && exits[at].value.constant().is_none() && !is_pointer
                 || verdicts[at].is_some() && others.any(|other| other.0.is_none() && *other.1 == signs[at])
                 || self.executor.heap.suspicion(&exits[at].state) == FOR_GOOD
         };
@@ -173,8 +175,8 @@ impl Names<'_, '_> {
             _ => None,
         };
         let text = heap.settled(state, base).and_then(|object| object.text).filter(|_| has_room);
-        let is_untouched =
-            matches!(object.rest, Content::Ambient) || object.rest.uninitialised_since().is_some() && has_room;
+        let is_untouched = matches!(object.rest, Content::Ambient)
+            || object.rest.uninitialised_since().is_some() && has_room && object.escaped == 0;
         let mut writes = Vec::new();
         if released.is_none() {
             if !is_untouched {
@@ -261,7 +263,7 @@ impl Names<'_, '_> {
                     None => Data::Unknown { is_tainted, is_imprecise: unknown.imprecise },
                 }
             }
-            Content::Uninitialised(_) if heap.is_local(base) => Data::Uninitialised,
+            Content::Uninitialised(_) if heap.is_private(state, base) => Data::Uninitialised,
             _ => Data::Unknown { is_tainted: false, is_imprecise: false },
         };
         Store { bytes: Some((cell.start, cell.end)), field: cell.field, data, is_stale }

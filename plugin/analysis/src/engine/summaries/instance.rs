@@ -1,12 +1,13 @@
 //! Translates a summary's values and conditions into those of one call.
 
-use crate::domain::{Entry, Guard, Kind, Origin, Stamp, Test, Traits, Value};
+use crate::domain::{Entry, Guard, Kind, Operation, Origin, Stamp, Test, Traits, Value};
 use crate::engine::Executor;
 use crate::engine::call::Invocation;
 use crate::heap::object::FAR;
 use crate::heap::{Local, Role, State, Target};
 use crate::program::EntityId;
 use crate::summary::{Condition, Entity, Expr, Form, Summary};
+use coretrace_ir::Predicate;
 use rustc_hash::FxHashMap;
 
 pub struct Instance<'i, 'a> {
@@ -103,6 +104,12 @@ impl Instance<'_, '_> {
                 let terms = &mut self.executor.heap.terms;
                 values.sort_by_key(|&value| terms.base(value).is_none_or(|base| !terms.traits(base).pointer));
                 return values.into_iter().reduce(|sum, value| terms.add(sum, value)).unwrap_or(Value::ZERO);
+            }
+            Form::Operation(Operation::IsZero, [tested @ Expr { scale: 1, offset: 0, .. }, _])
+                if self.summary.atoms[tested.atom as usize].pointer =>
+            {
+                let pointer = self.value(state, tested);
+                return self.executor.heap.compare(state, Predicate::Eq, pointer, Value::ZERO, 64);
             }
             Form::Operation(operation, operands) => {
                 let operands = operands.map(|operand| self.value(state, operand));

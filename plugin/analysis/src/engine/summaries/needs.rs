@@ -28,6 +28,7 @@ struct Deferred {
     inst: InstId,
     guard: Guard,
     is_exact: bool,
+    is_tested: bool,
 }
 
 /// The checks that the function under analysis has deferred.
@@ -62,13 +63,25 @@ impl Executor<'_> {
 
     /// Leaves a check that the path has passed to the callers, if it concerns their values.
     pub fn defer(&mut self, state: &State, latent: Latent) {
+        self.defer_tested(state, !self.heap.may_be_null(state, latent.values[0]), latent);
+    }
+
+    /// The same, where the path has come to take the pointer as valid by using it.
+    pub fn defer_tested(&mut self, state: &State, is_tested: bool, latent: Latent) {
         if let (Some(inst), None) = (self.trace.here.inst.filter(|_| !self.is_silent()), self.needs.replaying) {
             let function = self.trace.body().entity;
-            self.add_need(Deferred { latent, function, inst, guard: state.guard, is_exact: true }, false);
+            self.add_need(Deferred { latent, function, inst, guard: state.guard, is_exact: true, is_tested }, false);
         }
     }
 
-    fn add_need(&mut self, need: Deferred, is_inherited: bool) {
+    fn add_need(&mut self, mut need: Deferred, is_inherited: bool) {
+        // Of an object of the function's own, a caller decides only the size and the place.
+        let is_own = self.heap.terms.base(need.latent.values[0]).is_some_and(|base| self.heap.is_local(base));
+        match &mut need.latent.check {
+            Check::Access(_, expected) if is_own => *expected = Expected::Anything,
+            Check::Text(_) | Check::Format(_) | Check::Sink(_) | Check::Release(_) | Check::Handle if is_own => return,
+            _ => {}
+        }
         let Latent { check, values, .. } = &need.latent;
         if self.reach_of(*values) > Entry::Counted || self.heap.guards.suspect(need.guard) != 0 {
             return;
@@ -78,8 +91,9 @@ impl Executor<'_> {
         for &at in known {
             let earlier = &mut needs.deferred[at];
             if (earlier.function, earlier.inst) == (need.function, need.inst) {
+                earlier.is_tested &= need.is_tested;
                 return earlier.guard = self.heap.guards.or(earlier.guard, need.guard);
-            } else if self.heap.guards.implies(need.guard, earlier.guard) {
+            } else if need.is_tested >= earlier.is_tested && self.heap.guards.implies(need.guard, earlier.guard) {
                 return;
             }
         }
@@ -209,9 +223,21 @@ impl Instance<'_, '_> {
         if guard == Guard::FALSE {
             return;
         }
+        let base =
+            self.executor.heap.terms.base(values[0]).filter(|&base| self.executor.heap.terms.traits(base).pointer);
+        let is_pointer = matches!(need.check, Check::Access(..) | Check::Text(_) | Check::Format(_) | Check::Sink(_));
+        if need.is_tested
+            && is_pointer
+            && base.map_or(values[0].constant().is_some(), |it| !self.executor.heap.is_held(state, it))
+        {
+            return;
+        }
         if is_at_risk {
             let (mut there, call) = (State { guard, ..state.clone() }, self.executor.trace.here);
-            if guard != state.guard && !self.executor.choose_freely(&mut there, own) {
+            if let Some(base) = base.filter(|_| need.is_tested) {
+                self.executor.heap.solver(&mut there).assume_not(Value::of(base), 0);
+            }
+            if !need.is_exact || guard != state.guard && !self.executor.choose_freely(&mut there, own) {
                 there.latent = self.stamp;
             }
             if self.enter(function, Some(need.inst)) {
@@ -229,8 +255,9 @@ impl Instance<'_, '_> {
             {
                 *expected = Expected::Anything;
             }
-            self.executor
-                .add_need(Deferred { latent, function, inst: need.inst, guard, is_exact: need.is_exact }, true);
+            let (is_exact, is_tested) =
+                (need.is_exact, need.is_tested || !self.executor.heap.may_be_null(state, values[0]));
+            self.executor.add_need(Deferred { latent, function, inst: need.inst, guard, is_exact, is_tested }, true);
         }
     }
 
@@ -284,7 +311,7 @@ impl Names<'_, '_> {
         deferred.sort_by_cached_key(|_| ranks.next());
         let (mut done, state) = ([Projected::default(), Projected::default()], &State::default());
         let most_atoms = self.summary.atoms.len() + self.executor.budget.summary.atoms;
-        for Deferred { latent, function, inst, guard, is_exact } in deferred {
+        for Deferred { latent, function, inst, guard, is_exact, is_tested } in deferred {
             if self.summary.needs.len() >= self.executor.budget.summary.needs || self.summary.atoms.len() >= most_atoms
             {
                 break;
@@ -316,6 +343,7 @@ impl Names<'_, '_> {
                 values: latent.values.map(|value| self.expr(state, value)),
                 condition: self.condition(state, guard),
                 is_exact: is_exact && !is_lossy,
+                is_tested,
                 function: self.entity(function),
                 inst,
                 operand: latent.operand,

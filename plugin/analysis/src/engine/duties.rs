@@ -1,0 +1,155 @@
+//! Follows the [duties](crate::program::Duties) of the function under analysis along its paths, and finds the way out
+//! that forgets one.
+
+use super::Executor;
+use super::event::Event;
+use crate::domain::{Stamp, Value};
+use crate::heap::{Debts, Exit, NEGATIVE, Path, ZERO, signs};
+use crate::models::Effect;
+use crate::program::{Duties, EntityId};
+use crate::summary::{Data, Ending, Form};
+use crate::trace::Site;
+use coretrace_ir::{BlockId, InstId, Location, Op, Scalar};
+
+#[derive(Default)]
+pub struct Ledger {
+    duties: Duties,
+    /// When each duty first arose.
+    since: Vec<Stamp>,
+}
+
+impl Ledger {
+    pub fn new(duties: Duties) -> Self {
+        Self { since: vec![0; duties.all.len()], duties }
+    }
+
+    pub fn cross(&self, debts: &mut Debts, from: BlockId, to: BlockId) {
+        if debts.owed | debts.doubted != 0 {
+            self.duties.edges.get(&(from, to)).into_iter().for_each(|&ends| debts.end(ends));
+        }
+    }
+}
+
+impl Executor<'_> {
+    /// For an instruction of the function under analysis that has just run.
+    pub(super) fn update_debts(&mut self, inst: InstId, paths: &mut [Path]) {
+        if self.ledger.duties.all.is_empty() || self.trace.here.frame != 0 {
+            return;
+        }
+        let (body, change) = (self.trace.body(), self.ledger.duties.changes.get(&inst).copied().unwrap_or_default());
+        let mut kept = 0;
+        if let Op::Call(call) = &body.function.insts[inst].op {
+            let program = self.program;
+            for (index, set) in self.ledger.duties.lent.get(&inst).cloned().into_iter().flatten() {
+                let mut callees = program.callees(body.entity, call).peekable();
+                let may_keep =
+                    callees.peek().is_none() || index.is_none_or(|at| callees.any(|it| self.may_keep(it, at)));
+                kept |= if may_keep { set } else { 0 };
+            }
+        }
+        let mut result = None;
+        for at in (0..self.ledger.since.len()).filter(|at| (change.gets | change.may_get) >> at & 1 != 0) {
+            let source = self.ledger.duties.all[at].source;
+            result = source.filter(|_| change.gets != 0);
+            if self.ledger.since[at] == 0 {
+                let (here, location) =
+                    (self.trace.here, source.map_or(body.function.location, |it| body.function.insts[it].location));
+                self.trace.here = Site { location, inst: source, frame: 0 };
+                (self.ledger.since[at], self.trace.here) = (self.trace.mark(), here);
+            }
+        }
+        for Path { state, registers, .. } in paths {
+            // A null, or what the caller already holds, is nothing new to release.
+            let is_new = |value: Value| self.heap.range(state, value).high > 0 && !self.is_borrowed(value);
+            let gets =
+                if result.is_some_and(|call| is_new(registers[body.layout.register(call)])) { change.gets } else { 0 };
+            let debts = &mut state.debts;
+            debts.owed |= debts.doubted & change.goes_on;
+            debts.paid |= (debts.owed | debts.doubted) & change.releases;
+            debts.end(change.releases | change.ends);
+            debts.lend(kept);
+            debts.begin(gets, change.may_get);
+        }
+    }
+
+    fn is_borrowed(&self, value: Value) -> bool {
+        self.heap.terms.base(value).is_none_or(|base| {
+            self.heap.local(base).is_some() || self.heap.terms.traits(base).entry != crate::domain::Entry::No
+        })
+    }
+
+    /// Whether a callee may store, return or release an argument.
+    fn may_keep(&mut self, callee: EntityId, index: usize) -> bool {
+        if let Some(model) = self.program.model(callee) {
+            return model.applies(|effect, operands| {
+                use Effect::*;
+                let is_given = operands.iter().any(|operand| operand.argument() == Some(index as u32));
+                effect == Opaque || is_given && matches!(effect, Keep | Attach | Reallocate | Return | Store)
+            });
+        }
+        let Some((summary, cases)) = self.summary_of(callee).and_then(|it| Some((it, it.cases.as_ref()?))) else {
+            return self
+                .program
+                .promised(callee)
+                .is_none_or(|it| it.lent.checked_shr(index as u32).is_none_or(|bits| bits & 1 == 0));
+        };
+        let declared = self.program.entities[callee].symbol.body().map_or(0, |it| it.parameters.len());
+        let is_it = |value: &crate::summary::Expr| {
+            let is_parameter = |it: &crate::summary::Expr| {
+                it.scale != 0
+                    && matches!(summary.atoms[it.atom as usize].form, Form::Parameter(own) if own as usize == index)
+            };
+            is_parameter(value)
+                || value.scale != 0
+                    && match &summary.atoms[value.atom as usize].form {
+                        Form::Unknown { origins, .. } => origins.iter().any(|it| !it.1 && is_parameter(&it.0)),
+                        Form::Sum(parts) => parts.iter().any(is_parameter),
+                        _ => false,
+                    }
+        };
+        cases.iter().any(|case| {
+            let mut stores = case.objects.iter().flat_map(|change| &change.writes);
+            case.kept >> index.min(declared).min(63) & 1 != 0
+                || matches!(&case.ending, Ending::Returns(Some(value)) if is_it(value))
+                || stores.any(|store| matches!(&store.data, Data::Value { value, .. } if is_it(value)))
+        })
+    }
+
+    pub(super) fn check_debts(&mut self, exits: &[Exit]) {
+        let function = self.trace.body().function;
+        let returns: Vec<_> =
+            exits.iter().filter(|exit| !exit.throws).map(|exit| (exit, signs(&self.heap, exit))).collect();
+        for at in 0..self.ledger.duties.all.len() {
+            let duty = &self.ledger.duties.all[at];
+            let (local, release, is_parameter) = (duty.local, duty.release, duty.source.is_none());
+            let having =
+                |set: fn(&Debts) -> u32| returns.iter().filter(move |it| set(&it.0.state.debts) >> at & 1 != 0);
+            let count = |set| {
+                let mut places: Vec<Location> = having(set).map(|it| it.0.at).collect();
+                places.sort_unstable_by_key(|it| (it.line, it.column));
+                places.dedup();
+                places.len()
+            };
+            let (paying, owing) = (count(|debts| debts.paid), count(|debts| debts.owed));
+            let paid_signs = having(|debts| debts.paid).fold(0, |all, it| all | it.1);
+            for &(exit, signs) in having(|debts| debts.owed).filter(|_| paying > 0) {
+                // What a callee may have kept, or the caller may still own, is owed only on an exit like those that pay.
+                let is_failure = signs == NEGATIVE || signs == ZERO && function.result == Some(Scalar::Pointer);
+                let is_alike = function.result.is_some() && signs & !paid_signs == 0;
+                let is_deviant = match exit.state.debts.shared >> at & 1 != 0 {
+                    _ if is_parameter => paying >= 2 && owing == 1 && is_alike,
+                    true => is_failure || is_alike && owing <= paying,
+                    false => true,
+                };
+                if is_deviant {
+                    self.trace.here =
+                        Site { frame: 0, location: function.insts[release].location, inst: Some(release) };
+                    let released = self.trace.mark();
+                    self.trace.here = Site { frame: 0, location: exit.at, inst: None };
+                    let event = Event::Omitted { local, since: self.ledger.since[at], released, exit: exit.at };
+                    self.announce(&exit.state, &event);
+                }
+            }
+        }
+    }
+}
