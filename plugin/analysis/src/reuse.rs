@@ -120,7 +120,7 @@ impl<'a> Reuse<'a> {
                 targets,
                 entity.trusted,
                 entity.belief,
-                entity.releases,
+                (entity.releases, entity.acquires),
                 self.program.is_unchanging(other),
                 promises,
             ))

@@ -42,6 +42,7 @@ impl Executor<'_> {
         if !is_inside || target.offset.constant().is_some_and(|offset| !(-FAR..FAR).contains(&offset)) {
             return Ok(None);
         }
+        self.check_ends(state, access, target);
         self.defer_access(state, access, target, is_tested);
         Ok((access.mode != Mode::Use).then_some(target))
     }
@@ -191,6 +192,15 @@ impl Executor<'_> {
             reach.guarded = reach.guarded.filter(|&atom| !(outruns && size.term == atom));
             // A size that was read before a call is not known to differ from the same field read after it.
             if reach.guarded.is_some() && self.heap.is_stale(state, size) {
+                continue;
+            }
+            // How far a walk through a string goes depends on its characters, and so on its length.
+            let has_text = self.heap.settled(state, object).is_some_and(|it| it.text.is_some());
+            if has_text
+                && size.constant().is_none()
+                && access.by.is_none()
+                && !self.tested_bytes(state, access.pointer).is_empty()
+            {
                 continue;
             }
             let element = match view {

@@ -3,12 +3,16 @@
 
 use super::Executor;
 use super::event::Event;
+use crate::domain::{Entry, Term};
 use crate::domain::{Stamp, Value};
+use crate::heap::State;
+use crate::heap::object::Life;
 use crate::heap::{Debts, Exit, NEGATIVE, Path, ZERO, signs};
 use crate::models::Effect;
-use crate::program::{Duties, EntityId};
+use crate::program::{Duties, Duty, EntityId};
 use crate::summary::{Data, Ending, Form};
 use crate::trace::Site;
+use coretrace_ir::Operand;
 use coretrace_ir::{BlockId, InstId, Location, Op, Scalar};
 
 #[derive(Default)]
@@ -16,16 +20,21 @@ pub struct Ledger {
     duties: Duties,
     /// When each duty first arose.
     since: Vec<Stamp>,
+    /// What the executor has itself followed of each.
+    resources: Vec<(usize, Term)>,
 }
 
 impl Ledger {
     pub fn new(duties: Duties) -> Self {
-        Self { since: vec![0; duties.all.len()], duties }
+        Self { since: vec![0; duties.all.len()], resources: Vec::new(), duties }
     }
 
     pub fn cross(&self, debts: &mut Debts, from: BlockId, to: BlockId) {
         if debts.owed | debts.doubted != 0 {
-            self.duties.edges.get(&(from, to)).into_iter().for_each(|&ends| debts.end(ends));
+            if let Some(change) = self.duties.edges.get(&(from, to)) {
+                debts.owed |= debts.doubted & change.gets & !debts.shared;
+                debts.end(change.ends);
+            }
         }
     }
 }
@@ -47,35 +56,63 @@ impl Executor<'_> {
                 kept |= if may_keep { set } else { 0 };
             }
         }
-        let mut result = None;
-        for at in (0..self.ledger.since.len()).filter(|at| (change.gets | change.may_get) >> at & 1 != 0) {
-            let source = self.ledger.duties.all[at].source;
-            result = source.filter(|_| change.gets != 0);
-            if self.ledger.since[at] == 0 {
-                let (here, location) =
-                    (self.trace.here, source.map_or(body.function.location, |it| body.function.insts[it].location));
-                self.trace.here = Site { location, inst: source, frame: 0 };
-                (self.ledger.since[at], self.trace.here) = (self.trace.mark(), here);
-            }
-        }
         for Path { state, registers, .. } in paths {
-            // A null, or what the caller already holds, is nothing new to release.
-            let is_new = |value: Value| self.heap.range(state, value).high > 0 && !self.is_borrowed(value);
-            let gets =
-                if result.is_some_and(|call| is_new(registers[body.layout.register(call)])) { change.gets } else { 0 };
             let debts = &mut state.debts;
             debts.owed |= debts.doubted & change.goes_on;
             debts.paid |= (debts.owed | debts.doubted) & change.releases;
             debts.end(change.releases | change.ends);
             debts.lend(kept);
-            debts.begin(gets, change.may_get);
+            for at in (0..self.ledger.since.len()).filter(|at| (change.gets | change.may_get) >> at & 1 != 0) {
+                self.incur(state, registers, at, change.gets != 0);
+            }
         }
     }
 
-    fn is_borrowed(&self, value: Value) -> bool {
-        self.heap.terms.base(value).is_none_or(|base| {
-            self.heap.local(base).is_some() || self.heap.terms.traits(base).entry != crate::domain::Entry::No
-        })
+    /// Starts a duty, unless the local gets a null or what the caller already holds.
+    fn incur(&mut self, state: &mut State, registers: &[Value], at: usize, is_result: bool) {
+        let (body, Duty { source, local, .. }) = (self.trace.body(), self.ledger.duties.all[at]);
+        let value = match (source, local) {
+            (None, _) => None,
+            (Some(call), _) if is_result => Some(registers[body.layout.register(call)]),
+            (_, Operand::Inst(load))
+                if let Op::Load { address: Operand::Slot(slot), .. } = body.function.insts[load].op =>
+            {
+                let slot = self.trace.slot_address(&mut self.heap, slot).term;
+                let held = self.heap.cells(state, self.heap.start_of(slot), 0, self.heap.word())[0].content.value();
+                let Some(held) =
+                    held.filter(|it| self.heap.resource(it.term).is_some() && it.term >= self.calls.horizon)
+                else {
+                    return;
+                };
+                Some(held)
+            }
+            _ => return,
+        };
+        let mut is_shared = false;
+        if let Some(value) = value {
+            let Some(object) = self.heap.object_of(value).filter(|&it| self.heap.is_held(state, it)) else { return };
+            if self.heap.local(object).is_some() || self.heap.terms.traits(object).entry != Entry::No {
+                return;
+            } else if self.heap.resource(object).is_some() {
+                is_shared = !self.heap.is_private(state, object);
+                self.ledger.resources.push((at, object));
+            }
+        }
+        state.debts.begin(1 << at, is_shared);
+        if self.ledger.since[at] == 0 {
+            let (here, location) =
+                (self.trace.here, source.map_or(body.function.location, |it| body.function.insts[it].location));
+            self.trace.here = Site { location, inst: source, frame: 0 };
+            (self.ledger.since[at], self.trace.here) = (self.trace.mark(), here);
+        }
+    }
+
+    /// Whether the executor has followed the resource well enough to know that it is released, null, or still private.
+    fn is_accounted_for(&self, state: &State, at: usize) -> bool {
+        let mut objects =
+            self.ledger.resources.iter().filter(|it| it.0 == at).filter_map(|it| Some((it.1, state.object(it.1)?)));
+        objects
+            .any(|(base, object)| object.life != Life::Live || object.escaped == 0 || !self.heap.is_held(state, base))
     }
 
     /// Whether a callee may store, return or release an argument.
@@ -141,7 +178,7 @@ impl Executor<'_> {
                     true => is_failure || is_alike && owing <= paying,
                     false => true,
                 };
-                if is_deviant {
+                if is_deviant && !self.is_accounted_for(&exit.state, at) {
                     self.trace.here =
                         Site { frame: 0, location: function.insts[release].location, inst: Some(release) };
                     let released = self.trace.mark();

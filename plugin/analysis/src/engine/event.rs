@@ -152,6 +152,13 @@ pub enum Event {
         used: Stamp,
     },
     OutOfBounds(Bounds),
+    /// A read goes past the limit or the terminator that this test is of. If `is_found`, the test has found the end.
+    PastEnd {
+        access: Access,
+        test: Stamp,
+        is_string: bool,
+        is_found: bool,
+    },
     Unterminated {
         access: Access,
         object: Term,

@@ -50,11 +50,21 @@ impl Executor<'_> {
 
     fn check_leaks(&mut self, state: &State, is_lost: impl Fn(Term) -> bool, throws: bool, owner: Option<EntityId>) {
         let held_by_main = self.closure(state, state.variables.clone());
-        for &(object, ref contents) in state.objects.iter().filter(|entry| is_lost(entry.0)) {
+        let lost: Vec<_> =
+            state.objects.iter().filter(|it| is_lost(it.0) && self.heap.is_owned(state, it.0, &it.1)).collect();
+        // What a leaked object holds is lost with it. Of a cycle, the oldest is reported.
+        let members = |holder: Term| self.closure(state, vec![Value::of(holder)]);
+        let held: Vec<_> = lost.iter().map(|entry| (entry.0, members(entry.0))).collect();
+        let is_member = |(object, own): &(Term, FxHashSet<Term>)| {
+            held.iter().any(|(other, theirs)| {
+                other != object && theirs.contains(object) && (other < object || !own.contains(other))
+            })
+        };
+        for object in held.iter().filter(|it| !is_member(it)).map(|it| it.0) {
             // A descriptor that is known to be one of the standard three is meant to stay open.
             let is_standard =
                 !self.heap.terms.traits(object).pointer && self.heap.range(state, Value::of(object)).high <= 2;
-            if self.heap.is_owned(state, object, contents) && !is_standard {
+            if !is_standard {
                 let (made, thrown) = (self.heap.began(object), throws.then_some(state.thrown));
                 let is_in_local = || {
                     state

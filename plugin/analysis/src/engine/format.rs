@@ -168,11 +168,16 @@ impl Case<'_, '_> {
                 }
                 (_, width) => {
                     let least = i64::from(precision.is_none() && !"sSn".contains(conversion.letter));
-                    inexact = inexact.plus(Range::new(width.flatten().unwrap_or(0).clamp(least, LONGEST), LONGEST))
+                    // The longest integer is a 64-bit one in octal.
+                    let is_bounded =
+                        "diuoxXp".contains(conversion.letter) && width != Some(None) && precision.is_none();
+                    let width = width.flatten().unwrap_or(0).clamp(least, LONGEST);
+                    inexact = inexact.plus(Range::new(width, if is_bounded { width.max(24) } else { LONGEST }))
                 }
             }
         }
-        let rest = if inexact.high == 0 { Value::ZERO } else { self.some_length(inexact.low, LONGEST) };
+        let rest =
+            if inexact.high == 0 { Value::ZERO } else { self.some_length(inexact.low, inexact.high.min(LONGEST)) };
         Ok(self.executor.heap.terms.add(total, rest))
     }
 

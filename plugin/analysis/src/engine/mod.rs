@@ -12,6 +12,7 @@ mod client;
 mod deletion;
 mod duties;
 mod effects;
+mod ends;
 pub mod event;
 mod exit;
 mod flow;
@@ -65,6 +66,7 @@ pub struct Executor<'a> {
     needs: summaries::Needs,
     late_checks: branch::LateChecks,
     ledger: duties::Ledger,
+    ends: ends::Ends,
     /// Some path ended for another reason than that the program does.
     pub lossy: bool,
     /// What must hold, beside the path, for the fault that is being announced.
@@ -99,6 +101,7 @@ impl<'a> Executor<'a> {
             needs: summaries::Needs::default(),
             late_checks: branch::LateChecks::default(),
             ledger: duties::Ledger::default(),
+            ends: ends::Ends::default(),
             lossy: false,
             claim: None,
         }

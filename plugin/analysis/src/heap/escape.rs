@@ -307,7 +307,7 @@ impl Heap<'_> {
     }
 
     fn weaken(&mut self, state: &mut State, base: Term, fields: &Footprint) {
-        if state.object(base).is_some_and(|object| object.life != Life::Live) {
+        if state.object(base).map_or(self.local(base).is_none(), |object| object.life != Life::Live) {
             return;
         }
         let written = self.next_version();

@@ -261,7 +261,7 @@ impl<'a> Heap<'a> {
     }
 
     pub fn is_private(&self, state: &State, base: Term) -> bool {
-        self.is_local(base) && !state.object(base).is_some_and(|object| object.escaped != 0)
+        self.is_local(base) && state.object(base).map_or(self.local(base).is_some(), |object| object.escaped == 0)
     }
 
     pub fn resource(&self, base: Term) -> Option<&Resource> {
@@ -320,7 +320,8 @@ impl<'a> Heap<'a> {
 
     /// An object that the path has not changed.
     pub fn untouched(&self, base: Term) -> Object {
-        if self.evicted.contains_key(&base) {
+        // A resource that a path does not hold is another path's, to which some merged pointer may lead.
+        if self.evicted.contains_key(&base) || self.resource(base).is_some() {
             return Object { life: Life::Unsure, escaped: 1, ..Object::filled(Content::imprecise(base, 2, 0)) };
         }
         Object::filled(match *self.terms.kind(base) {

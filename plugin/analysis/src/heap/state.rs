@@ -54,10 +54,9 @@ pub struct Debts {
 }
 
 impl Debts {
-    pub fn begin(&mut self, owed: u32, doubted: u32) {
-        self.end(owed | doubted);
-        (self.owed, self.doubted) = (self.owed | owed, self.doubted | doubted);
-        self.shared &= !(owed | doubted);
+    pub fn begin(&mut self, set: u32, is_shared: bool) {
+        (self.owed, self.doubted) = (self.owed & !set, self.doubted | set);
+        self.shared = if is_shared { self.shared | set } else { self.shared & !set };
     }
 
     pub fn end(&mut self, set: u32) {

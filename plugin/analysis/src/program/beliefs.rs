@@ -87,8 +87,12 @@ enum Use {
 }
 
 /// Equal for addresses that the source spells alike.
-pub fn spelling(function: &Function, address: Operand, depth: u8) -> u64 {
-    let inner = |operand| depth.checked_sub(1).map_or(0, |depth| spelling(function, operand, depth));
+pub fn spelling(function: &Function, address: Operand) -> u64 {
+    spelt_to(function, address, 8)
+}
+
+fn spelt_to(function: &Function, address: Operand, depth: u8) -> u64 {
+    let inner = |operand| depth.checked_sub(1).map_or(0, |depth| spelt_to(function, operand, depth));
     let Operand::Inst(inst) = address else { return FxBuildHasher.hash_one(address) };
     FxBuildHasher.hash_one(match function.insts[inst].op {
         Op::Get(variable) => (0, variable.0.into(), 0),
@@ -103,7 +107,7 @@ pub fn spelling(function: &Function, address: Operand, depth: u8) -> u64 {
 /// What the code first does with the pointer that a call returns.
 fn first_use(program: &Program, id: EntityId, function: &Function, call: InstId) -> Use {
     let (mut values, mut variables, mut places) = (vec![Operand::Inst(call)], Vec::<VariableId>::new(), Vec::new());
-    let spelt = |address| spelling(function, address, 8);
+    let spelt = |address| spelling(function, address);
     for (inst, found) in function.insts.iter().skip(call.0 as usize + 1).take(SPAN) {
         let holds = |operand| values.contains(&operand);
         match found.op {

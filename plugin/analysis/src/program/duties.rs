@@ -13,12 +13,13 @@ use smallvec::SmallVec;
 /// A bit for each duty.
 pub type Set = u32;
 
-/// How deep into an address its spelling looks.
-const DEPTH: u8 = 4;
+/// The most instructions in `a = b->c = f()` after the call.
+const ASSIGNMENT: usize = 10;
 /// The most instructions in a block that only releases.
 const RELEASING: usize = 12;
 
 /// One way in which a local gets something that the function releases.
+#[derive(Clone, Copy)]
 pub struct Duty {
     /// The call that gives it. `None` for a parameter.
     pub source: Option<InstId>,
@@ -31,7 +32,7 @@ pub struct Duty {
 /// What an instruction, or a way out of a block, does to the duties.
 #[derive(Clone, Copy, Default)]
 pub struct Change {
-    /// The local gets a call's result. Whether an out-parameter gets anything is not known until the function goes on.
+    /// The local gets a call's result, or on an edge is found not to be null. It may get something as an out-parameter.
     pub gets: Set,
     pub may_get: Set,
     pub releases: Set,
@@ -47,7 +48,7 @@ pub struct Duties {
     pub changes: FxHashMap<InstId, Change>,
     /// The argument of a call that may keep it, or `None` for a call whose result may say that it has released it.
     pub lent: FxHashMap<InstId, SmallVec<[(Option<usize>, Set); 1]>>,
-    pub edges: FxHashMap<(BlockId, BlockId), Set>,
+    pub edges: FxHashMap<(BlockId, BlockId), Change>,
 }
 
 /// The local that a value is read from: a variable, a slot, or a field of a slot.
@@ -62,7 +63,7 @@ fn place(function: &Function, value: Operand) -> Option<u64> {
 
 fn place_at(function: &Function, address: Operand) -> Option<u64> {
     let is_indexed = matches!(address, Operand::Inst(inst) if matches!(function.insts[inst].op, Op::Element { .. }));
-    (matches!(function.root(address), Operand::Slot(_)) && !is_indexed).then(|| spelling(function, address, DEPTH))
+    (matches!(function.root(address), Operand::Slot(_)) && !is_indexed).then(|| spelling(function, address))
 }
 
 fn call_at(function: &Function, value: Operand) -> Option<(InstId, &Call)> {
@@ -111,9 +112,15 @@ impl Duties {
                 {
                     change.may_get = add(place, None)
                 }
-                (Some((place, value)), _) if let Some((call, _)) = call_at(function, value) => {
-                    if function.insts[call].scalar == Some(Scalar::Pointer) {
-                        change.gets = add(place, Some(call));
+                (Some((place, value)), _) if let Some((source, call)) = call_at(function, value) => {
+                    let is_only = function.insts.values()[source.0 as usize..].iter().take(ASSIGNMENT).filter(
+                        |it| matches!(it.op, Op::Set(_, stored) | Op::Store { value: stored, .. } if stored == value),
+                    );
+                    if function.insts[source].scalar == Some(Scalar::Pointer)
+                        && is_only.count() == 1
+                        && program.callees(body.entity, call).any(|callee| program.entities[callee].acquires)
+                    {
+                        change.gets = add(place, Some(source));
                     }
                 }
                 (_, Op::Call(call)) => {
@@ -183,7 +190,7 @@ impl Duties {
                 Op::Phi(edges) => {
                     for &(from, value) in edges {
                         let set = self.within(function, value);
-                        *self.edges.entry((from, block_of(function, inst))).or_default() |= set;
+                        self.edges.entry((from, block_of(function, inst))).or_default().ends |= set;
                     }
                 }
                 _ => {}
@@ -231,7 +238,7 @@ impl Duties {
             let Terminator::Branch { condition: Operand::Inst(test), then, otherwise } = block.terminator else {
                 continue;
             };
-            let mut ends = [0, 0];
+            let (mut ends, mut found) = ([0, 0], [0, 0]);
             if let Op::Compare { predicate: predicate @ (Predicate::Eq | Predicate::Ne), left, right, .. } =
                 function.insts[test].op
             {
@@ -243,6 +250,7 @@ impl Duties {
                 };
                 let of = |value| self.of(place(function, value).or_else(|| assigned(value).map(|it| it.0)));
                 ends[usize::from(predicate == Predicate::Eq)] = of(left) | of(right);
+                found[usize::from(predicate == Predicate::Ne)] = if right == Operand::Int(0) { of(left) } else { 0 };
             }
             // A test that decides nothing but the release is the author's word on who owns it.
             for (side, [taken, skipped]) in [[then, otherwise], [otherwise, then]].into_iter().enumerate() {
@@ -257,8 +265,9 @@ impl Duties {
                     && matches!(function.blocks[block].terminator, Terminator::Jump(next) if next == skipped);
                 ends[side] |= if only_releases { releases_in(self, block) } else { 0 };
             }
-            for (to, ends) in [otherwise, then].into_iter().zip(ends).filter(|it| it.1 != 0) {
-                *self.edges.entry((id, to)).or_default() |= ends;
+            for (side, to) in [otherwise, then].into_iter().enumerate().filter(|it| ends[it.0] | found[it.0] != 0) {
+                let change = self.edges.entry((id, to)).or_default();
+                (change.ends, change.gets) = (change.ends | ends[side], found[side]);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Modules linked into one program, and what can be told of it without running the engine.
 
+mod allocators;
 mod beliefs;
 mod choices;
 mod duties;
@@ -15,9 +16,9 @@ mod releases;
 mod targets;
 mod usage;
 
-pub use beliefs::{Belief, Beliefs, Votes};
+pub use beliefs::{Belief, Beliefs, Votes, spelling};
 pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
-pub use duties::Duties;
+pub use duties::{Duties, Duty};
 pub use fields::{ANY, BARE, Field, Footprint};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
@@ -50,6 +51,8 @@ pub struct Entity<'a> {
     pub belief: Belief,
     /// For a function: a bit for each parameter that it may release.
     pub releases: u32,
+    /// Its result may be its caller's to release.
+    pub acquires: bool,
     /// For a global: its class of memory.
     pub field: Field,
     /// Above that of everything that it calls, cycles aside.
@@ -132,6 +135,7 @@ impl<'a> Program<'a> {
             field: fields::class_of(&symbol.name, 0),
             promised: OnceLock::new(),
             releases: 0,
+            acquires: false,
             level: 0,
             trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
             model: OnceLock::new(),
@@ -155,7 +159,7 @@ impl<'a> Program<'a> {
                 && program.model(id).is_none()
         };
         program.whole &= modules.all.len() > 1 || !program.entities.ids().any(is_missing);
-        program.indirect.allocators = program.default_allocators();
+        program.find_allocators();
         let defined = program.entities.iter().filter(|entry| entry.1.trusted);
         for (class, id) in defined.filter_map(|(id, entity)| Some((entity.symbol.name.strip_suffix("D2Ev")?, id))) {
             program.destructors.entry(class).and_modify(|known| *known = None).or_insert(Some(id));
@@ -165,9 +169,11 @@ impl<'a> Program<'a> {
         program.beliefs = Beliefs::infer(&program);
         let references = references::collect(&program);
         let releases = program.infer_releases();
+        let acquires = program.infer_acquirers(&releases);
         let levels = order::levels(&references.edges);
         for (index, entity) in program.entities.values_mut().iter_mut().enumerate() {
             (entity.level, entity.releases) = (levels[index], releases[index]);
+            entity.acquires = acquires[index];
             entity.mutable = references.written[index];
             entity.belief = program.beliefs.of_result(&entity.symbol.name).map_or(Belief::Open, Votes::belief);
         }

@@ -1,8 +1,11 @@
-//! Which of its parameters each function may release, as far as the program's text shows.
+//! Which of its parameters each function may release, and whether it may give something to release, as far as the
+//! program's text shows.
 
 use super::{EntityId, Program};
 use crate::models::{Effect, Expression};
 use coretrace_ir::{Call, Function, Op, Operand};
+use coretrace_ir::{Scalar, Terminator};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The value without the casts around it.
 pub fn uncast(function: &Function, mut value: Operand) -> Operand {
@@ -51,7 +54,71 @@ impl Program<'_> {
         direct.into_iter().chain(indirect.iter().copied())
     }
 
-    /// For each entity, a bit for each such parameter.
+    /// A function acquires if it returns what an acquirer gave it, or if most of its callers release its result, as they
+    /// do a counted reference.
+    pub(super) fn infer_acquirers(&self, releases: &[u32]) -> Vec<bool> {
+        let mut returners = vec![Vec::new(); releases.len()];
+        let (mut calls, mut released) = (vec![0; releases.len()], vec![0; releases.len()]);
+        for (id, function) in self.entities.iter().filter_map(|(id, entity)| Some((id, entity.symbol.body()?))) {
+            let variable = |value| match uncast(function, value) {
+                Operand::Inst(inst) if let Op::Get(variable) = function.insts[inst].op => Some(variable),
+                _ => None,
+            };
+            let mut returned: Vec<_> = function
+                .blocks
+                .values()
+                .iter()
+                .filter_map(|block| match block.terminator {
+                    Terminator::Return(value) => value.filter(|_| function.result == Some(Scalar::Pointer)),
+                    _ => None,
+                })
+                .collect();
+            let (mut sources, mut dropped) = (FxHashMap::<_, Vec<_>>::default(), FxHashSet::default());
+            for inst in function.insts.values() {
+                match &inst.op {
+                    &Op::Set(variable, value) => sources.entry(variable).or_default().push(value),
+                    Op::Call(call) => {
+                        let mask = self.callees(id, call).fold(0, |mask, callee| mask | releases[callee.0 as usize]);
+                        let given = (0..u32::BITS).zip(&call.arguments).filter(|it| mask >> it.0 & 1 != 0);
+                        dropped.extend(given.filter_map(|it| variable(it.1.0)));
+                    }
+                    _ => {}
+                }
+            }
+            let callees = |value| {
+                let call = if let Operand::Inst(inst) = value { Some(&function.insts[inst].op) } else { None };
+                call.into_iter()
+                    .filter_map(|op| if let Op::Call(call) = op { Some(call) } else { None })
+                    .flat_map(move |call| self.callees(id, call))
+            };
+            for (variable, value) in
+                sources.iter().flat_map(|(variable, values)| values.iter().map(move |&it| (variable, it)))
+            {
+                for callee in callees(value) {
+                    calls[callee.0 as usize] += 1;
+                    released[callee.0 as usize] += u32::from(dropped.contains(variable));
+                }
+            }
+            while let Some(value) = returned.pop() {
+                callees(value).for_each(|callee| returners[callee.0 as usize].push(id.0 as usize));
+                returned.extend(variable(value).and_then(|it| sources.remove(&it)).into_iter().flatten());
+            }
+        }
+        let is_source = |(id, entity): (EntityId, &super::Entity)| match self.model(id) {
+            Some(model) => {
+                model.applies(|effect, _| matches!(effect, Effect::Allocate | Effect::Reallocate | Effect::Acquire))
+            }
+            None => !entity.symbol.is_defined() && released[id.0 as usize] > 0,
+        };
+        let mut acquires: Vec<_> = self.entities.iter().map(is_source).collect();
+        let mut pending: Vec<_> = (0..acquires.len()).filter(|&id| acquires[id]).collect();
+        while let Some(callee) = pending.pop() {
+            pending.extend(returners[callee].iter().filter(|&&caller| !std::mem::replace(&mut acquires[caller], true)));
+        }
+        (0..acquires.len()).map(|id| acquires[id] || released[id] >= 3 && 3 * released[id] >= 2 * calls[id]).collect()
+    }
+
+    /// For each entity, a bit for each parameter that it may release.
     pub(super) fn infer_releases(&self) -> Vec<u32> {
         let mut masks = vec![0; self.entities.len()];
         // For each callee: the callers that pass their own parameters on, and which as which.

@@ -6,6 +6,7 @@ use crate::engine::event::Access;
 use crate::heap::{Region, State};
 use crate::program::{Belief, EntityId};
 use crate::trace::Site;
+use coretrace_ir::Scalar;
 use coretrace_ir::{Op, Operand, TypeKind, VariableId};
 
 pub struct Query<'q, 'a> {
@@ -54,13 +55,15 @@ impl<'q, 'a> Query<'q, 'a> {
         let engine = self.engine;
         let chain: Vec<_> = engine.trace.chain(engine.trace.here).collect();
         let passed = chain.last_chunk().and_then(|&[callee, call]: &[Site; 2]| {
-            let base = |value: Value| engine.heap.terms.base(value).ok_or(value.tag);
-            let index = engine.trace.frame(callee).arguments.iter().position(|&argument| {
-                base(argument) == base(pointer)
-                    || pointer.constant().is_some() && argument == Value::ZERO && argument.tag == 0
-            })?;
             let Op::Call(made) = &engine.trace.frames[0].body.function.insts[call.inst?].op else { return None };
-            engine.trace.namer(call).pointer(made.arguments.get(index)?.0).filter(|name| name != "0")
+            let is_it = |&(&argument, given): &(&Value, &(Operand, Scalar))| match pointer.constant() {
+                Some(_) => {
+                    given.1 == Scalar::Pointer && argument == Value::ZERO && [0, pointer.tag].contains(&argument.tag)
+                }
+                None => engine.heap.terms.base(argument) == engine.heap.terms.base(pointer),
+            };
+            let (_, given) = engine.trace.frame(callee).arguments.iter().zip(&made.arguments).find(is_it)?;
+            engine.trace.namer(call).pointer(given.0).filter(|name| name != "0")
         });
         passed.or_else(|| {
             engine.trace.namer(engine.trace.here).pointer(operand).filter(|name| name != "0" && !self.is_in_library())
@@ -80,8 +83,7 @@ impl<'q, 'a> Query<'q, 'a> {
             _ => {
                 let made = engine.trace.chain(engine.birthplace(object)?).last()?;
                 let result = engine.trace.frames[0].body.function.insts[made.inst?].scalar;
-                (engine.heap.terms.traits(object).pointer == (result == Some(coretrace_ir::Scalar::Pointer)))
-                    .then_some(())?;
+                (engine.heap.terms.traits(object).pointer == (result == Some(Scalar::Pointer))).then_some(())?;
                 engine.trace.assigned_at(made).or_else(|| {
                     engine.trace.namer(made).value(Operand::Inst(made.inst?)).filter(|name| !name.ends_with(')'))
                 })?
@@ -139,7 +141,7 @@ impl<'q, 'a> Query<'q, 'a> {
     /// Whether the current call is told a size.
     pub fn call_has_size(&self) -> bool {
         let op = self.engine.trace.here.inst.map(|inst| &self.engine.trace.body().function.insts[inst].op);
-        matches!(op, Some(Op::Call(call)) if call.arguments[..call.fixed as usize].iter().any(|argument| argument.1 != coretrace_ir::Scalar::Pointer))
+        matches!(op, Some(Op::Call(call)) if call.arguments[..call.fixed as usize].iter().any(|argument| argument.1 != Scalar::Pointer))
     }
 
     /// Whether the fault is in a header of the C++ library.

@@ -55,7 +55,7 @@ pub fn check(survey: &mut Survey) -> Vec<Finding> {
         let leads_on = chains.tests[test.then].is_some_and(|next| next.alone && next.otherwise == test.otherwise);
         let is_part = leads_on && chains.contradiction(test.then, &mut vec![(test.then, true)], &mut budget).is_some();
         let name = survey.namer().condition(test.condition, test.truth).filter(|_| !is_part)?;
-        let message = format!("`{name}` repeats an earlier test, so this branch never runs");
+        let message = format!("`{name}` repeats an earlier test, so it never holds here");
         let related = vec![survey.note(blocks[first].location, "first tested here")];
         Some(Finding { related, ..survey.finding(&RULE, blocks[block].location, &name, message) })
     });

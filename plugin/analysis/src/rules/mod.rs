@@ -77,6 +77,7 @@ registry! {
         stack_copy,
         stack_overflow,
         missing_terminator,
+        past_end,
         bad_base,
         size_minus_one,
         size_overflow,

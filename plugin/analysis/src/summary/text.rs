@@ -5,14 +5,24 @@ use crate::domain::{Operation, Range};
 use crate::heap::{How, Role};
 use crate::program::{Program, symbol};
 
+/// The most characters in an expression or a condition.
+const LONGEST: usize = 400;
+
 struct Writer<'w> {
     summary: &'w Summary,
     program: &'w Program<'w>,
+    /// The text of each atom so far.
+    atoms: Vec<String>,
 }
 
 impl Summary {
     pub fn text(&self, program: &Program) -> String {
-        let (writer, mut lines) = (Writer { summary: self, program }, Vec::new());
+        let (mut writer, mut lines) = (Writer { summary: self, program, atoms: Vec::new() }, Vec::new());
+        // Atoms share their parts, so spelling all of them out could take for ever.
+        for index in 0..self.atoms.len() as u32 {
+            let text = writer.atom(index);
+            writer.atoms.push(if text.len() > LONGEST { format!("value#{index}") } else { text });
+        }
         let Some(cases) = &self.cases else { return "  unknown\n".to_owned() };
         for need in &self.needs {
             let [a, b] = need.values.map(|value| writer.expr(value));
@@ -98,7 +108,6 @@ impl Writer<'_> {
     }
 
     fn condition(&self, condition: Condition, text: &mut String) {
-        const LONGEST: usize = 400;
         let Some(node) = condition.checked_sub(2).map(|at| &self.summary.nodes[at as usize]) else {
             return *text += if condition == 0 { "false" } else { "true" };
         };
@@ -126,9 +135,9 @@ impl Writer<'_> {
     fn expr(&self, Expr { atom, scale, offset }: Expr) -> String {
         match (scale, offset) {
             (0, _) => offset.to_string(),
-            (1, 0) => self.atom(atom),
-            (1, _) => format!("({}{offset:+})", self.atom(atom)),
-            _ => format!("({scale}*{}{offset:+})", self.atom(atom)),
+            (1, 0) => self.atoms[atom as usize].clone(),
+            (1, _) => format!("({}{offset:+})", self.atoms[atom as usize]),
+            _ => format!("({scale}*{}{offset:+})", self.atoms[atom as usize]),
         }
     }
 

@@ -1,0 +1,223 @@
+//! Where a buffer of unknown size ends, on the word of the code that walks it: at the limit that its reads are tested
+//! against, or at its terminator.
+
+use super::Executor;
+use super::event::{Access, Event, Mode};
+use crate::domain::{Kind, Stamp, Term, Value};
+use crate::heap::{State, Target};
+use crate::program::block_of;
+use crate::program::spelling;
+use crate::trace::Step;
+use crate::trace::What;
+use coretrace_ir::Function;
+use coretrace_ir::{InstId, Op, Operand};
+use smallvec::SmallVec;
+
+/// The most ends that one function has, and how many of a path's latest steps can be the test of a read.
+const ENDS: usize = 6;
+const GUARDS: usize = 2;
+const TESTS: usize = 12;
+
+#[derive(Default)]
+pub struct Ends {
+    limits: Vec<Limit>,
+    /// The objects that a loop reads until it meets a zero.
+    strings: Vec<Term>,
+}
+
+#[derive(Clone, Copy)]
+struct Limit {
+    /// The address after a buffer's last byte, and the atom that sets it.
+    end: Value,
+    atom: Term,
+    /// The spelling of the pointer or the index that is tested against it.
+    cursor: u64,
+}
+
+fn cursor(function: &Function, address: Operand) -> u64 {
+    match address {
+        Operand::Inst(inst) if let Op::Element { index: index @ Operand::Inst(_), .. } = function.insts[inst].op => {
+            spelling(function, index)
+        }
+        _ => spelling(function, address),
+    }
+}
+
+/// A byte that a path has tested.
+pub struct Tested {
+    /// From the pointer at hand, where that is constant.
+    distance: Option<i64>,
+    byte: Value,
+    stamp: Stamp,
+    is_loop_test: bool,
+}
+
+impl Executor<'_> {
+    pub(super) fn check_ends(&mut self, state: &State, access: Access, target: Target) {
+        let is_unbounded = self.heap.size(target.base).is_none() && self.heap.view_of(access.pointer).is_none();
+        if self.trace.here.frame != 0
+            || access.bytes != Value::int(1)
+            || access.by.is_some()
+            || !is_unbounded
+            || self.is_silent()
+        {
+            return;
+        }
+        let cursor = cursor(self.trace.body().function, access.operand);
+        for at in 0..self.ends.limits.len() {
+            let Limit { end, atom, cursor: own } = self.ends.limits[at];
+            let excess = self.heap.terms.subtract(access.pointer, end).plus(1);
+            let range = state.constraints.tight_range(&self.heap.terms, excess);
+            if range.low != 1 && range.high != 1 {
+            } else if access.mode == Mode::Write || excess.constant().is_some() {
+                // The code counts on there being more, such as a terminator.
+                self.ends.limits[at].end = end.plus(1);
+            } else if let Some(test) =
+                self.last_test_of(state, atom).filter(|_| own == cursor && !self.is_in_macro(state))
+            {
+                self.announce_where(
+                    state,
+                    excess,
+                    &Event::PastEnd { access, test, is_string: false, is_found: range.low > 0 },
+                );
+            }
+        }
+        if access.mode == Mode::Read && !self.is_in_macro(state) {
+            self.learn_limit(state, access.pointer, cursor);
+            self.check_terminator(state, access, target.base);
+        }
+    }
+
+    /// A macro that tests a byte and reads on, as a decoder of UTF-8 does, knows its data.
+    fn is_in_macro(&self, state: &State) -> bool {
+        self.trace
+            .path(state)
+            .take(GUARDS)
+            .any(|step| step.1.assumption().is_some() && step.1.site.location == self.trace.here.location)
+    }
+
+    fn last_test_of(&self, state: &State, limit: Term) -> Option<Stamp> {
+        let mut steps = self.trace.path(state).take(TESTS).filter(|step| step.1.site.frame == 0);
+        steps
+            .find(|step| step.1.assumption().is_some_and(|it| self.heap.terms.mentions(it.0, limit)))
+            .map(|step| step.0)
+    }
+
+    /// A test of `cursor < limit` just before a read at the cursor says where the buffer ends.
+    fn learn_limit(&mut self, state: &State, pointer: Value, cursor: u64) {
+        let function = self.trace.body().function;
+        let is_of_cursor = |step: &Step| {
+            let What::Choice { operand: Operand::Inst(test), .. } = step.what else { return false };
+            step.site.frame == 0
+                && matches!(function.insts[test].op, Op::Compare { left, right, .. } if [left, right].iter().any(|&side| spelling(function, side) == cursor))
+        };
+        let steps = self.trace.path(state).take(GUARDS).filter(|step| is_of_cursor(step.1));
+        let tests: SmallVec<[_; GUARDS]> = steps.filter_map(|step| step.1.assumption()).collect();
+        let terms = &mut self.heap.terms;
+        for (condition, truth) in tests {
+            // It is at least 1 here.
+            let room = match (*terms.kind(condition.term), truth == (condition.scale > 0)) {
+                (Kind::IsNegative(gap), true) => terms.scale(gap, -1),
+                (Kind::IsNegative(gap), false) => gap.plus(1),
+                (Kind::IsBelow(cursor, limit), true) => terms.subtract(limit, cursor),
+                (Kind::IsBelow(limit, cursor), false) => terms.subtract(limit, cursor).plus(1),
+                _ => continue,
+            };
+            let (moving, parts) = (terms.parts(pointer), terms.parts(room));
+            let limit = parts.iter().find(|part| part.1 == 1 && moving.iter().all(|own| own.0 != part.0));
+            let (Some(&(limit, _)), true) = (limit, parts.iter().any(|part| moving.contains(&(part.0, -part.1))))
+            else {
+                continue;
+            };
+            let end = terms.add(pointer, room);
+            let is_open =
+                |atom| matches!(terms.kind(atom), Kind::Counter | Kind::Length { .. }) || terms.traits(atom).imprecise;
+            let is_new = self.ends.limits.iter().all(|known| known.end.term != end.term);
+            if is_new && self.ends.limits.len() < ENDS && !terms.atoms(end).any(is_open) {
+                self.ends.limits.push(Limit {
+                    end: Value { offset: end.offset.max(0), tag: 0, ..end },
+                    atom: limit,
+                    cursor,
+                });
+            }
+        }
+    }
+
+    /// The bytes of a pointer's object that the path has lately tested, the latest first.
+    pub(super) fn tested_bytes(&mut self, state: &State, pointer: Value) -> SmallVec<[Tested; 4]> {
+        let Some((object, at)) = self.heap.terms.split(pointer) else { return SmallVec::new() };
+        let (terms, mut found) = (&self.heap.terms, SmallVec::new());
+        for (stamp, step) in self.trace.path(state).take(TESTS) {
+            let mut note = |atom| match *terms.kind(atom) {
+                Kind::Load { base, offset, bytes: 1, .. } if base == object => {
+                    let distance = ((offset.term, offset.scale) == (at.term, at.scale))
+                        .then(|| offset.offset.wrapping_sub(at.offset));
+                    found.push(Tested {
+                        distance,
+                        byte: Value::of(atom),
+                        stamp,
+                        is_loop_test: self.trace.is_loop_guard(step),
+                    });
+                }
+                _ => {}
+            };
+            // A character's class is looked up in a table.
+            terms.visit_sources(
+                step.assumption().map_or(Value::ZERO, |it| it.0),
+                &mut |atom| match *terms.kind(atom) {
+                    Kind::Load { base, offset, .. } if base != object => terms.visit_sources(offset, &mut note),
+                    _ => note(atom),
+                },
+            );
+            if matches!(step.what, What::Outcome { .. } | What::LaterIteration) {
+                break;
+            }
+        }
+        found
+    }
+
+    /// A walk through a string may not step over a byte that can be the terminator.
+    fn check_terminator(&mut self, state: &State, access: Access, object: Term) {
+        let tested = self.tested_bytes(state, access.pointer);
+        let is_zero = |it: &Tested| self.heap.range(state, it.byte).single() == Some(0);
+        let may_be_zero = |it: &Tested| state.constraints.may_be(&self.heap.terms, it.byte, 0);
+        let ends_at_zero = |it: &Tested| {
+            let condition = self.trace.step(it.stamp).assumption().map(|it| *self.heap.terms.kind(it.0.term));
+            it.is_loop_test && condition == Some(Kind::IsZero(it.byte)) && !may_be_zero(it)
+        };
+        if !self.ends.strings.contains(&object) {
+            if !tested.iter().any(ends_at_zero) {
+                return;
+            }
+            self.ends.strings.push(object);
+        }
+        let Some(last) =
+            tested.iter().max_by_key(|it| it.distance).filter(|_| tested.iter().all(|it| it.distance.is_some()))
+        else {
+            return;
+        };
+        let is_found = is_zero(last);
+        if last.distance == Some(if is_found { -1 } else { -2 }) && (is_found || self.is_uninterrupted(last.stamp)) {
+            self.announce(state, &Event::PastEnd { access, test: last.stamp, is_string: true, is_found });
+        }
+    }
+
+    /// Whether no call lies in the text between a test and here, or anywhere in the loop around them. One could have
+    /// looked at the bytes in between.
+    fn is_uninterrupted(&self, test: Stamp) -> bool {
+        let (body, step) = (self.trace.body(), self.trace.step(test));
+        let (What::Choice { operand: Operand::Inst(from), .. } | What::Case { operand: Operand::Inst(from), .. }) =
+            step.what
+        else {
+            return false;
+        };
+        let (nest, here) = (&body.layout.nest, self.trace.here.inst.unwrap_or(from));
+        let is_call =
+            |inst: InstId| matches!(body.function.insts[inst].op, Op::Call(_)) && body.layout.usage[inst].tested;
+        match nest.innermost[block_of(body.function, from)] {
+            _ if step.site.frame != 0 => false,
+            Some(within) => !nest.loops[within].effects.iter().any(|it| is_call(it.0)),
+            None => !(from.0..here.0).map(InstId).any(is_call),
+        }
+    }
+}
