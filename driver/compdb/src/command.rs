@@ -35,8 +35,8 @@ pub struct Unit {
     /// Flags that reach GCC's own headers, such as `omp.h`. They are for a file that lacks a header without them, since
     /// clang's `stdatomic.h` would defer to GCC's, which it cannot compile.
     pub spare: Vec<String>,
-    /// Flags that have clang claim the version of the build's GCC, for a file that insists on it. They are not the rule,
-    /// since headers then use what only GCC has.
+    /// Flags that have clang claim the version of the build's GCC to the system's headers too, for one that insists on it.
+    /// They are not the rule, since those headers then use what only GCC has.
     pub as_gcc: Vec<String>,
     /// The folders that it searches as the system's, although they are a part of the project.
     pub own_folders: Vec<PathBuf>,
@@ -45,13 +45,33 @@ pub struct Unit {
     /// The flags of the original command that were left out.
     pub dropped: Vec<String>,
     pub native: Native,
+    /// Where it is built both with position-independent code and without, each of those builds.
+    pub twins: Vec<Unit>,
 }
 
 impl Unit {
     /// A file that no database describes.
     pub fn bare(source: PathBuf, directory: PathBuf, kind: Kind) -> Self {
         let (options, fixed, spare, as_gcc, own_folders, outputs, dropped, native) = Default::default();
-        Self { source, directory, kind, options, fixed, spare, as_gcc, own_folders, outputs, dropped, native }
+        Self {
+            source,
+            directory,
+            kind,
+            options,
+            fixed,
+            spare,
+            as_gcc,
+            own_folders,
+            outputs,
+            dropped,
+            native,
+            twins: Vec::new(),
+        }
+    }
+
+    /// MAJOR.MINOR.PATCH, if GCC builds it.
+    pub fn gcc_version(&self) -> Option<&str> {
+        self.as_gcc.iter().find_map(|flag| flag.strip_prefix("-fgnuc-version="))
     }
 
     /// The folders whose headers are not the user's code.
@@ -75,6 +95,11 @@ impl Unit {
 
     /// Position-independent code links into anything, so it wins.
     pub(crate) fn merge(&mut self, twin: &Self) {
+        for build in [Self { twins: Vec::new(), ..self.clone() }, twin.clone()] {
+            if self.options != twin.options && self.twins.iter().all(|known| known.options != build.options) {
+                self.twins.push(build);
+            }
+        }
         if twin.options.iter().any(|option| option.eq_ignore_ascii_case("-fpic")) {
             self.options.clone_from(&twin.options);
         }
@@ -82,6 +107,7 @@ impl Unit {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Command {
     /// A bare name, or an absolute path.
     pub compiler: PathBuf,
@@ -265,7 +291,20 @@ impl Command {
         let native =
             Native { compiler: dialect.compiler.clone(), specs, added_options: dialect.options.len(), added_fixed };
         let (spare, as_gcc, outputs) = (dialect.spare.clone(), dialect.as_gcc.clone(), Vec::from_iter(output));
-        Ok(Unit { source, directory, kind, options, fixed, spare, as_gcc, own_folders, outputs, dropped, native })
+        Ok(Unit {
+            source,
+            directory,
+            kind,
+            options,
+            fixed,
+            spare,
+            as_gcc,
+            own_folders,
+            outputs,
+            dropped,
+            native,
+            twins: Vec::new(),
+        })
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod args;
 mod baseline;
+mod examples;
 mod explain;
 mod files;
 mod filter;
@@ -19,6 +20,7 @@ mod source;
 mod suppress;
 
 pub use args::{FailOn, Format, ReportArgs};
+pub use examples::Example;
 pub use explain::{explain, rules_page};
 pub use files::File;
 pub use filter::names_function;
@@ -26,6 +28,7 @@ pub use model::{Counted, Coverage, FunctionStack, Gap, Meta, RUNTIME_TOOL, Repor
 pub use render::{confidence, cwe_url, escape_html, level};
 pub use review::{Entry, Hidden, Reporting, Reviewed, Totals, Verdict};
 pub use selection::{CONCURRENCY, lookup};
+pub use source::Sources;
 
 use anyhow::{Result, ensure};
 use coretrace_finding::{Rule, Severity};

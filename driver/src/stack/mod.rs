@@ -30,7 +30,7 @@ use std::cmp::Reverse;
 use std::collections::hash_map::{Entry, HashMap};
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// What the flags ask for, read before any work is done.
@@ -41,6 +41,8 @@ pub(crate) struct Request {
     linked: Option<Linked>,
     /// No output shows the figures, and no flag bears on them.
     findings_only: bool,
+    /// Where the names of files start.
+    base: PathBuf,
 }
 
 impl Request {
@@ -64,7 +66,8 @@ impl Request {
             is_detailed: reporter.format() == Format::Html || report.html_out.is_some(),
             ..Settings::default()
         };
-        Ok(Self { settings, model, model_texts, linked: None, findings_only: false })
+        let base = std::path::absolute(report.base_dir.as_deref().unwrap_or(Path::new(".")))?;
+        Ok(Self { settings, model, model_texts, linked: None, findings_only: false, base })
     }
 
     pub fn of(args: &Args, reporter: &Reporter) -> Result<Self> {
@@ -87,9 +90,9 @@ impl Request {
         status: &Status,
     ) -> Result<()> {
         let usage = self.measure(build, project, (models, cached), report, status)?;
-        report
-            .html_sections
-            .extend((!usage.entries.is_empty()).then(|| view::page(&usage.entries, self.settings.mode, None)));
+        report.html_sections.extend(
+            (!usage.entries.is_empty()).then(|| view::page(&usage.entries, self.settings.mode, None, &self.base)),
+        );
         project.findings.extend(usage.findings);
         Ok(())
     }
@@ -219,14 +222,18 @@ fn generate(build: &BuildArgs, project: &mut Project, has_image: bool, status: &
     let (toolchain, store) = (Toolchain::find(build.clang.as_deref())?, build.cache.for_facts());
     let scanner = Scanner::new(build, &toolchain, &store, project.driver)?;
     let builds: HashMap<_, _> = project.builds.iter().map(|unit| ((&unit.source, &unit.outputs), &unit.args)).collect();
-    let mut order: Vec<_> = project.units.iter().enumerate().collect();
+    let each_build = project.units.iter().flat_map(|(member, unit)| {
+        let builds = if unit.twins.is_empty() || has_image { std::slice::from_ref(unit) } else { &unit.twins };
+        builds.iter().map(move |build| (member, build))
+    });
+    let mut order: Vec<_> = each_build.enumerate().collect();
     order.sort_by_cached_key(|(_, (_, unit))| Reverse(unit.source.metadata().map_or(0, |file| file.len())));
     let bar = status.progress("Generating", order.len());
-    let one = |(number, (member, unit)): (usize, &(usize, coretrace_compdb::Unit))| {
+    let one = |(number, (member, unit)): (usize, (&usize, &coretrace_compdb::Unit))| {
         bar.set_message(status.name(&unit.source));
         let flags = match builds.get(&(&unit.source, &unit.outputs)) {
             Some(flags) => flags.iter().map(|flag| flag.to_string_lossy().into_owned()).collect(),
-            None => scanner.build_flags(unit, Vec::new()),
+            None => scanner.build_flags(unit, None),
         };
         let triple = &project.facts[*member].module().target.triple;
         let code =
@@ -297,9 +304,8 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
             let program = linked.program(&project)?;
             if let Some(source) = linked.newer_source(&project, &program) {
                 let [source, image] = [source, &linked.path].map(|path| status.name(path));
-                status.note(format_args!(
-                    "{source} is newer than {image}; link again, or its sizes may not be the image's"
-                ));
+                status
+                    .caveat(format!("{source} is newer than {image}; link again, or its sizes may not be the image's"));
             }
             project.programs = vec![program];
             project.coverage.skipped.retain(|gap| Kind::of(gap.name.as_ref()) != Kind::Foreign("assembly"));
@@ -311,6 +317,7 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
     status.notes(&request.model.unused());
     status.print_timing();
     report.coverage = project.coverage;
+    report.coverage.caveats.extend(status.take_caveats());
     report.coverage.functions = report.functions.len();
     report.meta.input_files = args.build.files.iter().map(|path| path.to_string_lossy().into_owned()).collect();
     for name in args.entry_points.chunks(1) {
@@ -328,12 +335,11 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
     });
     report.add(STATIC_TOOL, RULES, findings);
 
-    let base = std::path::absolute(args.report.base_dir.as_deref().unwrap_or(Path::new(".")))?;
     let mut saved = Saved::new(mode, usage.entries.iter().map(|(entry, _)| entry.clone()).collect());
-    saved.spell_from(&base);
+    saved.spell_from(&request.base);
     let changes = earlier.map(|earlier| earlier.changes(&saved));
     report.summary = view::text(&saved.entries, mode, changes.as_deref(), args.all);
-    report.html_sections.push(view::page(&usage.entries, mode, changes.as_deref()));
+    report.html_sections.push(view::page(&usage.entries, mode, changes.as_deref(), &request.base));
     report.extra.insert("stack".to_owned(), serde_json::to_value(&saved)?);
     report.extra.extend(changes.map(|changes| ("stackChanges".to_owned(), json!(changes))));
     // The figures of an incomplete run must not replace those that later runs are compared with.

@@ -1,12 +1,13 @@
 //! Which functions are interrupt handlers, and the main stack with all of them nested on it.
 
 use crate::code::Isa;
-use crate::constants::{Known, initializer, read};
+use crate::constants::initializer;
 use crate::entries::Found;
 use crate::entry::{Cause, Entry, Role, Step, Via};
 use crate::graph::{Kind, Node};
 use crate::link::{Id, Linked};
 use crate::model::{Fact, stem};
+use crate::tasks::KERNEL_TASKS;
 use crate::{Analysis, Mode};
 use coretrace_finding::words::bare_name;
 use coretrace_ir::{Function, Operand};
@@ -16,14 +17,6 @@ const STARTS: [&str; 2] = ["Reset_Handler", "_start"];
 /// Kernels leave these functions' addresses in each task's first frame.
 const IN_FIRST_FRAMES: [&str; 2] = ["prvTaskExitError", "_tx_thread_shell_entry"];
 
-/// A Cortex-M vector table in the sources: the first stack pointer, the reset handler, and then the other handlers.
-pub struct Vectors {
-    pub table: Id,
-    pub reset: Id,
-    /// One for each vector that is set.
-    pub handlers: Vec<Id>,
-}
-
 pub struct Handler {
     pub node: usize,
     /// How many vectors it serves.
@@ -31,28 +24,6 @@ pub struct Handler {
     priority: Option<i64>,
     /// Its address may be put in a table at run time. Nothing else says that it is a handler.
     is_guessed: bool,
-}
-
-pub fn vectors(linked: &Linked) -> Option<Vectors> {
-    let table = |table: Id| {
-        let triple = &linked.module(table).target.triple;
-        let addresses = &initializer(linked, table).filter(|_| triple.starts_with("thumb"))?.addresses;
-        let mut handlers = addresses.iter().filter(|it| it.at > 0).map(|it| linked.resolve(table, it.symbol));
-        let is_handler = |id| linked.is_function(id) && linked.body(id).is_none_or(|body| body.parameters.is_empty());
-        let (Known::Address(reset, 0), true) = (read(linked, table, 4, 4), handlers.clone().all(is_handler)) else {
-            return None;
-        };
-        let says = |id, words: &[&str]| words.iter().any(|word| linked.name(id).to_lowercase().contains(word));
-        let is_stack = match read(linked, table, 0, 4) {
-            Known::Address(top, _) => linked.body(top).is_none() && (says(top, &["stack"]) || !linked.is_function(top)),
-            Known::Number(top) => top != 0 && top % 4 == 0,
-            _ => true,
-        };
-        let is_named = says(table, &["vec", "isr"]) || says(reset, &["reset", "start"]);
-        handlers.next();
-        (is_stack && is_named).then(|| Vectors { table, reset, handlers: handlers.collect() })
-    };
-    linked.ids().find_map(table)
 }
 
 /// `__attribute__((used))` alone also counts as taking an address, and installs nothing.
@@ -111,12 +82,19 @@ impl Analysis<'_, '_, '_> {
                 node.kind == Kind::Library && !is_target[index] && node.edges.iter().any(|it| nodes[it.to].ends_trap);
             let is_trap = !self.machine.cortex_m && (node.ends_trap && !is_called[index] || is_stub);
             let is_sure = counts[index] > 0 || stated.is_some() || is_named || is_trap;
+            let has_escaped =
+                |id| context.has_escaped(id) && !run_otherwise.contains(&id) && is_used_as_value(linked, id);
+            // The C library's own names begin with an underscore.
+            let is_vendors = node.kind == Kind::Library
+                && !is_target[index]
+                && !node.name.starts_with('_')
+                && !KERNEL_TASKS.contains(&stem(&node.name))
+                && !context.model.explains(&node.name)
+                && context.image.is_some_and(|image| image.taken.iter().any(|taken| taken.0 == index));
             let is_guessed = !is_sure
                 && self.machine.cortex_m
                 && !IN_FIRST_FRAMES.contains(&stem(&node.name))
-                && plain.is_some_and(|id| {
-                    context.has_escaped(id) && !run_otherwise.contains(&id) && is_used_as_value(linked, id)
-                });
+                && (is_vendors || plain.is_some_and(has_escaped));
             let count = if node.never_returns { 1 } else { counts[index].max(1) };
             let handler = Handler { node: index, count, priority: stated.flatten(), is_guessed };
             ((is_sure || is_guessed) && Some(index) != reset).then_some(handler)
@@ -171,6 +149,13 @@ impl Analysis<'_, '_, '_> {
         } else if !are_all_seen {
             let cure = if context.image.is_none() { "give the linked image, or state" } else { "state" };
             entry.lacks("", &format!("the vector table is not in sight: {cure} each `interrupt`"));
+        }
+        if let Some(unread) = &context.premises.unread {
+            entry.note(
+                Cause::Premise,
+                "",
+                &format!("code that is not read, such as {unread}, is taken to install no handler"),
+            );
         }
         for (index, (handler, figure)) in handlers.iter().zip(figures).enumerate() {
             entry.inherit(&figure.entry);

@@ -6,12 +6,14 @@ mod entries;
 mod entry;
 mod estimate;
 mod explain;
+mod flame;
 mod generated;
 mod graph;
 mod image;
 mod interrupts;
 mod model;
 mod origins;
+mod premises;
 mod recursion;
 mod rules;
 mod sites;
@@ -19,7 +21,8 @@ mod tasks;
 pub mod view;
 mod worst;
 
-pub use entry::{Entry, Flame, Role};
+pub use entry::{Entry, Role};
+pub use flame::Flame;
 pub use image::{Image, is_linked};
 pub use model::Model;
 pub use rules::RULES;
@@ -134,8 +137,11 @@ pub fn screen(modules: Modules, limit: u64, system: bool) -> Option<Vec<Finding>
 }
 
 pub fn analyse(input: &Input) -> Usage {
-    let (linked, settings) = (&Linked::new(input.modules), input.settings);
-    let vectors = interrupts::vectors(linked);
+    let (mut linked, settings) = (Linked::new(input.modules), input.settings);
+    let image = input.image.map(|image| (image, image::Names::new(image, &linked)));
+    sites::mark_set_elsewhere(&mut linked, input, image.as_ref().map(|image| &image.1));
+    let linked = &linked;
+    let vectors = coretrace_graph::vectors::find(linked);
     let is_defined = |name| linked.find(name).is_some_and(|id| linked.body(id).is_some());
     let has_main = is_defined("main") || is_defined("app_main") && tasks::is_esp_idf(linked);
     let is_closed =
@@ -143,9 +149,12 @@ pub fn analyse(input: &Input) -> Usage {
     let creators = Creator::all(linked, input.model);
     let entries: Vec<_> = creators.iter().map(|creator| creator.and_then(Creator::entry_argument)).collect();
     let pointers = pointers::resolve(linked, &entries, is_closed, vectors.as_ref().map(|vectors| vectors.table));
-    let image = input.image.map(|image| (image, image::Names::new(image, linked)));
     let unexplained = sites::unexplained(linked, input, image.as_ref().map(|image| &image.1));
-    let context = &Context::new(linked, &pointers, input, is_closed, &unexplained);
+    let mut context = Context::new(linked, &pointers, input, is_closed, &unexplained);
+    if settings.is_detailed {
+        context.premises = premises::Premises::find(linked, &pointers, input, &entries);
+    }
+    let context = &context;
 
     let with_vectors = |mut graph: Graph| {
         if let Some(vectors) = &vectors {
@@ -210,10 +219,10 @@ pub fn analyse(input: &Input) -> Usage {
     let has_main_stack = found.iter().any(|it| it.entry.kind == Role::MainStack);
     for (index, found) in found.into_iter().enumerate() {
         usage.findings.extend(analysis.judge(&found, has_main_stack));
-        let has_flame = index < FLAMES && found.entry.kind != Role::MainStack;
-        usage
-            .entries
-            .extend(settings.is_detailed.then(|| (found.entry, has_flame.then(|| analysis.flame(found.node)))));
+        if settings.is_detailed {
+            let flame = (index < FLAMES).then(|| analysis.flame(&found.entry, found.node));
+            usage.entries.push((found.entry, flame));
+        }
     }
     usage
 }

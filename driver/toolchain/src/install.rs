@@ -1,6 +1,6 @@
 //! Where CoreTrace's own files lie.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -53,6 +53,22 @@ impl Install {
 
     pub fn runtime(&self) -> PathBuf {
         self.lib_dir().join("libcoretrace_rt.a")
+    }
+
+    /// Whether `make` has left the runtime out, as it does on a host that the runtime does not support.
+    pub fn omits_runtime(&self) -> bool {
+        self.lib_dir().join("no-runtime").exists()
+    }
+
+    pub fn require_runtime(&self) -> Result<()> {
+        if self.runtime().is_file() {
+            return Ok(());
+        }
+        ensure!(
+            !self.omits_runtime(),
+            "checks at run time need the runtime, which is built only on x86-64 Linux with glibc"
+        );
+        bail!("{} is missing; run `make install` again", self.runtime().display())
     }
 
     pub fn cmake_dir(&self) -> PathBuf {

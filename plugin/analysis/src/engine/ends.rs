@@ -59,7 +59,7 @@ impl Executor<'_> {
             || access.bytes != Value::int(1)
             || access.by.is_some()
             || !is_unbounded
-            || self.is_silent()
+            || !self.options.advice
         {
             return;
         }

@@ -22,6 +22,7 @@ pub use duties::{Duties, Duty};
 pub use fields::{ANY, BARE, Field, Footprint};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
+pub(crate) use loops::Loop;
 pub use loops::{Carrier, Change, LoopId, Stop};
 pub use namer::{Namer, symbol};
 pub use targets::TargetSet;

@@ -3,11 +3,11 @@ use super::prelude::*;
 pub const RULE: Rule = Rule {
     id: "OutOfBoundsRead.PastEnd",
     cwe: 125,
-    severity: Severity::Warning,
+    severity: Severity::Info,
     title: "Read past the end that the code tests for",
     explanation: "A function tests its reads of a buffer against a length, an end pointer or the terminator, and on one path \
                   reads beyond that: after a loop that can stop at the end, or after stepping over a byte that was never \
-                  tested.\n\n\
+                  tested. It is advice, since many buffers have a terminator or padding beyond their length.\n\n\
                   Test for the end again after each step, before the read.",
 };
 

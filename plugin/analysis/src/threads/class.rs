@@ -4,8 +4,9 @@ use super::log::{Names, Shape};
 use super::value::{Kind, Value};
 use crate::program::EntityId;
 use coretrace_ir::TypeKind;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Class<'a> {
     Global(EntityId, i64),
     /// What a function returns for some constants, by a digest of them.
@@ -49,8 +50,12 @@ impl<'a> Names<'a> {
     }
 
     /// The place that points to the object in which a place lies.
-    fn holder(&self, place: Value) -> Option<Value> {
-        if let Kind::Content(holder, _) = self.atoms.kind(place) { Some(holder) } else { None }
+    pub fn holder(&self, place: Value) -> Option<Value> {
+        if let Kind::Content(holder, _) = self.atoms.kind(place) {
+            Some(holder)
+        } else {
+            self.homes.get(&place.atom).copied()
+        }
     }
 
     /// A lock that is an object of its own also goes by the place that points to it. The last class says most.

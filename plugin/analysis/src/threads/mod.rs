@@ -4,11 +4,13 @@ mod class;
 mod conflicts;
 mod cycles;
 mod describe;
+mod firmware;
 mod habits;
 pub mod hazard;
 mod index;
 mod log;
 mod order;
+mod reuse;
 mod scenario;
 mod state;
 mod survey;
@@ -18,6 +20,7 @@ mod walk;
 
 use crate::budget::ThreadBudget;
 use crate::program::{EntityId, Program};
+use crate::reuse::Reuse;
 use crate::{Models, Options, Unfinished};
 use hazard::Hazard;
 use index::Index;
@@ -26,6 +29,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 struct Search<'i, 'a> {
     index: &'i Index<'a>,
+    reuse: Option<&'i Reuse<'a>>,
     options: Options,
     budget: ThreadBudget,
     wrappers: FxHashMap<EntityId, survey::Wrapper>,
@@ -42,11 +46,20 @@ struct Search<'i, 'a> {
     edges: Vec<survey::Edge<'a>>,
 
     hazards: Vec<Hazard>,
+    /// Functions whose walks were given up.
     unfinished: Vec<EntityId>,
+    /// Other searches that were cut short: where, and which.
+    cut: Vec<(EntityId, String)>,
 }
 
 /// Runs the concurrency rules. The result depends on the program alone.
-pub fn analyze(program: &Program, models: &Models, options: Options, unfinished: &mut Vec<Unfinished>) -> Vec<Hazard> {
+pub fn analyze<'a>(
+    program: &'a Program<'a>,
+    models: &Models,
+    options: Options,
+    reuse: Option<&Reuse<'a>>,
+    unfinished: &mut Vec<Unfinished>,
+) -> Vec<Hazard> {
     let Some(index) = (!options.without_concurrency).then(|| Index::new(program, models)).flatten() else {
         return Vec::new();
     };
@@ -55,21 +68,23 @@ pub fn analyze(program: &Program, models: &Models, options: Options, unfinished:
         let place = program.entities[id].symbol.body().map(|function| program.place(id, function.location));
         unfinished.extend(place.map(|place| Unfinished { place, reason: reason.to_owned() }));
     };
-    let Ok(search) = catch_unwind(AssertUnwindSafe(|| Search::run(&index, options, &functions))) else {
+    let Ok(search) = catch_unwind(AssertUnwindSafe(|| Search::run(&index, reuse, options, &functions))) else {
         functions.last().into_iter().for_each(|&id| give_up(id, "internal error: the concurrency rules failed"));
         return Vec::new();
     };
     search.unfinished.iter().for_each(|&id| give_up(id, "the concurrency rules ran out of budget"));
+    search.cut.iter().for_each(|(id, reason)| give_up(*id, reason));
     search.hazards
 }
 
 impl<'i, 'a> Search<'i, 'a> {
-    fn run(index: &'i Index<'a>, options: Options, functions: &[EntityId]) -> Self {
-        let (wrappers, counted_locks, holders, handing, kept, under_main, edges, hazards, unfinished) =
+    fn run(index: &'i Index<'a>, reuse: Option<&'i Reuse<'a>>, options: Options, functions: &[EntityId]) -> Self {
+        let (wrappers, counted_locks, holders, handing, kept, under_main, edges, hazards, unfinished, cut) =
             Default::default();
         let budget = ThreadBudget::of(options.profile);
         let mut search = Self {
             index,
+            reuse,
             options,
             budget,
             wrappers,
@@ -81,6 +96,7 @@ impl<'i, 'a> Search<'i, 'a> {
             edges,
             hazards,
             unfinished,
+            cut,
         };
         search.survey_locks();
         search.run_scenarios(functions);

@@ -1,54 +1,99 @@
 //! Walks from the functions at the top of all that starts threads, processes or signal handlers.
 
 use super::describe::Walked;
-use super::hazard::Hazard;
+use super::hazard::{Hazard, Kept, Spot};
 use super::index::STARTS;
 use super::log::{Incident, Log, Names};
 use super::order::{Order, Relation, is_settled};
+use super::reuse::Renaming;
 use super::state::Mode;
-use super::value::{Kind, ThreadId, Value};
+use super::value::{Kind, Site, ThreadId, Value};
 use super::walk::{OutOfSteps, Scope, Walk};
-use super::{Search, conflicts, cycles};
+use super::{Search, conflicts, cycles, firmware};
 use crate::models::Effect;
 use crate::program::{Body, EntityId};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+/// What the walk from one root has shown.
+#[derive(Default, Serialize, Deserialize)]
+struct Scenario {
+    hazards: Vec<Hazard>,
+    followed: FxHashSet<EntityId>,
+    has_threads: bool,
+    forks: Vec<Spot>,
+    reaps: bool,
+    /// The searches that were cut short.
+    cut: Vec<String>,
+}
+
+impl Scenario {
+    fn restore(bytes: &[u8], renaming: &Renaming) -> Option<Self> {
+        let stored: Self = postcard::from_bytes(bytes).ok()?;
+        Some(Self { followed: renaming.entities(stored.followed)?, ..stored })
+    }
+}
 
 impl<'a> Search<'_, 'a> {
     /// Callers come first. A function that one of their walks has run needs none of its own.
     pub(super) fn run_scenarios(&mut self, functions: &[EntityId]) {
         let (index, mut covered) = (self.index, FxHashSet::<EntityId>::default());
         let (mut forks, mut reaps) = (Vec::new(), false);
-        for &root in functions.iter().rev().filter(|&&id| index.reach[id] & STARTS != 0) {
-            let Some(body) = index.program.body(root).filter(|_| !covered.contains(&root)) else { continue };
+        let is_root = |&id: &EntityId| index.reach[id] & STARTS != 0 || index.firmware.is_some() && index.is_main(id);
+        let mut roots: Vec<_> = functions.iter().rev().copied().filter(is_root).collect();
+        // Handlers, and tasks that variables define, run even if nothing starts them. Any function can stand for the root.
+        let mut stand_in = None;
+        if let Some(firmware) = &index.firmware {
+            roots.sort_by_key(|&id| !index.is_main(id));
+            let is_needed = roots.is_empty() && !firmware.definitions.is_empty();
+            stand_in = firmware.handlers.first().or(functions.first().filter(|_| is_needed)).copied();
+        }
+        for root in roots.into_iter().chain(stand_in) {
             // In a library nearly everything leads to a thread in the end, and what is far above it adds little.
-            if !index.is_main(root) && !index.starts_within(root, self.budget.nearby) {
+            let is_far =
+                !index.is_main(root) && Some(root) != stand_in && !index.starts_within(root, self.budget.nearby);
+            if is_far || covered.contains(&root) {
                 continue;
             }
-            let mut names = Names::new();
-            let Ok(log) = self.settle(body, &mut names) else {
+            let Some(found) =
+                self.reused((root, Scope::Program), |names| self.scenario(root, names), Scenario::restore)
+            else {
                 self.unfinished.push(root);
                 continue;
             };
-            covered.extend(&log.followed);
-            if index.is_main(root) && log.threads.len() > 1 {
-                self.under_main.extend(&log.followed);
+            covered.extend(&found.followed);
+            if index.is_main(root) && found.has_threads {
+                self.under_main.extend(&found.followed);
             }
-            let walked = Walked { index, root, names: &names, log: &log };
-            let order = Order::new(&log, &names);
-            self.hazards.extend(conflicts::hazards(walked, &order));
-            self.note_cycles(walked, &order);
-            let (relocks, incidents) = (Vec::from_iter(self.relocks(walked)), self.incidents(walked));
-            self.hazards.extend(relocks.into_iter().chain(incidents));
-            self.hazards.extend(unjoined(walked));
-            reaps |= log.reaps;
-            for incident in &log.incidents {
-                forks.extend(if let &Incident::Forked(site) = incident { Some(walked.spot(site)) } else { None });
-            }
+            self.cut.extend(found.cut.into_iter().map(|reason| (root, reason)));
+            self.hazards.extend(found.hazards);
+            forks.extend(found.forks);
+            reaps |= found.reaps;
         }
         let is_complete = self.options.whole_program && functions.iter().any(|&id| index.is_main(id));
         if is_complete && !reaps && !index.always_reaps() {
             self.hazards.extend(forks.into_iter().map(Hazard::Unreaped));
         }
+    }
+
+    fn scenario(&self, root: EntityId, names: &mut Names<'a>) -> Option<Scenario> {
+        let log = self.settle(self.index.program.body(root)?, names).ok()?;
+        let walked = Walked { index: self.index, root, names, log: &log };
+        let order = Order::new(&log, names);
+        let mut found = Scenario { has_threads: log.threads.len() > 1, reaps: log.reaps, ..Scenario::default() };
+        if log.lacks_threads {
+            found.cut.push(format!("it starts more than the {} threads that are followed", log.threads.len()));
+        }
+        found.hazards.extend(conflicts::hazards(walked, &order));
+        if self.index.firmware.is_some() {
+            found.hazards.extend(firmware::hazards(walked, &order));
+        }
+        self.note_cycles(walked, &order, &mut found);
+        found.hazards.extend(self.relocks(walked).chain(self.incidents(walked)).chain(unjoined(walked)));
+        for incident in &log.incidents {
+            found.forks.extend(if let &Incident::Forked(site) = incident { Some(walked.spot(site)) } else { None });
+        }
+        Some(Scenario { followed: log.followed, ..found })
     }
 
     /// Each walk shows more places that threads contend for, and so more paths for the next.
@@ -67,7 +112,7 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    fn note_cycles(&mut self, walked: Walked, order: &Order) {
+    fn note_cycles(&self, walked: Walked, order: &Order, scenario: &mut Scenario) {
         let is_known = |lock| is_settled(walked.names, lock);
         let nestings: Vec<_> =
             walked.log.nestings.iter().filter(|it| is_known(it.outer.lock) && is_known(it.wanted.lock)).collect();
@@ -80,16 +125,51 @@ impl<'a> Search<'_, 'a> {
                 && !order.excludes(&a.at.held, &b.at.held)
                 && !matches!(order.relate(&a.at, &b.at), Relation::Apart)
         };
-        for cycle in cycles::find(&edges, fits) {
+        let found = cycles::find(&edges, fits);
+        scenario.cut.extend(found.cut_at.map(|_| cycles::CUT.to_owned()));
+        for cycle in found.cycles {
             let links = cycle.iter().map(|&edge| walked.link(nestings[edge], |it| self.is_wrapper(it))).collect();
-            self.hazards.push(Hazard::Cycle { links, shown: true });
+            scenario.hazards.push(Hazard::Cycle { links, shown: true });
         }
+    }
+
+    fn is_in_header(&self, function: EntityId) -> bool {
+        let (program, body) = (self.index.program, self.index.program.entities[function].symbol.body());
+        body.is_some_and(|body| program.module_of(function).files[body.location.file].path.ends_with(".h"))
     }
 
     pub(super) fn incidents(&self, walked: Walked) -> Vec<Hazard> {
         let (mut hazards, mut told) = (Vec::new(), FxHashSet::default());
+        let left_masked = |mask: Value, taken: Site, kept: Kept| {
+            let taken = walked.outside(taken, |it| self.is_only_wrapper(it));
+            let function = walked.function(walked.function_at(taken));
+            Hazard::LeftMasked { mask: walked.lock_name(mask), taken: walked.spot(taken), function, kept }
+        };
         for &incident in &walked.log.incidents {
             hazards.push(match incident {
+                Incident::BlocksInHandler { thread, call, callee } => {
+                    // A kernel's own inline function may lie between.
+                    let call = walked.outside(call, |it| self.is_in_header(it));
+                    Hazard::BlocksInHandler {
+                        callee: walked.function(callee),
+                        call: walked.spot(call),
+                        runner: walked.runner(thread),
+                    }
+                }
+                Incident::SleepsMasked { mask, taken, call, callee }
+                    if !self.is_explained(walked, taken) && told.insert(taken) =>
+                {
+                    left_masked(mask, taken, Kept::Waiting(walked.function(callee), walked.place(call)))
+                }
+                Incident::Remasked { mask, taken } if !self.is_explained(walked, taken) && told.insert(taken) => {
+                    left_masked(mask, taken, Kept::InLoop)
+                }
+                Incident::EndsLocked { lock, taken, .. } if matches!(walked.names.atoms.kind(lock), Kind::Mask(_)) => {
+                    if self.is_explained(walked, taken) || !told.insert(taken) {
+                        continue;
+                    }
+                    left_masked(lock, taken, Kept::AtEnd)
+                }
                 Incident::UntestedWait(site) => Hazard::UntestedWait(walked.spot(site)),
                 Incident::UnsafeInHandler { call, callee, installed, handler } if told.insert(installed) => {
                     let (callee, handler) = (walked.function(callee), walked.function(handler));

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 pub struct Tables<'a> {
     program: &'a Program<'a>,
     /// Slots through which the program takes or releases locks, so that its users can plug in their own.
-    wrappers: FxHashMap<Slot, EntityId>,
+    pub wrappers: FxHashMap<Slot, EntityId>,
 }
 
 impl<'a> Tables<'a> {
