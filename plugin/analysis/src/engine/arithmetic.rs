@@ -204,6 +204,14 @@ impl Executor<'_> {
         if let Some(grounds) = grounds {
             self.announce_where(state, is_zero, &Event::ZeroDivisor { operand, grounds });
         }
+        for (guard, zero) in
+            self.unmerged(state, divisor).into_iter().filter(|it| it.1 == Value::ZERO && is_zero.constant().is_none())
+        {
+            self.announce(
+                &State { guard, ..state.clone() },
+                &Event::ZeroDivisor { operand, grounds: Grounds::Certain(zero.tag) },
+            );
+        }
         self.lossy |= is_zero.constant().is_some();
         self.defer_number(state, Check::Divisor(bits), [divisor, Value::ZERO], operand);
         if self.heap.solver(state).assume_truth(is_zero, false) { Ok(()) } else { Err(Halt) }

@@ -3,8 +3,8 @@
 use super::Executor;
 use super::event::Event;
 use super::flow::Work;
-use crate::domain::{Guard, Kind, Stamp, Test, Value};
-use crate::heap::{Exit, Path, Phase, State};
+use crate::domain::{Guard, Kind, Stamp, Term, Test, Value};
+use crate::heap::{Exit, Heap, Path, Phase, State};
 use crate::program::{Body, block_of, expects_null, is_generated};
 use crate::trace::{Site, What};
 use coretrace_ir::{BlockId, InstId, Op, Operand, Predicate, Terminator};
@@ -82,6 +82,46 @@ impl<'a> Executor<'a> {
             is_callers |= is_older && terms.traits(atom).taint == 0;
         });
         is_callers
+    }
+
+    /// Whether the path has taken, since then, a way that rests on the program's data. That may hold invariants which
+    /// the engine does not see, whereas parameters, outside input and resources can be anything.
+    pub fn has_guessed(&self, state: &State, since: Stamp) -> bool {
+        let terms = &self.heap.terms;
+        let is_data = |atom: Term| {
+            let traits = terms.traits(atom);
+            traits.taint == 0
+                && (traits.imprecise && terms.arms(atom).is_empty() || matches!(terms.kind(atom), Kind::Load { .. }))
+        };
+        self.trace.path(state).take_while(|step| step.0 > since).filter_map(|step| step.1.assumption()).any(
+            |(condition, _)| {
+                let mut found = false;
+                terms.visit_sources(condition, &mut |atom| found |= is_data(atom));
+                found
+            },
+        )
+    }
+
+    /// What a value was on each of the paths that have been merged into this one, as far as the budget goes.
+    pub(super) fn unmerged(&mut self, state: &State, value: Value) -> Vec<(Guard, Value)> {
+        let (mut pending, mut found) = (vec![(state.guard, value)], Vec::new());
+        for _ in 0..self.budget.merged_values {
+            let Some((guard, value)) = pending.pop() else { break };
+            let Heap { terms, guards, .. } = &mut self.heap;
+            let Some((atom, factor)) = terms.parts(value).into_iter().find(|part| !terms.arms(part.0).is_empty())
+            else {
+                found.push((guard, value));
+                continue;
+            };
+            let rest = terms.add_scaled(value, Value::of(atom), factor.wrapping_neg());
+            for arm in terms.arms(atom).to_vec() {
+                let (overflows, guard) = (guards.overflows, guards.and(guard, arm.guard));
+                if guard != Guard::FALSE && guards.overflows == overflows {
+                    pending.push((guard, terms.add_scaled(rest, arm.value, factor).tagged(arm.value.tag)));
+                }
+            }
+        }
+        found
     }
 
     pub(super) fn select(&mut self, op: &Op, registers: &[Value], mut state: State) -> Vec<Exit> {
@@ -215,7 +255,9 @@ impl<'a> Executor<'a> {
             end.for_each_successor(|next| {
                 is_written &= !matches!(function.blocks[next].terminator, Terminator::Unreachable)
             });
-            if is_written && location.line != 0 && !is_generated(function, block, inst) {
+            // A field that is read again may have been set through another pointer.
+            let is_variable = matches!(left, Operand::Inst(read) if matches!(function.insts[read].op, Op::Get(_)));
+            if is_written && is_variable && location.line != 0 && !is_generated(function, block, inst) {
                 self.trace.here = Site { frame: 0, location, inst: Some(inst) };
                 self.announce(&State::default(), &Event::TestedAfterUse { operand: left, used });
             }

@@ -81,7 +81,10 @@ impl<'a> Calls<'a> {
     pub fn depends_on_caller(&self, terms: &Terms, condition: Value) -> bool {
         let mut depends = false;
         terms.visit_sources(condition, &mut |atom| {
-            let is_read = matches!(terms.kind(atom), Kind::Load { .. } | Kind::Length { .. } | Kind::Parameter(_));
+            let is_read = matches!(
+                terms.kind(atom),
+                Kind::Load { .. } | Kind::Length { .. } | Kind::Parameter(_) | Kind::Merged(_)
+            );
             depends |= terms.traits(atom).taint == 0 && (is_read || self.dependent.contains(&atom));
         });
         depends
@@ -182,6 +185,12 @@ impl<'a> Executor<'a> {
         let mut parts: Vec<_> = each.collect();
         parts.push(rest);
         parts
+    }
+
+    fn result_is_ignored(&self) -> bool {
+        self.trace.here.inst.is_some_and(|inst| {
+            self.trace.body().layout.usage[inst].uses == 0 && self.trace.body().function.insts[inst].scalar.is_some()
+        })
     }
 
     fn returns_pointer(&self) -> bool {
@@ -291,7 +300,11 @@ impl<'a> Executor<'a> {
         self.calls.calls_back |= summary.calls_back;
         let (mut exits, is_opaque) = self.apply_summary(summary, callee, invocation, state);
         let is_free = !is_opaque && self.overlap(&exits);
-        let most = self.outcomes_kept(Some(summary), is_free);
+        // Memory runs out whatever the caller knows.
+        let most = match exits.iter().any(|exit| exit.state.allocation_failure) && self.result_is_ignored() {
+            true => self.budget.outcomes,
+            false => self.outcomes_kept(Some(summary), is_free),
+        };
         self.reduce_exits(&mut exits, if is_opaque { Apart::Results(most) } else { Apart::FreeEffects(most) });
         self.tell_apart(&mut exits);
         let is_used = self.trace.here.inst.is_some_and(|inst| self.trace.body().layout.usage[inst].uses > 0);

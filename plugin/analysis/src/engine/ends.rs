@@ -17,6 +17,8 @@ use smallvec::SmallVec;
 const ENDS: usize = 6;
 const GUARDS: usize = 2;
 const TESTS: usize = 12;
+/// How many merged paths are looked at for one read.
+const WAYS: usize = 4;
 
 #[derive(Default)]
 pub struct Ends {
@@ -59,7 +61,7 @@ impl Executor<'_> {
             || access.bytes != Value::int(1)
             || access.by.is_some()
             || !is_unbounded
-            || !self.options.advice
+            || self.is_silent()
         {
             return;
         }
@@ -68,24 +70,32 @@ impl Executor<'_> {
             let Limit { end, atom, cursor: own } = self.ends.limits[at];
             let excess = self.heap.terms.subtract(access.pointer, end).plus(1);
             let range = state.constraints.tight_range(&self.heap.terms, excess);
-            if range.low != 1 && range.high != 1 {
-            } else if access.mode == Mode::Write || excess.constant().is_some() {
+            if (range.low == 1 || range.high == 1) && (access.mode == Mode::Write || excess.constant().is_some()) {
                 // The code counts on there being more, such as a terminator.
                 self.ends.limits[at].end = end.plus(1);
-            } else if let Some(test) =
-                self.last_test_of(state, atom).filter(|_| own == cursor && !self.is_in_macro(state))
-            {
-                self.announce_where(
-                    state,
-                    excess,
-                    &Event::PastEnd { access, test, is_string: false, is_found: range.low > 0 },
-                );
+            } else if own != cursor || range.high < 1 || access.mode == Mode::Write || self.is_in_macro(state) {
+            } else if let Some(test) = self.last_test_of(state, atom) {
+                let event = |is_found| Event::PastEnd { access, test, is_string: false, is_found };
+                match self.found_at_end(state, excess, test) {
+                    Some(there) => self.announce(&there, &event(true)),
+                    None if range.high == 1 => self.announce_where(state, excess, &event(false)),
+                    None => {}
+                }
             }
         }
         if access.mode == Mode::Read && !self.is_in_macro(state) {
             self.learn_limit(state, access.pointer, cursor);
             self.check_terminator(state, access, target.base);
         }
+    }
+
+    /// Those of the merged paths on which a test has found the cursor to be at the end.
+    fn found_at_end(&mut self, state: &State, excess: Value, since: Stamp) -> Option<State> {
+        self.unmerged(state, excess).into_iter().take(WAYS).find_map(|(guard, excess)| {
+            let there = State { guard, ..state.clone() };
+            let range = self.witness(&there, since, None).ok()?.tight_range(&self.heap.terms, excess);
+            (range.low == 1 && excess.constant().is_none()).then_some(there)
+        })
     }
 
     /// A macro that tests a byte and reads on, as a decoder of UTF-8 does, knows its data.

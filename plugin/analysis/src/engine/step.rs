@@ -178,7 +178,11 @@ impl<'a> Executor<'a> {
                 match self.part_of(whole, offset) {
                     Some(part) => self.load_moved(state, part, scalar),
                     None if *self.heap.terms.kind(whole.term) == Kind::Selector && offset > 0 => whole,
-                    None => self.unknown_result(),
+                    None => {
+                        let part = self.unknown_result();
+                        self.calls.dependent.extend(self.calls.dependent.contains(&whole.term).then_some(part.term));
+                        part
+                    }
                 }
             }
             Op::Insert { aggregate, offset, value, scalar: part } => {
@@ -197,14 +201,18 @@ impl<'a> Executor<'a> {
             }
             Op::LandingPad => self.heap.terms.fresh(Kind::Selector, Traits::within(Range::of_type(32, true))),
             Op::Unknown { ref operands, writes } => {
+                let mut is_callers = false;
                 for &operand in operands {
                     let value = self.evaluate(registers, operand);
                     self.heap.escape(state, value);
+                    is_callers |= self.calls.depends_on_caller(&self.heap.terms, value);
                 }
                 if writes {
                     self.heap.havoc_all(state);
                 }
-                self.unknown_result()
+                let result = self.unknown_result();
+                self.calls.dependent.extend(is_callers.then_some(result.term));
+                result
             }
             Op::Call(_) | Op::Select { .. } => unreachable!("these fork, so the flow runs them"),
         };

@@ -26,7 +26,7 @@ struct Choice {
 
 impl<'a> Program<'a> {
     /// A pointer is the allocator's if at least half of its targets are. One that releases could as well be a
-    /// container's destructor, so it must be a global or lie in a table beside one that allocates.
+    /// container's destructor, so it must be a global, lie in a table beside one that allocates, or have no other target.
     pub(super) fn find_allocators(&mut self) {
         let (mut choices, mut calls) = (FxHashMap::default(), Vec::new());
         for (&(caller, pointer), call) in self.indirect.calls.iter().filter(|it| !it.1.is_virtual) {
@@ -43,7 +43,10 @@ impl<'a> Program<'a> {
         let allocating = calls.iter().filter(|it| it.2.is_some() && it.1 != Cell::Other && is_mostly(&it.3));
         let tables: FxHashSet<_> = allocating.map(|it| it.1).collect();
         for (key, cell, result, choice) in calls {
-            if tables.contains(&cell) || is_mostly(&choice) && (result.is_some() || matches!(cell, Cell::Global(_))) {
+            if tables.contains(&cell)
+                || is_mostly(&choice) && (result.is_some() || matches!(cell, Cell::Global(_)))
+                || cell != Cell::Other && choice.allocators == choice.fitting
+            {
                 self.indirect.calls.entry(key).and_modify(|call| call.allocator = choice.plainest);
             }
         }
@@ -53,7 +56,9 @@ impl<'a> Program<'a> {
         let load =
             |inst: InstId| if let Op::Load { address, .. } = function.insts[inst].op { Some(address) } else { None };
         match if let Operand::Inst(inst) = pointer { load(inst) } else { None } {
-            Some(Operand::Symbol(global, _)) => Cell::Global(self.resolve(caller, global)),
+            Some(address) if let Operand::Symbol(global, _) = function.root(address) => {
+                Cell::Global(self.resolve(caller, global))
+            }
             Some(address) => {
                 field_at(self.module_of(caller), function, address).map_or(Cell::Other, |it| Cell::Table(it.0))
             }

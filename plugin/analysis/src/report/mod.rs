@@ -39,7 +39,8 @@ pub struct Reporter {
 impl Client for Reporter {
     fn fault(&mut self, executor: &mut Executor, state: &State, event: &Event) {
         let Some(mut draft) = (self.judge)(event, &Query::new(executor, state)) else { return };
-        if !executor.is_exact() {
+        if !executor.is_exact() || draft.exit.is_none() && draft.since != 0 && executor.has_guessed(state, draft.since)
+        {
             draft = draft.severity(Severity::Warning);
         }
         if draft.finding.severity > Severity::Info || executor.options.advice {

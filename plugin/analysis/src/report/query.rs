@@ -110,6 +110,10 @@ impl<'q, 'a> Query<'q, 'a> {
         matches!(kind, Some(TypeKind::Int | TypeKind::Float | TypeKind::Pointer))
     }
 
+    pub fn acquires(&self, function: EntityId) -> bool {
+        self.engine.program.entities[function].acquires
+    }
+
     pub fn is_main(&self) -> bool {
         self.engine.program.is_main(self.engine.trace.frames[0].body.entity)
     }

@@ -8,7 +8,7 @@ pub const RULE: Rule = Rule {
     title: "Null pointer dereferenced",
     explanation: "A pointer is used on a path where it is null: it was set so, a test found it so, or a callee returned it. A \
         pointer that is used and only then tested is a warning, since one of the two is wrong. So is using a call's \
-        result with no test, where the call can give null and most of the program's other such calls are tested.\n\n\
+        result with no test, where the call can give null and most of the program's other such calls are tested; for a lookup in the program's own data that is advice.\n\n\
         Test the pointer before its first use, and leave the function where it is null.",
 };
 
@@ -28,13 +28,19 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
             let (own, allocations) = query.beliefs(callee);
             let is_expected = match why {
                 Failure::Allocation => own >= Belief::Likely || own == Belief::Open && allocations >= Belief::Likely,
-                Failure::Input | Failure::Shown => own >= Belief::Open,
+                Failure::Input => true,
+                Failure::Shown => own >= Belief::Open,
                 Failure::Possible => own == Belief::Strong,
             };
             let draft = draft.evidence(call, format!("`{}` can return null", query.function(callee))).cause(call);
             let draft = draft.unless(query.arose_in_library(call), Filter::Library);
             match why {
                 Failure::Allocation if !is_expected => draft.severity(Severity::Info).cwe(690),
+                Failure::Input => draft.severity(Severity::Warning),
+                // Those who leave out the test of a lookup mostly know that their data holds what they look for.
+                Failure::Shown | Failure::Possible if own > Belief::Open && !query.acquires(callee) => {
+                    draft.severity(Severity::Info).believing(callee).unless(!is_expected, Filter::Unbelieved)
+                }
                 _ => draft.severity(Severity::Warning).believing(callee).unless(!is_expected, Filter::Unbelieved),
             }
         }

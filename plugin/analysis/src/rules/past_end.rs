@@ -3,11 +3,11 @@ use super::prelude::*;
 pub const RULE: Rule = Rule {
     id: "OutOfBoundsRead.PastEnd",
     cwe: 125,
-    severity: Severity::Info,
+    severity: Severity::Warning,
     title: "Read past the end that the code tests for",
     explanation: "A function tests its reads of a buffer against a length, an end pointer or the terminator, and on one path \
                   reads beyond that: after a loop that can stop at the end, or after stepping over a byte that was never \
-                  tested. It is advice, since many buffers have a terminator or padding beyond their length.\n\n\
+                  tested. The latter is advice, since the data often rules it out.\n\n\
                   Test for the end again after each step, before the read.",
 };
 
@@ -17,5 +17,5 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let end = if is_string { "the string's terminator" } else { "the end that is tested for" };
     let message = format!("{} {}, which can lie past {end}", action(access, query, "reads"), quoted(&name, "a byte"));
     let note = if is_found { "this test finds the end" } else { "this test covers only an earlier byte" };
-    Some(Draft::new(&RULE, message).subject(name).evidence(test, note).cause(test))
+    Some(Draft::new(&RULE, message).subject(name).evidence(test, note).cause(test).severity(if is_found && !is_string { Severity::Warning } else { Severity::Info }))
 }

@@ -80,6 +80,8 @@ pub enum Form {
     Parsed(Expr),
     Sum(Vec<Expr>),
     Operation(Operation, [Expr; 2]),
+    /// The first where the condition holds, and otherwise the second.
+    Choice(Condition, [Expr; 2]),
     Resource {
         role: Role,
         size: Option<Expr>,

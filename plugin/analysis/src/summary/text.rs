@@ -174,6 +174,9 @@ impl Writer<'_> {
                 let family = if let Role::Owned(family) = role { &family.name } else { "block" };
                 format!("{family}#{index}({})", size.map_or("?".to_owned(), |size| self.expr(size)))
             }
+            &Form::Choice(condition, [a, b]) => {
+                format!("({}{}, else {})", self.expr(a), self.when(condition), self.expr(b))
+            }
             Form::Counter { .. } => format!("iteration#{index}"),
             Form::Failure => "failure".to_owned(),
             Form::Unknown { is_tainted, .. } => format!("{}#{index}", if *is_tainted { "tainted" } else { "unknown" }),

@@ -9,8 +9,9 @@ const FOUND: [(&str, &str, u64); 1] = [(OVERFLOW, "x.c", 1)];
 #[test]
 fn an_unfinished_function_is_a_warning_in_every_format() {
     let bench = Workbench::default();
-    let arrays: String = (0..250).map(|index| format!("char a{index}[4]; a{index}[0] = 1;")).collect();
-    bench.write("x.c", &format!("void free(void *); void many(char *p) {{ free(p); {arrays} free(p); }}\n"));
+    let taken: String = (0..300).map(|index| format!("void *p{index} = malloc(4);")).collect();
+    let given: String = (0..300).map(|index| format!("free(p{index});")).collect();
+    bench.write("x.c", &format!("void free(void *), *malloc(unsigned long); void many(void) {{ {taken}{given} }}\n"));
     let outcome =
         scan(&bench, "x.c").expect(0).finds(&[("AnalysisIncomplete", "x.c", 1)]).says("incomplete, with 1 warning");
     assert_eq!(outcome.json()["coverage"]["complete"], false);
@@ -194,7 +195,8 @@ fn a_fault_behind_many_backward_gotos_or_many_scopes_is_found() {
     let labels: String = (0..300).map(|index| format!("l{index}: n++;")).collect();
     let jumps: String = (0..300).rev().map(|index| format!("if (*p++) goto l{index};")).collect();
     let scopes = "{ char a[4]; a[0] = 1; }".repeat(250);
-    for between in [labels + &jumps, scopes] {
+    let arrays: String = (0..250).map(|index| format!("char a{index}[4]; a{index}[0] = 1;")).collect();
+    for between in [labels + &jumps, scopes, arrays] {
         let bench = Workbench::default();
         let function = format!("void f(char *p, char *q, unsigned n) {{ free(q); {between} free(q); }}");
         bench.write("x.c", &format!("void free(void *); {function}\n"));

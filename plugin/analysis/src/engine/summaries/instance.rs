@@ -115,6 +115,24 @@ impl Instance<'_, '_> {
                 let operands = operands.map(|operand| self.value(state, operand));
                 return self.executor.heap.operate(state, operation, operands, traits);
             }
+            Form::Choice(condition, sides) => {
+                return match self.guard(state, condition) {
+                    Guard::TRUE => self.value(state, sides[0]),
+                    Guard::FALSE => self.value(state, sides[1]),
+                    _ => {
+                        let unknown = self.executor.unknown_from(
+                            self.invocation,
+                            index + 1,
+                            Traits { imprecise: true, ..traits },
+                        );
+                        sides
+                            .map(|side| self.value(state, side))
+                            .into_iter()
+                            .for_each(|it| self.executor.heap.add_origin(unknown, it));
+                        unknown
+                    }
+                };
+            }
             Form::Resource { ref role, size } => {
                 let size = size.map(|size| self.value(state, size));
                 let size = size.filter(|&size| self.executor.heap.range(state, size).high >= 0);

@@ -13,6 +13,9 @@ pub struct Names<'n, 'a> {
     pub summary: Summary,
     atoms: FxHashMap<Term, u32>,
     conditions: FxHashMap<Guard, Condition>,
+    /// How many merged values have been looked into, and the projections of their guards.
+    choices: u32,
+    projected: Projected,
     /// The resources that have been named since this was last emptied, and those that only may be what was.
     pub resources: Vec<Term>,
     pub vague: Vec<Term>,
@@ -26,8 +29,8 @@ pub fn constant(offset: i64) -> Expr {
 
 impl<'n, 'a> Names<'n, 'a> {
     pub fn new(executor: &'n mut Executor<'a>, summary: Summary) -> Self {
-        let (atoms, conditions, resources, vague) = Default::default();
-        Self { executor, summary, atoms, conditions, resources, vague, names_locals: false }
+        let (atoms, conditions, choices, projected, resources, vague) = Default::default();
+        Self { executor, summary, atoms, conditions, choices, projected, resources, vague, names_locals: false }
     }
 
     pub fn entity(&mut self, entity: EntityId) -> Entity {
@@ -150,6 +153,10 @@ impl<'n, 'a> Names<'n, 'a> {
             }
             _ => {
                 late = true;
+                if let Some(form) = self.choice(state, term) {
+                    return Atom { form, range: traits.range, pointer: false, late };
+                }
+                let heap = &mut self.executor.heap;
                 let is_tainted = traits.taint != 0 && heap.solver(&mut state.clone()).is_unchecked(term);
                 let is_imprecise = traits.imprecise && !is_tainted;
                 let origins = self.origins(term).0;
@@ -158,6 +165,28 @@ impl<'n, 'a> Names<'n, 'a> {
             }
         };
         Atom { form, range: traits.range, pointer: traits.pointer, late }
+    }
+
+    /// A merged number, if the caller's values alone decide which it is.
+    fn choice(&mut self, state: &State, atom: Term) -> Option<Form> {
+        let heap = &self.executor.heap;
+        let &[first, second] = heap.terms.arms(atom) else { return None };
+        let is_plain =
+            |value: Value| heap.terms.entry(value) == Entry::Exact || !heap.terms.arms(value.term).is_empty();
+        let has_room = 2 * self.summary.atoms.len() < self.executor.budget.summary.atoms
+            && self.choices < self.executor.budget.merged_values;
+        (has_room && !heap.terms.traits(atom).pointer && is_plain(first.value) && is_plain(second.value))
+            .then_some(())?;
+        self.choices += 1;
+        let keep = |executor: &Executor, condition| {
+            if executor.heap.terms.entry(condition) == Entry::Exact { Keep::Yes } else { Keep::No }
+        };
+        let mut done = std::mem::take(&mut self.projected);
+        let guards = [first, second].map(|arm| self.project(arm.guard, &mut done, keep).0);
+        self.projected = done;
+        let (own, other) = guards[0].zip(guards[1])?;
+        (!self.executor.heap.guards.overlap(own, other)).then_some(())?;
+        Some(Form::Choice(self.condition(state, own), [first, second].map(|arm| self.expr(state, arm.value))))
     }
 
     /// What of the caller's an imprecise atom may be, and which of the function's own resources.
