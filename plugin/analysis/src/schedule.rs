@@ -29,18 +29,7 @@ impl Scheduler<'_> {
             (program.body(id).expect("only functions with code are scheduled"), Reporter::new(rules::judge));
         let mut executor = Executor::new(Setting { program, summaries, is_second_pass, options }, body, &mut reporter);
         let entry = executor.entry(body);
-        let t = std::time::Instant::now(); // TMP
         let (summary, unfinished) = executor.analyze(body, entry);
-        if std::env::var_os("CT_COST").is_some() {
-            eprintln!(
-                "COST {} {} {} {} {}",
-                t.elapsed().as_micros(),
-                summary.cost,
-                body.function.insts.len(),
-                is_second_pass,
-                program.display_name(id)
-            );
-        } // TMP
         let needs_second_pass = executor.lacks_summary();
         let mut consulted: Vec<_> = executor.heap.consulted.into_iter().collect();
         consulted.sort_unstable();

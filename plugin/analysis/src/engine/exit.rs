@@ -73,35 +73,6 @@ impl Executor<'_> {
                         .any(|it| self.heap.local(it.0).is_some() && it.1.values().any(|held| held.term == object))
                 };
                 let is_held_by_main = held_by_main.contains(&object) || !state.variables.is_empty() && is_in_local();
-                if std::env::var("CT_LEAK")
-                    .is_ok_and(|it| it == self.program.display_name(self.trace.frames[0].body.entity))
-                {
-                    eprintln!(
-                        "LEAK {:?} size {:?} line {} exit {}",
-                        object,
-                        self.heap.size(object).map(|it| it.offset),
-                        self.trace.step(made).site.location.line,
-                        self.trace.here.location.line
-                    );
-                    for (b, o) in &state.objects {
-                        eprintln!(
-                            "  {:?} {:.9} size {:?} esc {} live {} {:?}",
-                            b,
-                            format!("{:?}", self.heap.terms.kind(*b)),
-                            self.heap.size(*b).map(|it| it.offset),
-                            o.escaped,
-                            o.life == Life::Live,
-                            o.cells
-                                .iter()
-                                .filter_map(|c| c.content.value().filter(|v| self.heap.is_tracked(*v)).map(|v| (
-                                    c.start,
-                                    v.term,
-                                    self.heap.origins(v.term).map(|o| o.value.term).collect::<Vec<_>>()
-                                )))
-                                .collect::<Vec<_>>()
-                        );
-                    }
-                } // TMP
                 let event =
                     Event::Leak { object, made, thrown, owner, exit: self.trace.here.location, is_held_by_main };
                 self.announce_where(state, Value::of(object), &event);

@@ -98,7 +98,8 @@ impl<'a> Executor<'a> {
                 let before = paths.len();
                 paths = self.fork_at(work, id, inst, paths)?;
                 self.update_debts(inst, &mut paths);
-                if paths.len() > self.budget.paths.max(before) {
+                if paths.len() > before.max(if self.is_frugal() { self.budget.frugal_paths } else { self.budget.paths })
+                {
                     self.reduce(&mut paths, &layout.live_before(function, id, InstId(inst.0 + 1)));
                 }
             } else {

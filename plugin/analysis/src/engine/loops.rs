@@ -54,6 +54,8 @@ impl Executor<'_> {
             path.iterations.truncate(path.iterations.len() - usize::from(last.is_some()));
             let exact_iterations = match path.iterations.len() {
                 depth if depth >= self.budget.exact_nesting || self.is_degraded() => 0,
+                0 if self.is_frugal() => 1,
+                _ if self.is_frugal() => 0,
                 0 if walks_data => self.budget.data_iterations,
                 0 => self.budget.exact_iterations,
                 _ => self.budget.exact_iterations / 2,

@@ -75,8 +75,9 @@ pub struct Executor<'a> {
 
 struct Spent {
     steps: u64,
-    /// The step at which the innermost run must stop, and that after which it is degraded.
+    /// The step at which the innermost run must stop, and those after which it is frugal and degraded.
     limit: u64,
+    frugal: u64,
     degraded: u64,
 }
 
@@ -96,7 +97,12 @@ impl<'a> Executor<'a> {
             trace: Trace::new(program, here, budget.history),
             calls: call::Calls::new(setting, &budget, size),
             loops: loops::Counters::default(),
-            spent: Spent { steps: 0, limit: budget.total.steps(size), degraded: budget.degraded.steps(size) },
+            spent: Spent {
+                steps: 0,
+                limit: budget.total.steps(size),
+                frugal: budget.frugal.steps(size),
+                degraded: budget.degraded.steps(size),
+            },
             client: Some(client),
             needs: summaries::Needs::default(),
             late_checks: branch::LateChecks::default(),
@@ -165,6 +171,7 @@ impl<'a> Executor<'a> {
         let (Budget { paths_unmerged, paths: most, owners, .. }, layout) = (self.budget, self.trace.body().layout);
         let room = match self.is_degraded() {
             true => Room { unmerged: 1, paths: 1, owners: 2 },
+            false if self.is_frugal() => Room { unmerged: 1, paths: self.budget.frugal_paths, owners: owners / 2 },
             false => Room { unmerged: paths_unmerged, paths: most, owners },
         };
         self.merging(|merge| merge.reduce(paths, layout, live, room));
@@ -200,6 +207,10 @@ impl<'a> Executor<'a> {
 
     fn is_silent(&self) -> bool {
         self.client.is_none()
+    }
+
+    fn is_frugal(&self) -> bool {
+        self.spent.steps > self.spent.frugal
     }
 
     fn is_degraded(&self) -> bool {

@@ -304,7 +304,7 @@ impl<'h, 'a> Merge<'h, 'a> {
         });
         let objects = pairs.filter_map(|(base, a, b)| {
             let joined = match (a, b) {
-                (Some(a), Some(b)) if Rc::ptr_eq(&a, &b) => a,
+                (Some(a), Some(b)) if Rc::ptr_eq(&a, &b) || a.changed == b.changed && a == b => a,
                 // It was acquired on one path alone.
                 (Some(only), None) | (None, Some(only))
                     if self.heap.resource(base).is_some() && !self.heap.evicted.contains_key(&base) =>
@@ -356,15 +356,16 @@ impl<'h, 'a> Merge<'h, 'a> {
         }
         let version = self.heap.next_version();
         let is_same = |a: Content, b: Content| a == b || a.uninitialised_since().and(b.uninitialised_since()).is_some();
-        let mut edges: Vec<i64> = a.cells.iter().chain(&b.cells).flat_map(|cell| [cell.start, cell.end]).collect();
-        edges.sort_unstable();
+        let mut edges = Vec::with_capacity(2 * (a.cells.len() + b.cells.len()));
+        a.cells.iter().chain(&b.cells).for_each(|cell| edges.extend([cell.start, cell.end]));
+        edges.sort();
         edges.dedup();
         let rest = if is_same(a.rest, b.rest) { a.rest } else { Content::imprecise(base, version, 0) };
         let filled = a.filled.max(b.filled);
-        let mut cells: Vec<Cell> = Vec::new();
+        let (mut cells, mut next) = (Vec::<Cell>::with_capacity(a.cells.len().max(b.cells.len())), [0, 0]);
         for pair in edges.windows(2) {
             let (start, end) = (pair[0], pair[1]);
-            let (own, theirs) = (a.read(start, end)[0], b.read(start, end)[0]);
+            let (own, theirs) = (a.read_on(&mut next[0], start, end), b.read_on(&mut next[1], start, end));
             let field = [own.field, theirs.field].into_iter().find(|&field| field != ANY).unwrap_or(ANY);
             let mut cell = Cell { field, is_loose: own.is_loose || theirs.is_loose, ..own };
             if is_same(own.content, theirs.content) {

@@ -149,6 +149,13 @@ impl Object {
         found
     }
 
+    /// The same for bytes that lie within one cell, or one gap. `next` counts the cells that lie before them.
+    pub fn read_on(&self, next: &mut usize, start: i64, end: i64) -> Cell {
+        *next += self.cells[*next..].iter().take_while(|cell| cell.end <= start).count();
+        let found = self.cells.get(*next).filter(|cell| cell.start <= start);
+        found.map_or(Cell::new(start, end, self.rest, self.filled), |cell| Cell { start, end, ..*cell })
+    }
+
     pub fn write(&mut self, cell: Cell) {
         let covered = self.covering(cell.start, cell.end);
         let old = &self.cells[covered.clone()];
