@@ -88,9 +88,24 @@ impl Fixture {
         self.sources.len() == 1 && self.arguments.is_empty() && !self.driver_only
     }
 
+    /// The same program, in a copy of `test/fixtures/static`.
+    pub fn moved_to(self, root: &Path) -> Result<Self> {
+        Ok(Self { folder: root.join(self.folder.strip_prefix(checkout().join("test/fixtures/static"))?), ..self })
+    }
+
+    /// How many findings it should give, those that the driver misses, and those that it adds.
+    pub fn score(&self) -> Result<(usize, Vec<String>, Vec<String>)> {
+        let (missing, extra) =
+            self.differences(self.report()?.diagnostics.iter().map(scan::Diagnostic::warning).collect());
+        Ok((self.expected.len(), missing, extra))
+    }
+
+    fn report(&self) -> Result<scan::Report> {
+        scan::report(scan::command(&self.folder).arg("--no-cache").args(&self.sources).args(&self.arguments))
+    }
+
     pub fn check_driver(&self) -> Result<()> {
-        let report =
-            scan::report(scan::command(&self.folder).arg("--no-cache").args(&self.sources).args(&self.arguments))?;
+        let report = self.report()?;
         if let Some(first) = report.coverage.unfinished_functions.first() {
             bail!("{}: {} was not finished: {}", self.name, first.location.function, first.reason);
         }
@@ -109,21 +124,27 @@ impl Fixture {
     }
 
     fn compare(&self, tool: &str, found: Vec<Warning>) -> Result<()> {
-        let mut missing = self.expected.clone();
-        let mut faults = String::new();
+        let (missing, extra) = self.differences(found);
+        let faults = [extra, missing].concat().join("\n  ");
+        ensure!(faults.is_empty(), "{}, through {tool}:\n  {faults}", self.name);
+        Ok(())
+    }
+
+    fn differences(&self, found: Vec<Warning>) -> (Vec<String>, Vec<String>) {
+        let (mut missing, mut extra) = (self.expected.clone(), Vec::new());
         for warning in found {
             let file = self.folder.join(&warning.file);
             let file = file.strip_prefix(&self.folder).unwrap_or(&file).to_owned();
             let key = (file, warning.line, warning.rule.clone());
             missing.remove(&key);
             if !self.expected.contains(&key) {
-                faults += &format!("\n  extra   {warning}");
+                extra.push(format!("extra   {warning}"));
             }
         }
-        faults
-            .extend(missing.iter().map(|(file, line, rule)| format!("\n  missing {}:{line} [{rule}]", file.display())));
-        ensure!(faults.is_empty(), "{}, through {tool}:{faults}", self.name);
-        Ok(())
+        (
+            missing.iter().map(|(file, line, rule)| format!("missing {}:{line} [{rule}]", file.display())).collect(),
+            extra,
+        )
     }
 }
 

@@ -3,6 +3,7 @@ mod concurrency;
 mod driver;
 mod generated;
 mod growth;
+mod padding;
 mod projects;
 mod properties;
 mod running;

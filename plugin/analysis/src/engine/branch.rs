@@ -84,22 +84,22 @@ impl<'a> Executor<'a> {
         is_callers
     }
 
-    /// Whether the path has taken, since then, a way that rests on the program's data. That may hold invariants which
+    /// Whether these paths have taken, since then, a way that rests on the program's data. That may hold invariants which
     /// the engine does not see, whereas parameters, outside input and resources can be anything.
-    pub fn has_guessed(&self, state: &State, since: Stamp) -> bool {
+    pub fn has_guessed(&self, paths: Guard, since: Stamp) -> bool {
         let terms = &self.heap.terms;
         let is_data = |atom: Term| {
             let traits = terms.traits(atom);
             traits.taint == 0
                 && (traits.imprecise && terms.arms(atom).is_empty() || matches!(terms.kind(atom), Kind::Load { .. }))
         };
-        self.trace.path(state).take_while(|step| step.0 > since).filter_map(|step| step.1.assumption()).any(
-            |(condition, _)| {
-                let mut found = false;
-                terms.visit_sources(condition, &mut |atom| found |= is_data(atom));
-                found
-            },
-        )
+        let guards = &self.heap.guards;
+        let is_older = |guard| guards.root(guard).is_some_and(|(test, _)| test.made < since && !test.is_opaque);
+        guards.nodes(paths, is_older).into_iter().filter_map(|guard| guards.root(guard)).any(|(test, _)| {
+            let mut found = test.is_opaque;
+            terms.visit_sources(test.condition.unwrap_or(Value::ZERO), &mut |atom| found |= is_data(atom));
+            found
+        })
     }
 
     /// What a value was on each of the paths that have been merged into this one, as far as the budget goes.

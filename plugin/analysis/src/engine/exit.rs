@@ -64,7 +64,10 @@ impl Executor<'_> {
             // A descriptor that is known to be one of the standard three is meant to stay open.
             let is_standard =
                 !self.heap.terms.traits(object).pointer && self.heap.range(state, Value::of(object)).high <= 2;
-            if !is_standard {
+            // A callee looks after what it has put in the caller's memory, for as long as that is there.
+            let is_entrusted = self.heap.entrusted.contains(&object)
+                && state.objects.iter().all(|it| self.heap.is_local(it.0) || !state.is_released(it.0));
+            if !is_standard && !is_entrusted {
                 let (made, thrown) = (self.heap.began(object), throws.then_some(state.thrown));
                 let is_in_local = || {
                     state

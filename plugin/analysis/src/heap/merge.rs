@@ -279,6 +279,11 @@ impl<'h, 'a> Merge<'h, 'a> {
         let taint = if is_tainted { heap.terms.traits(a.term).taint.max(heap.terms.traits(b.term).taint) } else { 0 };
         let merged = heap.terms.merged(arms, Traits { pointer, taint, imprecise: taint == 0, ..Traits::within(range) });
         [a, b].into_iter().for_each(|value| heap.add_origin(merged, value));
+        // A pointer that may be any of very many objects is no longer followed.
+        if heap.terms.origins(merged.term).len() > 2 * heap.budget.origins {
+            self.lost.extend(heap.terms.origins(merged.term).iter().map(|origin| origin.value));
+            heap.terms.set_origins(merged.term, &[]);
+        }
         if arms.iter().all(|arm| arm.is_nonzero) {
             self.nonzero.push(merged);
         }

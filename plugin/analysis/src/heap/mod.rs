@@ -56,6 +56,8 @@ pub struct Heap<'a> {
     pub fates: BTreeSet<(Term, Fate)>,
     /// The family by which each of the caller's objects has been released, on any path.
     pub released: FxHashMap<Term, Family>,
+    /// What a callee has left in the memory of this function's caller.
+    pub entrusted: FxHashSet<Term>,
     /// Pointers into a library's own storage, and what each stream takes along when it is closed.
     pub unowned: FxHashSet<Term>,
     pub attached: FxHashMap<Term, Value>,
@@ -147,6 +149,7 @@ impl<'a> Heap<'a> {
             written: Footprint::default(),
             fates: BTreeSet::new(),
             released: FxHashMap::default(),
+            entrusted: FxHashSet::default(),
             unowned: FxHashSet::default(),
             attached: FxHashMap::default(),
             evicted: FxHashMap::default(),
@@ -372,7 +375,7 @@ impl<'a> Heap<'a> {
 
     /// Notes that the path needs what it knows of an object.
     pub fn consult(&mut self, state: &State, base: Term) {
-        self.is_cut |= self.evicted.get(&base) == Some(&true) && state.life(base) == Life::Live;
+        self.is_cut |= self.evicted.get(&base) == Some(&true) && state.object(base).is_none();
     }
 
     /// Whether acquiring it may have succeeded: a null pointer or a negative descriptor is nothing to release.

@@ -36,14 +36,14 @@ impl<'a> Program<'a> {
             let choice =
                 *choices.entry((call.set, shape)).or_insert_with(|| self.choose(&self.indirect.sets[call.set], shape));
             calls.extend(
-                choice.plainest.map(|_| ((caller, pointer), self.cell(caller, function, pointer), shape.1, choice)),
+                choice.plainest.map(|_| ((caller, pointer), self.cell(caller, function, pointer), shape, choice)),
             );
         }
         let is_mostly = |choice: &Choice| 2 * choice.allocators >= choice.fitting;
-        let allocating = calls.iter().filter(|it| it.2.is_some() && it.1 != Cell::Other && is_mostly(&it.3));
+        let allocating = calls.iter().filter(|it| it.2.1.is_some() && it.1 != Cell::Other && is_mostly(&it.3));
         let tables: FxHashSet<_> = allocating.map(|it| it.1).collect();
-        for (key, cell, result, choice) in calls {
-            if tables.contains(&cell)
+        for (key, cell, (arguments, result), choice) in calls {
+            if tables.contains(&cell) && (result.is_none() || arguments > 1)
                 || is_mostly(&choice) && (result.is_some() || matches!(cell, Cell::Global(_)))
                 || cell != Cell::Other && choice.allocators == choice.fitting
             {

@@ -14,6 +14,7 @@ pub use record::Report;
 pub use select::select;
 
 use crate::Dropped;
+use crate::domain::Guard;
 use crate::domain::{Constraints, FOR_GOOD, Refuted, Solver, Stamp, Term};
 use crate::engine::event::{Event, Filter};
 use crate::engine::{Client, Executor};
@@ -33,14 +34,15 @@ pub struct Reporter {
     reported: FxHashMap<(&'static str, Location, Option<Location>), usize>,
     /// Only with [`Options::explains`](crate::Options::explains).
     pub dropped: Vec<Dropped>,
+    /// The paths on which each rule has met a fault at a location.
+    met: FxHashMap<(&'static str, Option<Location>), Guard>,
     spoken_of: FxHashSet<(&'static str, Term)>,
 }
 
 impl Client for Reporter {
     fn fault(&mut self, executor: &mut Executor, state: &State, event: &Event) {
         let Some(mut draft) = (self.judge)(event, &Query::new(executor, state)) else { return };
-        if !executor.is_exact() || draft.exit.is_none() && draft.since != 0 && executor.has_guessed(state, draft.since)
-        {
+        if !executor.is_exact() || self.rests_on_a_guess(executor, state, &draft) {
             draft = draft.severity(Severity::Warning);
         }
         if draft.finding.severity > Severity::Info || executor.options.advice {
@@ -85,8 +87,20 @@ impl Reporter {
             reports: Vec::new(),
             dropped: Vec::new(),
             reported: FxHashMap::default(),
+            met: FxHashMap::default(),
             spoken_of: FxHashSet::default(),
         }
+    }
+
+    /// A test does not count once the fault has been met on both of its sides. Faults of lifetime are right either way.
+    fn rests_on_a_guess(&mut self, executor: &mut Executor, state: &State, draft: &Draft) -> bool {
+        if draft.finding.severity < Severity::Error || draft.since == 0 || draft.at.is_some() || draft.whatever_callee {
+            return false;
+        }
+        let place = executor.trace.chain(executor.trace.here).last().map(|site| site.location);
+        let paths = self.met.entry((draft.rule.id, place)).or_insert(Guard::FALSE);
+        *paths = executor.heap.guards.or(*paths, state.guard);
+        [state.guard, *paths].into_iter().all(|paths| executor.has_guessed(paths, draft.since))
     }
 
     fn file(&mut self, executor: &mut Executor, state: &State, draft: Draft) {

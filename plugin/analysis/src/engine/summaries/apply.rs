@@ -22,7 +22,8 @@ impl<'a> Executor<'a> {
     ) -> (Vec<Exit>, bool) {
         let (stamp, values) = (self.trace.note(What::Summarised), vec![None; summary.atoms.len()]);
         let (guards, copies) = Default::default();
-        let mut instance = Instance { executor: self, summary, callee, invocation, stamp, values, guards, copies };
+        let mut instance =
+            Instance { executor: self, summary, callee, invocation, stamp, values, guards, copies, is_opaque: false };
         instance.read_entry(&mut state);
         instance.meet_needs(&mut state);
         instance.executor.hand_over(&mut state, invocation, |_| false);
@@ -88,6 +89,7 @@ impl Instance<'_, '_> {
     fn case(&mut self, mut state: State, case: &Case) -> Option<Exit> {
         self.executor.spent.steps += 2 + state.objects.len() as u64 / 8;
         let state = &mut state;
+        self.is_opaque = case.is_opaque || case.condition == 1;
         let sources = case.objects.iter().flat_map(|change| &change.writes).map(|store| self.source(state, store));
         let mut sources = sources.collect::<Vec<_>>().into_iter();
         self.keep_arguments(state, case.kept);
@@ -215,12 +217,15 @@ impl Instance<'_, '_> {
         let start = if start <= -FAR / 2 && !is_new { 0 } else { start };
         let (target, length) =
             (Target { offset: object.offset.plus(start), field, ..object }, (end - start).clamp(0, FAR));
+        if !self.executor.heap.is_local(object.base) {
+            self.executor.heap.abandon(state, target, length);
+        }
         match store.data {
             Data::Value { value, at, bytes, float } => {
                 let value = self.value(state, value);
                 let heap = &mut self.executor.heap;
                 if !heap.is_local(object.base) {
-                    heap.abandon(state, target, length);
+                    heap.entrusted.insert(value.term);
                 }
                 match object.offset.constant() {
                     _ if (at, length) == (start, bytes.into()) => heap.store(state, target, length, value, float),

@@ -21,6 +21,8 @@ pub struct Instance<'i, 'a> {
     pub guards: FxHashMap<Condition, Guard>,
     /// Blocks that were made only to hold a copy, and end with the call.
     pub copies: Vec<Value>,
+    /// The case at hand has conditions that the summary leaves out, such as those that keep a size sensible.
+    pub is_opaque: bool,
 }
 
 impl Instance<'_, '_> {
@@ -134,8 +136,9 @@ impl Instance<'_, '_> {
                 };
             }
             Form::Resource { ref role, size } => {
+                let least = i64::from(self.is_opaque);
                 let size = size.map(|size| self.value(state, size));
-                let size = size.filter(|&size| self.executor.heap.range(state, size).high >= 0);
+                let size = size.filter(|&size| self.executor.heap.range(state, size).high >= least);
                 return self.executor.heap.create(state, role.clone(), size, traits, self.stamp);
             }
             Form::Counter { sure } => return self.executor.counter(self.stamp, sure),
