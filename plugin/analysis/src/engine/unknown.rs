@@ -59,24 +59,33 @@ impl Executor<'_> {
 
     /// Checks that no released pointer is passed, and takes the callee to have checked these numbers.
     pub(super) fn hand_over(&mut self, state: &mut State, invocation: &Invocation, inspects: impl Fn(usize) -> bool) {
+        self.check_handed_over(state, invocation, |_| true);
+        for (index, (&number, given)) in invocation.arguments.iter().zip(&invocation.call.arguments).enumerate() {
+            if inspects(index) && (given.1 != Scalar::Pointer || self.heap.terms.base(number).is_none()) {
+                self.heap.solver(state).sanitise(number);
+                self.calls.inspect(&self.heap.terms, number);
+            }
+        }
+    }
+
+    pub(super) fn check_handed_over(
+        &mut self,
+        state: &State,
+        invocation: &Invocation,
+        is_unseen: impl Fn(usize) -> bool,
+    ) {
+        let by = self.heap.entity(invocation.target.term);
         for (index, (&pointer, &(operand, scalar))) in
             invocation.arguments.iter().zip(&invocation.call.arguments).enumerate()
         {
-            match self.heap.terms.base(pointer).filter(|_| scalar == Scalar::Pointer) {
-                Some(base) => {
-                    let by = self.heap.entity(invocation.target.term);
-                    self.is_dead(
-                        state,
-                        Access { by, ..Access::new(pointer, operand, Value::ZERO, Mode::Use) },
-                        base,
-                        false,
-                    );
-                }
-                None if inspects(index) => {
-                    self.heap.solver(state).sanitise(pointer);
-                    self.calls.inspect(&self.heap.terms, pointer);
-                }
-                None => {}
+            if let Some(base) = self.heap.terms.base(pointer).filter(|_| scalar == Scalar::Pointer && is_unseen(index))
+            {
+                self.is_dead(
+                    state,
+                    Access { by, ..Access::new(pointer, operand, Value::ZERO, Mode::Use) },
+                    base,
+                    false,
+                );
             }
         }
     }

@@ -4,7 +4,7 @@
 use super::{EntityId, Program};
 use crate::models::Effect;
 use coretrace_finding::Place;
-use coretrace_ir::{Block, Function, InstId, Location, Op, Operand, Scalar, Terminator, VariableId};
+use coretrace_ir::{Function, InstId, Location, Op, Operand, Scalar, Terminator, VariableId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 use std::hash::BuildHasher;
@@ -142,10 +142,12 @@ fn first_use(program: &Program, id: EntityId, function: &Function, call: InstId)
     Use::Passed
 }
 
-/// The function whose result this one returns, if it has no branch.
+/// The function whose result this one returns, if it returns nothing else.
 fn wrapped_by(program: &Program, id: EntityId) -> Option<EntityId> {
     let function = program.entities[id].symbol.body()?;
-    let [Block { terminator: Terminator::Return(Some(Operand::Inst(result))), .. }] = function.blocks.values() else {
+    let mut returns =
+        function.blocks.values().iter().map(|block| &block.terminator).filter(|it| matches!(it, Terminator::Return(_)));
+    let (Some(Terminator::Return(Some(Operand::Inst(result)))), None) = (returns.next(), returns.next()) else {
         return None;
     };
     let Op::Call(call) = &function.insts[*result].op else { return None };

@@ -7,6 +7,7 @@ use crate::engine::call::Invocation;
 use crate::heap::object::{Content, FAR, Text};
 use crate::heap::{Exit, Fate, How, State, Target};
 use crate::program::EntityId;
+use crate::summary::{Atom, Check, Need};
 use crate::summary::{Case, Change, Data, Ending, Form, Store, Summary};
 use crate::trace::What;
 use coretrace_ir::Operand;
@@ -26,7 +27,15 @@ impl<'a> Executor<'a> {
             Instance { executor: self, summary, callee, invocation, stamp, values, guards, copies, is_opaque: false };
         instance.read_entry(&mut state);
         instance.meet_needs(&mut state);
-        instance.executor.hand_over(&mut state, invocation, |_| false);
+        // What the callee does with an argument is among its needs, unless it hands that on to code out of sight.
+        let kept = summary.cases.iter().flatten().fold(0, |kept, case| kept | case.kept);
+        let is_released = |index: usize| {
+            let is_it = |need: &&Need| matches!(summary.atoms.get(need.values[0].atom as usize), Some(Atom { form: Form::Parameter(own), .. }) if *own as usize == index);
+            summary.needs.iter().filter(is_it).any(|need| matches!(need.check, Check::Release(_)))
+        };
+        let declared = instance.executor.program.entities[callee].symbol.body().map_or(0, |it| it.parameters.len());
+        let is_unseen = |index: usize| kept >> index.min(declared).min(63) & 1 != 0 && !is_released(index);
+        instance.executor.check_handed_over(&state, invocation, is_unseen);
         instance.apply_fates(&mut state);
         instance.forget_late();
         let cases = summary.cases.as_deref().unwrap_or_default();
