@@ -3,9 +3,11 @@
 use super::Executor;
 use super::access::Halt;
 use super::event::{BadSize, Event, Grounds};
-use crate::domain::{Kind, Range, Reach, Traits, Value};
+use super::summaries::Latent;
+use crate::domain::{Entry, Kind, Operation, Range, Reach, Traits, Value};
 use crate::heap::State;
 use crate::program::EntityId;
+use crate::summary::Check;
 use crate::trace::What;
 use coretrace_ir::{Binary, Cast, FloatBinary, InstId, Op, Operand, Predicate, Scalar};
 
@@ -45,9 +47,20 @@ impl Executor<'_> {
             Binary::SDiv | Binary::UDiv | Binary::SRem | Binary::URem => {
                 self.check_divisor(state, right, second, bits)?
             }
-            Binary::Shl | Binary::LShr | Binary::AShr => self.check_shift(state, right, second, bits),
+            Binary::Shl | Binary::LShr | Binary::AShr => {
+                self.check_shift(state, right, second, bits);
+                if self.heap.resource(left.term).is_some() {
+                    self.heap.escape(state, left);
+                }
+            }
             // A pointer that is masked or tagged can no longer be followed.
-            _ => operands.into_iter().for_each(|operand| self.heap.escape(state, operand)),
+            _ => {
+                for operand in operands {
+                    if self.heap.object_of(operand).is_some() || self.heap.resource(operand.term).is_some() {
+                        self.heap.escape(state, operand);
+                    }
+                }
+            }
         }
         let mut solver = self.heap.solver(state);
         let result = solver.binary(op, left, right, bits);
@@ -67,7 +80,23 @@ impl Executor<'_> {
         Some((solver.free_range(value)?, Grounds::Taint(entered)))
     }
 
-    fn check_overflow(&mut self, state: &mut State, op: Binary, [left, right]: [Value; 2], bits: u8, signed: bool) {
+    pub(super) fn check_overflow(
+        &mut self,
+        state: &mut State,
+        op: Binary,
+        [left, right]: [Value; 2],
+        bits: u8,
+        signed: bool,
+    ) {
+        // Counting in a struct's field is too common to be worth a caller's time.
+        let is_passed =
+            |value: Value| self.heap.terms.parts(value).iter().all(|it| self.heap.terms.traits(it.0).depth <= 2);
+        if is_passed(left)
+            && is_passed(right)
+            && self.heap.terms.entry(left).max(self.heap.terms.entry(right)) == Entry::Exact
+        {
+            self.defer_number(state, Check::Overflow { op, bits, signed }, [left, right], Operand::Unknown);
+        }
         let Some((a, first)) = self.attainable(state, left) else { return };
         let Some((b, second)) = self.attainable(state, right) else { return };
         let apply = |a: i64, b: i64| match op {
@@ -99,7 +128,9 @@ impl Executor<'_> {
 
     /// Unsigned arithmetic may wrap on purpose, as hashes and `while (n--)` do. Counting into a variable should not.
     fn check_unsigned(&mut self, state: &mut State, op: Binary, operands: [Value; 2], bits: u8) {
-        let is_known = |value: &Value| value.constant().is_some() || self.heap.terms.traits(value.term).taint != 0;
+        let is_known = |value: &Value| {
+            self.heap.terms.entry(*value) == Entry::Exact || self.heap.terms.traits(value.term).taint != 0
+        };
         let Some(inst) = self
             .trace
             .here
@@ -152,7 +183,13 @@ impl Executor<'_> {
         }
     }
 
-    fn check_divisor(&mut self, state: &mut State, divisor: Value, operand: Operand, bits: u8) -> Result<(), Halt> {
+    pub(super) fn check_divisor(
+        &mut self,
+        state: &mut State,
+        divisor: Value,
+        operand: Operand,
+        bits: u8,
+    ) -> Result<(), Halt> {
         let is_zero = self.heap.solver(state).compare(Predicate::Eq, divisor, Value::ZERO, bits);
         let grounds = match is_zero.constant() {
             Some(0) => return Ok(()),
@@ -167,15 +204,25 @@ impl Executor<'_> {
         if let Some(grounds) = grounds {
             self.announce_where(state, is_zero, &Event::ZeroDivisor { operand, grounds });
         }
+        for (guard, zero) in
+            self.unmerged(state, divisor).into_iter().filter(|it| it.1 == Value::ZERO && is_zero.constant().is_none())
+        {
+            self.announce(
+                &State { guard, ..state.clone() },
+                &Event::ZeroDivisor { operand, grounds: Grounds::Certain(zero.tag) },
+            );
+        }
         self.lossy |= is_zero.constant().is_some();
+        self.defer_number(state, Check::Divisor(bits), [divisor, Value::ZERO], operand);
         if self.heap.solver(state).assume_truth(is_zero, false) { Ok(()) } else { Err(Halt) }
     }
 
-    fn check_shift(&mut self, state: &mut State, amount: Value, operand: Operand, bits: u8) {
+    pub(super) fn check_shift(&mut self, state: &mut State, amount: Value, operand: Operand, bits: u8) {
         let amount = self.heap.solver(state).interpret(amount, bits, true);
         if self.heap.range(state, amount).within(Range::new(0, i64::from(bits) - 1)) {
             return;
         }
+        self.defer_number(state, Check::Shift(bits), [amount, Value::ZERO], operand);
         for (sign, excess) in [(1, amount.plus(1 - i64::from(bits))), (-1, self.heap.terms.scale(amount, -1))] {
             let Some(reach) = self.heap.solver(state).reaches(excess) else { continue };
             if let Some(grounds) = self.grounds(state, reach, amount.tag) {
@@ -211,6 +258,7 @@ impl Executor<'_> {
                     Some((problem, grounds))
                 })
             }
+            _ if self.is_deliberately_huge(size) => None,
             _ => self.attainable(state, size).filter(|found| found.0.low < 0).and_then(|(range, grounds)| {
                 // An unsigned 64-bit input is held as signed, so its being negative says only that it can be large.
                 let is_unsigned = range.low == i64::MIN && !is_computed(self, size) && size.offset == 0;
@@ -224,6 +272,9 @@ impl Executor<'_> {
         };
         if let Some((problem, grounds)) = found {
             self.announce(state, &Event::BadSize { operand, by, problem, grounds });
+        }
+        if self.heap.range(state, size).low < 0 || matches!(self.heap.terms.kind(size.term), Kind::Wrap { .. }) {
+            self.defer(state, Latent { check: Check::Size, values: [size, Value::ZERO], operand, by: Some(by) });
         }
         found.is_none()
     }
@@ -244,9 +295,22 @@ impl Executor<'_> {
         if let Some((bytes, grounds)) = excess {
             self.announce(state, &Event::LargeStackBlock { count, is_array, bytes, limit, grounds });
         }
+        self.defer_number(state, Check::StackBlock { is_array }, [size, Value::ZERO], count);
         if self.trace.here.frame == 0 {
             self.announce(state, &Event::StackBlock { count, is_array });
         }
+    }
+
+    /// Whether a constant was written as a word-sized number, as `SIZE_MAX` is, and so never was negative.
+    fn is_deliberately_huge(&self, size: Value) -> bool {
+        let site = self.trace.step(size.tag).site;
+        let Some(inst) = site.inst.filter(|_| size.constant().is_some() && size.tag != 0) else { return false };
+        let function = self.trace.frame(site).body.function;
+        let Op::Set(variable, value) = function.insts[inst].op else { return false };
+        let is_chosen = |inst: InstId| matches!(function.insts[inst].op, Op::Phi(_) | Op::Select { .. });
+        function.variables[variable].signed == Some(false)
+            && function.variables[variable].scalar == Scalar::Int(self.heap.word() as u8 * 8)
+            && (matches!(value, Operand::Int(_)) || matches!(value, Operand::Inst(inst) if is_chosen(inst)))
     }
 
     fn is_difference(&self, operand: Operand) -> bool {
@@ -285,13 +349,22 @@ impl Executor<'_> {
                 self.check_narrowed(state, value, source, narrow);
                 let fits = Range::of_type(narrow, true).hull(Range::of_type(narrow, false));
                 match value.constant() {
-                    Some(whole) if !fits.contains(whole) && value.tag >= state.suspect => {
+                    Some(whole) if !fits.contains(whole) && value.tag >= self.heap.suspicion(state) => {
                         value.tagged(self.trace.record(state, What::Truncated))
                     }
                     _ => value,
                 }
             }
             (Cast::ZeroExtend | Cast::SignExtend, _) if is_address => value,
+            (Cast::SwapBytes, _) => match value.constant() {
+                Some(number) => Value::int(number.swap_bytes() >> (64 - bits)).tagged(value.tag),
+                None => self.heap.operate(
+                    state,
+                    Operation::Derived(bits.into()),
+                    [value, Value::ZERO],
+                    Traits::within(Range::of_type(bits, false)),
+                ),
+            },
             (Cast::SignExtend, _) if bits == 1 => self.heap.terms.scale(value, -1),
             (Cast::ZeroExtend | Cast::SignExtend, _) => {
                 self.heap.solver(state).interpret(value, bits, cast == Cast::SignExtend)
@@ -332,16 +405,7 @@ impl Executor<'_> {
     ) -> Value {
         let [left, right] = operands;
         if op == FloatBinary::Div && !matches!(sources[1], Operand::Float(_)) {
-            let entered = self.heap.terms.traits(right.term).taint;
-            let grounds = match float(right) {
-                Some(divisor) => (divisor == 0.0).then_some(Grounds::Certain(right.tag)),
-                None => {
-                    (entered != 0 && !state.constraints.is_sanitised(right.term)).then_some(Grounds::Taint(entered))
-                }
-            };
-            grounds
-                .into_iter()
-                .for_each(|grounds| self.announce(state, &Event::ZeroDivisor { operand: sources[1], grounds }));
+            self.check_float_divisor(state, right, sources[1]);
         }
         match (op, float(left).zip(float(right))) {
             (FloatBinary::Add, Some((a, b))) => from_float(a + b),
@@ -350,6 +414,25 @@ impl Executor<'_> {
             (FloatBinary::Div, Some((a, b))) => from_float(a / b),
             _ => self.float_atom(2 + op as u32, operands, Traits::within(Range::ALL)),
         }
+    }
+
+    pub(super) fn check_float_divisor(&mut self, state: &State, divisor: Value, operand: Operand) {
+        let entered = self.heap.terms.traits(divisor.term).taint;
+        let grounds = match float(divisor) {
+            Some(number) => (number == 0.0).then_some(Grounds::Certain(divisor.tag)),
+            None => (entered != 0 && !state.constraints.is_sanitised(divisor.term)).then_some(Grounds::Taint(entered)),
+        };
+        match grounds {
+            Some(grounds) => self.announce(state, &Event::ZeroDivisor { operand, grounds }),
+            None if self.calls.inspected == 0 => {
+                self.defer_number(state, Check::FloatDivisor, [divisor, Value::ZERO], operand)
+            }
+            None => {}
+        }
+    }
+
+    fn defer_number(&mut self, state: &State, check: Check, values: [Value; 2], operand: Operand) {
+        self.defer(state, Latent { check, values, operand, by: None });
     }
 
     pub(super) fn float_compare(&mut self, state: &mut State, predicate: Predicate, operands: [Value; 2]) -> Value {

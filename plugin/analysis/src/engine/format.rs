@@ -3,8 +3,7 @@
 use super::access::Halt;
 use super::effects::{Case, Given};
 use super::event::{Mode, Sink};
-use crate::domain::{Kind, Range, Traits, Value};
-use crate::heap::LONGEST;
+use crate::domain::{Kind, LONGEST, Range, Traits, Value};
 
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 enum Amount {
@@ -169,11 +168,16 @@ impl Case<'_, '_> {
                 }
                 (_, width) => {
                     let least = i64::from(precision.is_none() && !"sSn".contains(conversion.letter));
-                    inexact = inexact.plus(Range::new(width.flatten().unwrap_or(0).clamp(least, LONGEST), LONGEST))
+                    // The longest integer is a 64-bit one in octal.
+                    let is_bounded =
+                        "diuoxXp".contains(conversion.letter) && width != Some(None) && precision.is_none();
+                    let width = width.flatten().unwrap_or(0).clamp(least, LONGEST);
+                    inexact = inexact.plus(Range::new(width, if is_bounded { width.max(24) } else { LONGEST }))
                 }
             }
         }
-        let rest = if inexact.high == 0 { Value::ZERO } else { self.some_length(inexact.low, LONGEST) };
+        let rest =
+            if inexact.high == 0 { Value::ZERO } else { self.some_length(inexact.low, inexact.high.min(LONGEST)) };
         Ok(self.executor.heap.terms.add(total, rest))
     }
 
@@ -219,7 +223,12 @@ impl Case<'_, '_> {
                     .for_each(|length| self.executor.heap.terminate(&mut self.state, target, length, unit));
             }
         }
-        Ok(self.executor.result_of(self.invocation))
+        let most = conversions.iter().filter(|it| it.width != Amount::Star && it.letter != 'n').count() as i64;
+        Ok(self.executor.unknown_from(
+            self.invocation,
+            0,
+            Traits::within(Range::new(-1, if most == 0 { 1 << 16 } else { most })),
+        ))
     }
 }
 

@@ -20,6 +20,8 @@ pub enum Change {
     Step(i64),
     /// Only ever up (positive) or down (negative).
     Monotone(i64),
+    /// A pointer that moves within its object.
+    Offset,
     Other,
 }
 
@@ -191,6 +193,7 @@ impl Nest {
                 let change = |carrier, value| match step(module, function, carrier, value) {
                     Some(step) if every_iteration => (carrier, Change::Step(step)),
                     Some(step) => (carrier, Change::Monotone(step.signum())),
+                    None if moves(function, carrier, value) => (carrier, Change::Offset),
                     None => (carrier, Change::Other),
                 };
                 match &function.insts[inst].op {
@@ -231,7 +234,19 @@ fn combine(first: Change, second: Change) -> Change {
         (Change::Step(a) | Change::Monotone(a), Change::Step(b) | Change::Monotone(b)) if a.signum() == b.signum() => {
             Change::Monotone(a.signum())
         }
+        (Change::Other, _) | (_, Change::Other) => Change::Other,
+        (Change::Offset, _) | (_, Change::Offset) => Change::Offset,
         _ => Change::Other,
+    }
+}
+
+/// Whether `value` is the carrier's own last value, a pointer, plus something.
+fn moves(function: &Function, carrier: Carrier, value: Operand) -> bool {
+    let Operand::Inst(inst) = value else { return false };
+    match function.insts[inst].op {
+        Op::Get(variable) => carrier == Carrier::Variable(variable),
+        Op::Element { base, count: None, .. } => moves(function, carrier, base),
+        _ => false,
     }
 }
 

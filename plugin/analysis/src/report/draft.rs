@@ -1,8 +1,10 @@
 //! What a rule has to say, before it becomes a finding.
 
 use crate::domain::{Stamp, Term};
-use crate::engine::event::Grounds;
+use crate::engine::event::{Filter, Grounds};
+use crate::program::EntityId;
 use coretrace_finding::{Finding, Place, Rule, Severity};
+use coretrace_ir::Location;
 
 /// A finding in the making.
 pub struct Draft {
@@ -11,9 +13,12 @@ pub struct Draft {
     pub(super) since: Stamp,
     pub(super) at: Option<Stamp>,
     pub(super) here: Option<&'static str>,
-    pub(super) is_per_exit: bool,
     pub(super) whatever_callee: bool,
     pub(super) about: Option<Term>,
+    pub(super) exit: Option<Location>,
+    pub(super) cause: Option<Stamp>,
+    pub(super) belief: Option<EntityId>,
+    pub(super) filter: Option<Filter>,
     pub(super) notes: Vec<(Stamp, String)>,
 }
 
@@ -25,11 +30,34 @@ impl Draft {
             since: 0,
             at: None,
             here: None,
-            is_per_exit: false,
             whatever_callee: false,
             about: None,
+            exit: None,
+            cause: None,
+            belief: None,
+            filter: None,
             notes: Vec::new(),
         }
+    }
+
+    /// Drops it for this reason, if `applies`.
+    pub fn unless(self, applies: bool, filter: Filter) -> Self {
+        Self { filter: self.filter.or(applies.then_some(filter)), ..self }
+    }
+
+    /// For a leak: where the function is left.
+    pub fn exit(self, location: Location) -> Self {
+        Self { exit: Some(location), ..self }
+    }
+
+    /// The function's findings of this rule that come of what happened here are given as one.
+    pub fn cause(self, stamp: Stamp) -> Self {
+        Self { cause: Some(stamp).filter(|&stamp| stamp != 0), ..self }
+    }
+
+    /// It rests on what the other callers of this function do with its result.
+    pub fn believing(self, callee: EntityId) -> Self {
+        Self { belief: Some(callee), ..self }
     }
 
     pub fn cwe(mut self, cwe: u32) -> Self {
@@ -73,11 +101,6 @@ impl Draft {
         Self { here: Some(message), ..self }
     }
 
-    /// Each way out of the function on which it happens is a finding of its own.
-    pub fn per_exit(self) -> Self {
-        Self { is_per_exit: true, ..self }
-    }
-
     /// The caller is at fault even if only some paths of its callee show it.
     pub fn whatever_callee(self) -> Self {
         Self { whatever_callee: true, ..self }
@@ -92,7 +115,7 @@ impl Draft {
         let draft = self.since(grounds.since());
         match grounds {
             Grounds::Taint(entered) => draft.note(entered, "outside input enters here"),
-            Grounds::Guard(test) => draft.note(test, "this test lets the value through"),
+            Grounds::Guard(test) => draft.note(test, "this test lets the value through").cause(test),
             _ => draft,
         }
         .severity(if grounds.is_certain() { Severity::Error } else { Severity::Warning })
