@@ -23,8 +23,10 @@ fn the_fixtures_findings_stay_when_every_function_is_padded() -> Result<()> {
     let copy = tempfile::tempdir()?;
     run(Command::new("cp").arg("-R").arg(checkout().join("test/fixtures/static/.")).arg(copy.path()))?;
     pad_all(copy.path())?;
-    let is_executors = |it: &fixture::Fixture| !["concurrency/", "firmware/"].iter().any(|topic| it.name.starts_with(topic));
-    let scores = fixture::all()?.into_par_iter().filter(is_executors).map(|fixture| fixture.moved_to(copy.path())?.score());
+    let is_executors =
+        |it: &fixture::Fixture| !["concurrency/", "firmware/"].iter().any(|topic| it.name.starts_with(topic));
+    let scores =
+        fixture::all()?.into_par_iter().filter(is_executors).map(|fixture| fixture.moved_to(copy.path())?.score());
     assert_nearly_all_stay(scores.collect::<Result<_>>()?);
     Ok(())
 }

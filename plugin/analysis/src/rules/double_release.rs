@@ -17,5 +17,10 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
         .about(object)
         .whatever_callee();
     let is_libraries = query.is_library_business(object) && query.arose_in_library(first);
-    Some(draft.note(query.acquired(object), "acquired here").evidence(first, "first released here").unless(is_libraries, Filter::Library))
+    Some(
+        draft
+            .note(query.acquired(object), "acquired here")
+            .evidence(first, "first released here")
+            .unless(is_libraries, Filter::Library),
+    )
 }

@@ -24,5 +24,10 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let name = query.pointer(pointer, operand);
     let draft =
         Draft::new(&RULE, format!("releases {}, which {what}", quoted(&name, "a pointer"))).subject(name).cwe(cwe);
-    Some(draft.since(query.began(object)).note(query.acquired(object), "acquired here").unless(query.is_library_business(object), Filter::Library))
+    Some(
+        draft
+            .since(query.began(object))
+            .note(query.acquired(object), "acquired here")
+            .unless(query.is_library_business(object), Filter::Library),
+    )
 }

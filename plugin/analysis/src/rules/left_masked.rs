@@ -20,7 +20,9 @@ pub fn check(hazard: &Hazard) -> Option<Finding> {
         }
         Kept::InLoop => ("it is still held when the loop comes here again".to_owned(), None),
         Kept::AtEnd => ("it is still held when the handler returns".to_owned(), None),
-        Kept::Waiting(callee, at) => (format!("it is still held when `{callee}` waits"), Some(note(at, "the wait is here"))),
+        Kept::Waiting(callee, at) => {
+            (format!("it is still held when `{callee}` waits"), Some(note(at, "the wait is here")))
+        }
     };
     Some(with_notes(taken.finding(&RULE, mask, format!("`{function}` takes {mask} here, and {end}")), [more]))
 }

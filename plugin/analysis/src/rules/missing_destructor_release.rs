@@ -14,5 +14,11 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let name = query.object(object);
     let message =
         format!("`{}` does not release {}", query.function(destructor), quoted(&name, "what is acquired here"));
-    Some(Draft::new(&RULE, message).subject(name).at(made).since(made).unless(query.arose_in_library(made), Filter::Library))
+    Some(
+        Draft::new(&RULE, message)
+            .subject(name)
+            .at(made)
+            .since(made)
+            .unless(query.arose_in_library(made), Filter::Library),
+    )
 }

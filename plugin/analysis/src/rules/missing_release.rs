@@ -12,7 +12,9 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let Event::Leak { object, made, thrown, owner: None, exit, is_held_by_main } = *event else { return omitted(event, query) };
+    let Event::Leak { object, made, thrown, owner: None, exit, is_held_by_main } = *event else {
+        return omitted(event, query);
+    };
     let name = query.object(object);
     let source = query.called_at(made).map_or(String::new(), |function| format!(" from `{function}`"));
     let what = name.as_ref().map_or(format!("the resource{source}"), |name| format!("`{name}`{source}"));

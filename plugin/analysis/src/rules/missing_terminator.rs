@@ -18,5 +18,11 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
         query.function(access.by?),
         quoted(&name, "a buffer")
     );
-    Some(Draft::new(&RULE, message).subject(name).about(object).since(since).unless(query.is_library_business(object), Filter::Library))
+    Some(
+        Draft::new(&RULE, message)
+            .subject(name)
+            .about(object)
+            .since(since)
+            .unless(query.is_library_business(object), Filter::Library),
+    )
 }

@@ -23,7 +23,9 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
             .evidence(set, "it becomes null here")
             .unless(query.is_in_library() && (set == 0 || query.arose_in_library(set)), Filter::Library),
         Null::Tested(test) => draft.evidence(test, "this test finds it null").cause(test),
-        Null::Exhausted(test) => draft.evidence(test, "the loop can end with it null").cause(test).severity(Severity::Warning),
+        Null::Exhausted(test) => {
+            draft.evidence(test, "the loop can end with it null").cause(test).severity(Severity::Warning)
+        }
         Null::Returned { call, callee, why } => {
             let (own, allocations) = query.beliefs(callee);
             let is_expected = match why {

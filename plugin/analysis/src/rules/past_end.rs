@@ -17,5 +17,11 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let end = if is_string { "the string's terminator" } else { "the end that is tested for" };
     let message = format!("{} {}, which can lie past {end}", action(access, query, "reads"), quoted(&name, "a byte"));
     let note = if is_found { "this test finds the end" } else { "this test covers only an earlier byte" };
-    Some(Draft::new(&RULE, message).subject(name).evidence(test, note).cause(test).severity(if is_found && !is_string { Severity::Warning } else { Severity::Info }))
+    Some(
+        Draft::new(&RULE, message).subject(name).evidence(test, note).cause(test).severity(if is_found && !is_string {
+            Severity::Warning
+        } else {
+            Severity::Info
+        }),
+    )
 }

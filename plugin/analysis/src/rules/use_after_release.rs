@@ -27,5 +27,10 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let is_libraries = query.is_library_business(object)
         && query.arose_in_library(since)
         && !query.is_through_stale_handle(object, since);
-    Some(draft.evidence(since, note).severity(if certain { Severity::Error } else { Severity::Warning }).unless(is_libraries, Filter::Library))
+    Some(
+        draft
+            .evidence(since, note)
+            .severity(if certain { Severity::Error } else { Severity::Warning })
+            .unless(is_libraries, Filter::Library),
+    )
 }

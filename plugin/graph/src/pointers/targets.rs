@@ -29,7 +29,9 @@ impl Signature {
     pub fn suits(&self, linked: &Linked, function: Id) -> bool {
         let declared = linked.entities[function].symbol.declaration.as_deref();
         if let (Self::Call { arguments, .. }, Some(declared), None) = (self, declared, linked.body(function)) {
-            return declared.variadic || declared.parameters.is_none() || declared.arguments as usize == arguments.len();
+            return declared.variadic
+                || declared.parameters.is_none()
+                || declared.arguments as usize == arguments.len();
         }
         linked.body(function).is_none_or(|body| match self {
             Self::Start => body.parameters.len() <= 3,
