@@ -30,11 +30,11 @@ impl Ledger {
     }
 
     pub fn cross(&self, debts: &mut Debts, from: BlockId, to: BlockId) {
-        if debts.owed | debts.doubted != 0 {
-            if let Some(change) = self.duties.edges.get(&(from, to)) {
-                debts.owed |= debts.doubted & change.gets & !debts.shared;
-                debts.end(change.ends);
-            }
+        if debts.owed | debts.doubted != 0
+            && let Some(change) = self.duties.edges.get(&(from, to))
+        {
+            debts.owed |= debts.doubted & change.gets & !debts.shared;
+            debts.end(change.ends);
         }
     }
 }

@@ -91,7 +91,7 @@ impl Heap<'_> {
                         let place = hash((name(*base), cell.start));
                         match cell.content.value() {
                             // A pointer of the caller's that is stored in its memory is as good as kept.
-                            Some(value) if self.is_callers_pointer(value) && !self.local(*base).is_some() => {
+                            Some(value) if self.is_callers_pointer(value) && self.local(*base).is_none() => {
                                 found.kept ^= hash(value.term);
                             }
                             Some(value) if is_private || is_exit || self.resource(value.term).is_some() => {

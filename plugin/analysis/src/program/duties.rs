@@ -42,12 +42,14 @@ pub struct Change {
     pub goes_on: Set,
 }
 
+/// The argument of a call that may keep these, or `None` for a call whose result may say that it has released them.
+pub type Loan = (Option<usize>, Set);
+
 #[derive(Default)]
 pub struct Duties {
     pub all: Vec<Duty>,
     pub changes: FxHashMap<InstId, Change>,
-    /// The argument of a call that may keep it, or `None` for a call whose result may say that it has released it.
-    pub lent: FxHashMap<InstId, SmallVec<[(Option<usize>, Set); 1]>>,
+    pub lent: FxHashMap<InstId, SmallVec<[Loan; 1]>>,
     pub edges: FxHashMap<(BlockId, BlockId), Change>,
 }
 
