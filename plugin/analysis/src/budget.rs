@@ -175,7 +175,7 @@ pub struct ThreadBudget {
     pub function: WalkBudget,
     pub library: WalkBudget,
     pub program: WalkBudget,
-    pub habits: HabitBudget,
+    pub guarded_by: GuardedByBudget,
     /// How often a program is walked, each time knowing more of what its threads share.
     pub walks: u32,
     /// How many functions above the start of a thread a walk may begin, other than at `main`.
@@ -185,14 +185,14 @@ pub struct ThreadBudget {
 }
 
 #[derive(Clone, Copy)]
-pub struct HabitBudget {
+pub struct GuardedByBudget {
     /// How many functions may use some data with no lock before the lock is not taken to guard it.
-    pub lapses: usize,
+    pub violations: usize,
     /// The calls that are looked at above the uses of a lock's data, for each use.
     pub ascent: usize,
     /// How often the searches that this cuts short may go through the program's calls on their second try, together.
     pub second_try: usize,
-    /// The most ways up from one use to its lapses.
+    /// The most ways up from one use to its unguarded callers.
     pub calls: usize,
     /// The uses with the lock that each one without is compared with.
     pub guards: usize,
@@ -224,9 +224,9 @@ pub struct WalkBudget {
     /// The threads after which two stand for all that run one function, and after which none is started.
     pub threads: usize,
     pub most_threads: usize,
-    /// Turns of a counted loop that are run one by one, if it starts threads or if a turn takes so few steps.
-    pub turns: u8,
-    pub cheap_turn: u64,
+    /// Iterations of a counted loop that are run one by one, if it starts threads or if one takes so few steps.
+    pub iterations: u8,
+    pub cheap_iteration: u64,
 }
 
 impl ThreadBudget {
@@ -247,8 +247,8 @@ impl ThreadBudget {
             nesting: 32,
             threads: 48,
             most_threads: 256,
-            turns: 8,
-            cheap_turn: 200,
+            iterations: 8,
+            cheap_iteration: 200,
         };
         let function = WalkBudget {
             total: 200_000,
@@ -269,7 +269,15 @@ impl ThreadBudget {
                 ..program
             },
             program,
-            habits: HabitBudget { lapses: 4, ascent: 32, second_try: 64, calls: 64, guards: 24, callees: 24, uses: 64 },
+            guarded_by: GuardedByBudget {
+                violations: 4,
+                ascent: 32,
+                second_try: 64,
+                calls: 64,
+                guards: 24,
+                callees: 24,
+                uses: 64,
+            },
             walks: 4,
             nearby: 4,
             wrappers: 5,

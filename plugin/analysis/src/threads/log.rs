@@ -96,7 +96,7 @@ pub struct Access {
     pub updates: bool,
     pub repeats: bool,
     /// For one that repeats, a digest of the iterations in which it was first met.
-    pub turns: u64,
+    pub iterations: u64,
 }
 
 /// One end of a hand-off between threads.

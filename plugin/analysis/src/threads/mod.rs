@@ -5,7 +5,7 @@ mod conflicts;
 mod cycles;
 mod describe;
 mod firmware;
-mod habits;
+mod guarded_by;
 pub mod hazard;
 mod index;
 mod log;
@@ -35,7 +35,7 @@ struct Search<'i, 'a> {
     wrappers: FxHashMap<EntityId, survey::Wrapper>,
     /// Locks behind wrappers that count. Where those are held cannot be told.
     counted_locks: FxHashSet<class::Class<'a>>,
-    holders: habits::holders::Holders<'a>,
+    holders: guarded_by::holders::Holders<'a>,
     /// Functions whose caller releases a lock that they take.
     handing: FxHashSet<EntityId>,
     /// Functions that keep a lock on some paths alone.
@@ -103,7 +103,7 @@ impl<'i, 'a> Search<'i, 'a> {
         // One file of several cannot tell which of its functions are called with a lock held.
         let sees_callers = options.whole_program || index.is_self_contained();
         if sees_callers && !search.holders.0.is_empty() || !search.edges.is_empty() {
-            let setting = search.note_habits(sees_callers);
+            let setting = search.infer_guards(sees_callers);
             search.note_class_cycles(&setting);
         }
         let kept = std::mem::take(&mut search.kept).into_iter().filter(|kept| !search.handing.contains(&kept.0));

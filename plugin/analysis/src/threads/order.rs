@@ -130,7 +130,7 @@ impl<'l, 'a> Order<'l, 'a> {
                 }
             }
             for (id, other) in self.log.threads.iter() {
-                // Times are those of first turns, so the moment's own starts and joins are left to `overlap`.
+                // Times are those of first iterations, so the moment's own starts and joins are left to `overlap`.
                 let is_parent = thread == of.thread && self.descends(thread, id);
                 let joined = other.joins.iter().filter(|join| join.0 == thread && !is_parent).map(|join| join.1);
                 let started = other.origin.filter(|it| it.0 == thread && it.2 >= time && thread != of.thread);

@@ -244,7 +244,7 @@ fn unjoined(walked: Walked) -> Vec<Hazard> {
         let mut joiners = log.threads.iter().filter(|other| other.1.joins.iter().any(|join| join.0 == id));
         // When `main` gives up early, the process ends.
         let is_excused = joiners.any(|joiner| joiner.0 != ThreadId(0) || is_main && walked.function_at(start) == root);
-        if !is_excused && log.exits.iter().any(|exit| !exit.0.doubtful && is_lost(id, exit)) {
+        if !is_excused && log.exits.iter().any(|exit| !exit.0.may_be_infeasible && is_lost(id, exit)) {
             hazards.push(Hazard::Unjoined { runner: walked.runner(id), start: walked.spot(start), destroyed: None });
         }
     }

@@ -214,7 +214,7 @@ pub struct State {
     /// The root's `return` statement, once the path has passed one.
     pub returned: Option<Site>,
     /// The path may be impossible, so what it fails to do is no evidence.
-    pub doubtful: bool,
+    pub may_be_infeasible: bool,
     /// In firmware: when each kind of code that cannot be read last ran, since the task last waited.
     pub unread: Vec<(Unread, Time)>,
     /// Its last call was of such code, which need not return.
@@ -237,7 +237,8 @@ impl State {
 
     /// Where the two differ, assumes more locks and fewer threads.
     pub fn merge(&mut self, other: Self, atoms: &mut Atoms) {
-        self.doubtful = if self.key() == other.key() { self.doubtful && other.doubtful } else { true };
+        self.may_be_infeasible =
+            if self.key() == other.key() { self.may_be_infeasible && other.may_be_infeasible } else { true };
         let parted = self.parted_by(&other);
         self.memory.merge(&other.memory, atoms, parted);
         self.choices.retain(|choice| other.choices.contains(choice));

@@ -2,8 +2,8 @@
 
 use super::class::Class;
 use super::describe::Walked;
-use super::habits::Setting;
-use super::habits::holders::Holder;
+use super::guarded_by::Setting;
+use super::guarded_by::holders::Holder;
 use super::hazard::{Hazard, Kept, Link};
 use super::index::{LOCKS, UNLOCKS};
 use super::log::{Log, Names};
@@ -117,7 +117,7 @@ impl<'a> Search<'_, 'a> {
         let log = Walk::from(body, (Scope::Function, budget), index, &self.wrappers, names).ok()?;
         let walked = Walked { index, root, names, log: &log };
         let is_unbalanced = |(state, _): &(State, Value)| {
-            !state.doubtful
+            !state.may_be_infeasible
                 && (!state.lent.is_empty() || state.held.iter().any(|held| !self.is_explained(walked, held.site)))
         };
         let inner = index.callees[root].iter().filter_map(|callee| self.wrappers.get(callee));
@@ -174,7 +174,8 @@ impl<'a> Search<'_, 'a> {
                 && !self.is_explained(walked, held.site)
                 && !walked.names.lock_classes(held.lock).iter().any(|class| self.counted_locks.contains(class))
         };
-        let mut sure = exits.iter().filter(|exit| !exit.0.doubtful && !borrows && !self.index.is_main(walked.root));
+        let mut sure =
+            exits.iter().filter(|exit| !exit.0.may_be_infeasible && !borrows && !self.index.is_main(walked.root));
         let (state, held) = sure.find_map(|exit| Some((&exit.0, exit.0.held.iter().find(|it| is_kept(exit, it))?)))?;
         let (lock, taken) = (walked.lock_name(held.lock), walked.spot(walked.outside(held.site, |_| true)));
         let (function, returns) = (walked.function(walked.root), state.returned.map(|site| walked.place(site)));

@@ -13,7 +13,7 @@ coretrace_ir::ids! {
     Site,
 }
 
-/// A digest of the calls and loop turns that led somewhere. It is the same in every walk from one root.
+/// A digest of the calls and loop iterations that led somewhere. It is the same in every walk from one root.
 pub type Context = u64;
 
 pub fn digest(item: impl Hash) -> u64 {

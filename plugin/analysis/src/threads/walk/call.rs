@@ -71,7 +71,7 @@ impl<'a> Walk<'_, 'a> {
         let body = program.body(callee).filter(|_| program.entities[callee].trusted);
         let mut exits = match (program.model(callee), body) {
             (Some(model), _) => self.apply_plain(model, callee, invocation, state)?,
-            (None, Some(body)) => self.follow(body, invocation, state)?,
+            (None, Some(body)) => self.inline(body, invocation, state)?,
             (None, None) => {
                 let may_order = label.is_none() && !program.entities[callee].attributes().read_only;
                 if may_order {
@@ -84,7 +84,7 @@ impl<'a> Walk<'_, 'a> {
         Ok(exits)
     }
 
-    fn follow(&mut self, body: Body<'a>, invocation: &Invocation, mut state: State) -> Result<Exits, OutOfSteps> {
+    fn inline(&mut self, body: Body<'a>, invocation: &Invocation, mut state: State) -> Result<Exits, OutOfSteps> {
         let (reach, size) = (self.index.reach[body.entity], body.function.insts.len());
         let starts_thread = self.frames[self.floor..].iter().all(|frame| frame.body.system);
         let wrapper = self.wrappers.get(&body.entity);
@@ -107,16 +107,16 @@ impl<'a> Walk<'_, 'a> {
             Scope::Program => reach != 0,
             Scope::Function => reach & LOCKS != 0 && (1..self.budget.nesting).contains(&state.held.len()),
         };
-        let essential = is_needed || is_wanted && self.steps < self.thread_leisure;
-        let outer = self.leisure;
+        let essential = is_needed || is_wanted && self.steps < self.thread_inlining;
+        let outer = self.inlining;
         if self.frame().essential {
-            self.leisure = self
-                .thread_leisure
+            self.inlining = self
+                .thread_inlining
                 .min(self.steps + if state.held.is_empty() { self.budget.call } else { self.budget.locked_call });
         }
         // A guard of the C++ library reaches its lock through small functions.
         let is_part = body.system && size <= self.budget.trivial && self.frame().body.system && self.frame().essential;
-        let is_affordable = self.steps < self.leisure
+        let is_affordable = self.steps < self.inlining
             && state.held.len() < self.budget.nesting
             && self.may_matter(body, invocation, &state)
             && (body.system || size <= self.budget.callee);
@@ -132,11 +132,11 @@ impl<'a> Walk<'_, 'a> {
             if wrapper.is_some() && size <= self.budget.trivial && exits.iter().any(|exit| exit.0.held.len() < before) {
                 // One that counts requests unmasks for the last.
                 exits.retain(|exit| !masks_once || exit.0.held.len() < before);
-                exits.iter_mut().for_each(|exit| exit.0.doubtful |= exit.0.held.len() == before);
+                exits.iter_mut().for_each(|exit| exit.0.may_be_infeasible |= exit.0.held.len() == before);
             }
             exits
         } else {
-            state.doubtful |= wrapper.is_some();
+            state.may_be_infeasible |= wrapper.is_some();
             if reach & JOINS != 0 {
                 let any = self.fresh();
                 self.join(&mut state, any);
@@ -147,7 +147,7 @@ impl<'a> Walk<'_, 'a> {
                 self.pass_over(invocation, state, reach != 0 || !body.system)
             }
         };
-        self.leisure = outer;
+        self.inlining = outer;
         Ok(exits)
     }
 

@@ -133,7 +133,7 @@ impl<'a> Walk<'_, 'a> {
         let frames = &self.frames[self.floor..];
         match self.role() {
             Role::Interrupt | Role::Timer => true,
-            Role::Task => frames.iter().any(|frame| frame.turns != 0),
+            Role::Task => frames.iter().any(|frame| frame.iterations != 0),
             Role::Thread => frames.iter().any(|frame| frame.is_in_endless_loop),
         }
     }

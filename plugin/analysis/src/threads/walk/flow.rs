@@ -17,17 +17,17 @@ pub struct Path {
     pub registers: Vec<Value>,
 }
 
-/// A loop that is being run. All its paths take each turn together.
-struct Turning {
+/// A loop that is being run. All its paths take each iteration together.
+struct ActiveLoop {
     entry: State,
-    turn: u8,
+    iteration: u8,
     /// What changes has been forgotten, and the guard now lets paths out.
     last: bool,
-    /// The steps, and the number of running threads, at the start of this turn.
+    /// The steps, and the number of running threads, at the start of this iteration.
     steps: u64,
     threads: usize,
-    /// The guard had no known outcome in this turn.
-    guessed: bool,
+    /// The guard had no known outcome in this iteration.
+    is_undecided: bool,
     /// In firmware: nothing ends it.
     is_endless: bool,
 }
@@ -35,7 +35,7 @@ struct Turning {
 struct Work<'a> {
     body: Body<'a>,
     waiting: BTreeMap<u32, Vec<Path>>,
-    loops: FxHashMap<LoopId, Turning>,
+    loops: FxHashMap<LoopId, ActiveLoop>,
     exits: Exits,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Walk<'_, 'a> {
             context,
             position: 0,
             location,
-            turns: 0,
+            iterations: 0,
             is_in_endless_loop,
             essential,
             locals,
@@ -96,7 +96,7 @@ impl<'a> Walk<'_, 'a> {
         while let Some((position, paths)) = work.waiting.pop_first() {
             match body.layout.nest.order[position as usize] {
                 Stop::Block(block) => self.run_block(&mut work, block, paths)?,
-                Stop::NextIteration(id) => self.next_turn(&mut work, id, paths),
+                Stop::NextIteration(id) => self.next_iteration(&mut work, id, paths),
             }
         }
         if self.frames.len() > 1 {
@@ -133,7 +133,7 @@ impl<'a> Walk<'_, 'a> {
         // A result that tells the caller whether it has a lock is of no use unless it is known.
         if exits.iter().any(|exit| exit.0.held.len() != exits[0].0.held.len()) {
             for (state, value) in exits {
-                state.doubtful |= value.constant().is_none() && !self.names.atoms.is_object(*value);
+                state.may_be_infeasible |= value.constant().is_none() && !self.names.atoms.is_object(*value);
             }
         }
     }
@@ -163,8 +163,8 @@ impl<'a> Walk<'_, 'a> {
         let block = &function.blocks[id];
         self.reduce_paths(body, id, &mut paths);
         let around = work.loops.iter().filter(|entry| layout.nest.loops[*entry.0].holds(layout.nest.position[id]));
-        self.frame_mut().is_in_endless_loop = around.clone().any(|(_, turning)| turning.is_endless);
-        self.frame_mut().turns = around.fold(0, |sum, (id, turning)| sum ^ digest((1, id, turning.turn)));
+        self.frame_mut().is_in_endless_loop = around.clone().any(|(_, active)| active.is_endless);
+        self.frame_mut().iterations = around.fold(0, |sum, (id, active)| sum ^ digest((1, id, active.iteration)));
         for inst in block.insts() {
             self.steps += paths.len() as u64;
             let frame = self.frame_mut();
@@ -306,11 +306,11 @@ impl<'a> Walk<'_, 'a> {
         let mut truth = self.truth(&path.state, condition);
         let guarded = nest.innermost[id].filter(|&within| nest.loops[within].guard == Some(id));
         self.note_test(&mut path.state, condition, guarded.is_some());
-        if let Some((within, turning)) = guarded.and_then(|within| Some((within, work.loops.get_mut(&within)?))) {
+        if let Some((within, active)) = guarded.and_then(|within| Some((within, work.loops.get_mut(&within)?))) {
             let stays = nest.loops[within].holds(nest.position[targets[1]]);
-            turning.guessed |= condition.constant().is_none();
-            path.state.doubtful |= turning.last && truth == Some(stays) && condition.constant().is_some();
-            let taken = if turning.last { !stays } else { truth.unwrap_or(stays) };
+            active.is_undecided |= condition.constant().is_none();
+            path.state.may_be_infeasible |= active.last && truth == Some(stays) && condition.constant().is_some();
+            let taken = if active.last { !stays } else { truth.unwrap_or(stays) };
             if condition.constant().is_none() {
                 self.assume(&mut path.state, condition, taken);
             }
@@ -338,7 +338,7 @@ impl<'a> Walk<'_, 'a> {
         let mut position = nest.position[to];
         match nest.innermost[to].filter(|&id| nest.loops[id].header == to) {
             Some(id) if nest.loops[id].holds(nest.position[from]) => position = nest.loops[id].end,
-            // A jump back that is no turn of a loop would never end.
+            // A jump back that is no iteration of a loop would never end.
             _ if position <= nest.position[from] => return,
             Some(id) => {
                 let others = work.waiting.get(&position).into_iter().flatten().map(|other| other.state.live.len());
@@ -349,41 +349,43 @@ impl<'a> Walk<'_, 'a> {
                 }
                 let (entry, steps, threads) =
                     (path.state.clone(), self.steps, others.fold(path.state.live.len(), usize::max));
-                work.loops
-                    .insert(id, Turning { entry, turn: 0, last: false, steps, threads, guessed: false, is_endless });
+                work.loops.insert(
+                    id,
+                    ActiveLoop { entry, iteration: 0, last: false, steps, threads, is_undecided: false, is_endless },
+                );
             }
             None => {}
         }
         work.waiting.entry(position).or_default().push(path);
     }
 
-    fn next_turn(&mut self, work: &mut Work<'a>, id: LoopId, mut paths: Vec<Path>) {
+    fn next_iteration(&mut self, work: &mut Work<'a>, id: LoopId, mut paths: Vec<Path>) {
         let Body { layout, system, .. } = work.body;
         let this = &layout.nest.loops[id];
-        let Some(turning) = work.loops.get_mut(&id).filter(|turning| !turning.last) else { return };
+        let Some(active) = work.loops.get_mut(&id).filter(|active| !active.last) else { return };
         let threads = paths.iter().map(|path| path.state.live.len()).max().unwrap_or(0);
         let essential = self.frame().essential;
-        let is_counted = this.guard.is_some() && !turning.guessed;
-        let is_cheap = self.steps - turning.steps < self.budget.cheap_turn;
+        let is_counted = this.guard.is_some() && !active.is_undecided;
+        let is_cheap = self.steps - active.steps < self.budget.cheap_iteration;
         // A loop that a flag ends, as in a macro that wraps a block in a lock, is run to its end.
         let is_flagged = is_counted && this.changes.iter().any(|change| change.1 == Change::Other);
         let wanted = match () {
-            _ if is_flagged && turning.turn == 0 => 2,
-            _ if self.scope == Scope::Function || !essential && self.steps > self.leisure => 1,
-            _ if threads < turning.threads => u8::MAX,
-            _ if self.is_degraded() && threads == turning.threads => 1,
-            _ if is_counted && (system || essential && is_cheap || threads > turning.threads) => self.budget.turns,
+            _ if is_flagged && active.iteration == 0 => 2,
+            _ if self.scope == Scope::Function || !essential && self.steps > self.inlining => 1,
+            _ if threads < active.threads => u8::MAX,
+            _ if self.is_degraded() && threads == active.threads => 1,
+            _ if is_counted && (system || essential && is_cheap || threads > active.threads) => self.budget.iterations,
             _ => 2,
         };
-        turning.turn += 1;
-        (turning.last, turning.steps, turning.threads) = (turning.turn >= wanted, self.steps, threads);
+        active.iteration += 1;
+        (active.last, active.steps, active.threads) = (active.iteration >= wanted, self.steps, threads);
         for path in &mut paths {
-            path.state.decisions.retain(|decision| turning.entry.decisions.contains(decision));
-            path.state.choices.retain(|choice| turning.entry.choices.contains(choice));
+            path.state.decisions.retain(|decision| active.entry.decisions.contains(decision));
+            path.state.choices.retain(|choice| active.entry.choices.contains(choice));
         }
-        for path in paths.iter_mut().filter(|_| turning.last) {
-            path.state.memory.widen(&turning.entry.memory, &mut self.names.atoms);
-            let is_locking = !path.state.held.is_empty() || !turning.entry.held.is_empty();
+        for path in paths.iter_mut().filter(|_| active.last) {
+            path.state.memory.widen(&active.entry.memory, &mut self.names.atoms);
+            let is_locking = !path.state.held.is_empty() || !active.entry.held.is_empty();
             for &(carrier, change) in &this.changes {
                 let register = match carrier {
                     Carrier::Variable(variable) => variable.0 as usize,

@@ -123,7 +123,7 @@ impl Walk<'_, '_> {
         state.is_masked_twice = is_set && was_set;
         match (is_set, was_set) {
             (true, false) => self.hold_mask(state, mask),
-            (true, true) if self.frames[self.floor].turns != 0 => self.note_remasking(state, mask),
+            (true, true) if self.frames[self.floor].iterations != 0 => self.note_remasking(state, mask),
             (true, true) => {}
             (false, _) => self.unlock(state, mask),
         }
@@ -139,7 +139,7 @@ impl Walk<'_, '_> {
     fn note_remasking(&mut self, state: &State, mask: Value) {
         let taken = self.site();
         let is_again = |held: &Held| (held.lock, held.site, held.exposure) == (mask, taken, Exposure::Never);
-        if !state.doubtful && state.held.iter().any(is_again) {
+        if !state.may_be_infeasible && state.held.iter().any(is_again) {
             self.incident(Incident::Remasked { mask, taken });
         }
     }
@@ -165,7 +165,7 @@ impl Walk<'_, '_> {
         let mask = state.held.iter().find(|held| self.is_mask(held.lock) && held.exposure == Exposure::Never);
         if let Some(&Held { lock: mask, site: taken, .. }) = mask
             && needs_scheduler
-            && !state.doubtful
+            && !state.may_be_infeasible
             && self.role() != Role::Interrupt
         {
             let call = self.site();

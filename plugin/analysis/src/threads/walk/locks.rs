@@ -13,7 +13,7 @@ impl Walk<'_, '_> {
     pub(super) fn lock(&mut self, state: &mut State, lock: Value, mode: Mode, recursive: Option<Value>) {
         let wanted = Held { lock, mode, site: self.site(), exposure: Exposure::Never };
         if let Some(&first) = state.held.iter().find(|held| held.lock == lock) {
-            if !state.doubtful
+            if !state.may_be_infeasible
                 && first.exposure == Exposure::Never
                 && !recursive.map_or_else(|| self.may_be_recursive(state, lock), |it| it != Value::ZERO)
             {
@@ -23,7 +23,7 @@ impl Walk<'_, '_> {
             self.log.first_locks.insert(self.context());
             let mut nearest = state.held[state.held.len().saturating_sub(self.budget.nesting)..].to_vec();
             nearest.retain(|held| !self.is_mask(held.lock));
-            for outer in nearest.into_iter().filter(|held| held.mode != Mode::Once && !state.doubtful) {
+            for outer in nearest.into_iter().filter(|held| held.mode != Mode::Once && !state.may_be_infeasible) {
                 if self.handler.is_none() && self.is_first((self.thread, wanted.site, outer.lock, lock)) {
                     let at = self.moment(state);
                     self.log.nestings.push(Nesting { at, outer, wanted });
@@ -98,7 +98,9 @@ impl Walk<'_, '_> {
         self.log.released.insert(held.lock);
         let has_returned = |function| self.frames.iter().all(|frame| frame.body.entity != function);
         let class = |lock| self.names.lock_classes(lock).pop();
-        if !state.doubtful && (exact.is_some() || class(lock).zip(class(held.lock)).is_none_or(|(a, b)| a == b)) {
+        if !state.may_be_infeasible
+            && (exact.is_some() || class(lock).zip(class(held.lock)).is_none_or(|(a, b)| a == b))
+        {
             self.log
                 .handing
                 .extend(self.names.chain(held.site).map(|step| step.function).filter(|&it| has_returned(it)));
@@ -136,7 +138,7 @@ impl Walk<'_, '_> {
         let source = self.source(condition, false);
         state.held.last().into_iter().for_each(|held| self.release(held.lock, false));
         self.acquire(source);
-        let in_loop = self.frames[self.floor..].iter().any(|frame| frame.turns != 0);
+        let in_loop = self.frames[self.floor..].iter().any(|frame| frame.iterations != 0);
         state.woken = Some(Woken { site: source.site, in_loop, acted: false });
     }
 }

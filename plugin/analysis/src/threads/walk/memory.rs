@@ -40,7 +40,7 @@ impl Walk<'_, '_> {
         state.woken.iter_mut().for_each(|woken| woken.acted |= act == Act::Write);
         match self.kind(object) {
             _ if self.log.threads.len() == 1 => return None,
-            _ if state.doubtful && act == Act::Expire => return None,
+            _ if state.may_be_infeasible && act == Act::Expire => return None,
             Kind::Entity(global) if self.index.program.is_unchanging(global) => return None,
             Kind::ThreadLocal(_, thread) if self.log.threads[self.thread].joins.iter().any(|it| it.0 == thread) => {
                 let used = self.site();
@@ -49,14 +49,17 @@ impl Walk<'_, '_> {
             _ => {}
         }
         let (at, repeats) = (self.moment(state), self.is_firmware() && self.repeats());
-        let turns =
-            if repeats { self.frames[self.floor..].iter().fold(0, |sum, frame| digest((sum, frame.turns))) } else { 0 };
+        let iterations = if repeats {
+            self.frames[self.floor..].iter().fold(0, |sum, frame| digest((sum, frame.iterations)))
+        } else {
+            0
+        };
         let next = self.log.accesses.len();
         let index = *self.noted.entry(digest((at.thread, at.site, place, act))).or_insert(next);
         match self.log.accesses.get_mut(index) {
             Some(known) => {
                 // A mask that one iteration of an endless loop keeps must not excuse the whole loop.
-                if !repeats || known.turns == turns {
+                if !repeats || known.iterations == iterations {
                     add_locks(&mut known.at.held, &at.held);
                 }
                 let more: Vec<_> = at.live.into_iter().filter(|thread| !known.at.live.contains(thread)).collect();
@@ -72,7 +75,7 @@ impl Walk<'_, '_> {
                 volatile: false,
                 changes: false,
                 updates: false,
-                turns,
+                iterations,
                 repeats,
             }),
         }
@@ -221,7 +224,7 @@ impl Walk<'_, '_> {
         let (start, end, word) = (from.offset, from.offset.saturating_add(bytes), self.word());
         let cells = state.memory.get(from.atom).map(|object| object.within(start, end).to_vec()).unwrap_or_default();
         let is_contended = |walk: &Self, at| walk.names.contended.contains(&Value { offset: at, ..from });
-        self.scribble(state, to, bytes);
+        self.havoc(state, to, bytes);
         for at in (0..bytes).step_by(word as usize).take_while(|_| cells.is_empty() && bytes <= LONGEST_COPY) {
             let size = word.min(bytes - at);
             if !is_contended(self, start.wrapping_add(at)) {
@@ -238,7 +241,7 @@ impl Walk<'_, '_> {
     }
 
     /// Writes bytes that are not known.
-    pub(super) fn scribble(&mut self, state: &mut State, place: Value, bytes: i64) {
+    pub(super) fn havoc(&mut self, state: &mut State, place: Value, bytes: i64) {
         if place.constant().is_none() && bytes > 0 {
             let object = state.memory.edit(place.atom);
             object.write(place.offset, place.offset.saturating_add(bytes), None);
@@ -252,7 +255,7 @@ impl Walk<'_, '_> {
     pub(super) fn forget(&mut self, state: &mut State, place: Value) {
         let is_guard = state.memory.values_in(place.atom).any(|value| state.held.iter().any(|held| held.lock == value));
         if self.names.atoms.is_new(place) && !is_guard {
-            self.scribble(state, place, 1);
+            self.havoc(state, place, 1);
             let cells = &mut state.memory.edit(place.atom).cells;
             cells.retain(|cell| cell.end <= place.offset || cell.value.constant().is_none());
         }

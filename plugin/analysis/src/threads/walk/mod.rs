@@ -1,7 +1,7 @@
 //! Walks from one function down through its callees, and into each thread as it is started.
 //!
 //! Whether two accesses meet depends on what the callers above both have set up, so this goes from the top down.
-//! Paths stay apart only while they differ in their locks or threads, and a loop is run for a few real turns.
+//! Paths stay apart only while they differ in their locks or threads, and a loop is run for a few real iterations.
 
 mod call;
 mod contexts;
@@ -37,8 +37,8 @@ struct Frame<'a> {
     /// The instruction that is running, or a number past them for the end of a block.
     position: u32,
     location: Location,
-    /// A digest of the turns of the loops around it, or zero outside any.
-    turns: u64,
+    /// A digest of the iterations of the loops around it, or zero outside any.
+    iterations: u64,
     is_in_endless_loop: bool,
     /// It is followed whatever it costs.
     essential: bool,
@@ -68,8 +68,8 @@ pub struct Walk<'w, 'a> {
     handler: Option<(EntityId, Site)>,
     steps: u64,
     /// The steps up to which the running thread, and the running call, follow callees that are not essential.
-    thread_leisure: u64,
-    leisure: u64,
+    thread_inlining: u64,
+    inlining: u64,
     times: FxHashMap<(ThreadId, Site, bool), Time>,
     /// Where in the log each thing is that has been noted, by a digest of it.
     noted: FxHashMap<u64, usize>,
@@ -110,8 +110,8 @@ impl<'w, 'a> Walk<'w, 'a> {
             floor: 0,
             handler: None,
             steps: 0,
-            thread_leisure: budget.thread,
-            leisure: budget.thread,
+            thread_inlining: budget.thread,
+            inlining: budget.thread,
             times,
             noted,
             shared,
@@ -157,7 +157,7 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn context(&self) -> Context {
         let frame = self.frame();
-        digest((frame.context, frame.position, frame.turns))
+        digest((frame.context, frame.position, frame.iterations))
     }
 
     fn fresh(&mut self) -> Value {

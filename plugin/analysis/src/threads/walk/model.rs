@@ -176,7 +176,7 @@ impl Walk<'_, '_> {
                         self.copy(state, a, b, length);
                     }
                     Fill if b == Value::ZERO => self.store(state, a, length, b),
-                    _ => self.scribble(state, a, length),
+                    _ => self.havoc(state, a, length),
                 }
             }
             Zero => self.store(state, a, i64::from(i32::MAX), Value::ZERO),

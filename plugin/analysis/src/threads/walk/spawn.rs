@@ -93,7 +93,7 @@ impl Walk<'_, '_> {
         for (end, result) in self.run_apart(function, arguments, own)? {
             let own = &mut self.log.threads[thread];
             own.returns = true;
-            own.surely_returns |= !end.doubtful && !end.may_have_ended;
+            own.surely_returns |= !end.may_be_infeasible && !end.may_have_ended;
             self.finish(&end, result);
         }
         (self.thread, self.names.atoms.owner) = outer;
@@ -102,14 +102,14 @@ impl Walk<'_, '_> {
 
     /// Runs a function on a stack of its own.
     fn run_apart(&mut self, target: Value, arguments: &[Value], state: State) -> Result<Exits, OutOfSteps> {
-        let (floor, start, leisure) = (self.floor, self.steps, (self.thread_leisure, self.leisure));
+        let (floor, start, inlining) = (self.floor, self.steps, (self.thread_inlining, self.inlining));
         self.floor = self.frames.len();
-        self.thread_leisure =
+        self.thread_inlining =
             (start + self.budget.thread).min(self.budget.all_threads).max(start + self.budget.late_thread);
         let exits = self.invoke(&Invocation { target, arguments, result: Some(Scalar::Pointer) }, state);
         let spent = self.steps - start;
-        (self.floor, self.thread_leisure, self.leisure) = (floor, leisure.0 + spent, leisure.1 + spent);
-        self.thread_leisure = self.thread_leisure.min(self.budget.all_threads);
+        (self.floor, self.thread_inlining, self.inlining) = (floor, inlining.0 + spent, inlining.1 + spent);
+        self.thread_inlining = self.thread_inlining.min(self.budget.all_threads);
         exits
     }
 
@@ -119,7 +119,7 @@ impl Walk<'_, '_> {
         if self.log.threads[thread].origin.is_none() || state.forked.is_some() {
             return;
         }
-        for held in state.held.iter().filter(|held| held.mode != Mode::Once && !state.doubtful) {
+        for held in state.held.iter().filter(|held| held.mode != Mode::Once && !state.may_be_infeasible) {
             if self.is_mask(held.lock) && (held.exposure != Exposure::Never || self.role() == Role::Task) {
                 continue;
             }
@@ -182,7 +182,7 @@ impl Walk<'_, '_> {
         if let Kind::Handle(thread) = self.kind(handle)
             && state.live.contains(&thread)
         {
-            if !state.doubtful {
+            if !state.may_be_infeasible {
                 let at = self.site();
                 self.incident(Incident::Abandoned { thread, at });
             }

@@ -101,14 +101,14 @@ impl<'a> Walk<'_, 'a> {
                 }
             },
             Op::Allocate { .. } => self.names.atoms.of(Kind::Heap(self.context())),
-            // Each turn of a loop has a local of its own.
+            // Each iteration of a loop has a local of its own.
             Op::Begin(slot) => {
                 let local = self.names.atoms.of(Kind::Local(self.context(), body.entity, slot));
                 return self.frame_mut().locals[slot.0 as usize] = Some(local);
             }
             Op::End(slot) => {
                 let local = self.evaluate(registers, Operand::Slot(slot));
-                if self.frame().turns != 0 || !self.index.is_main(body.entity) {
+                if self.frame().iterations != 0 || !self.index.is_main(body.entity) {
                     self.access(state, local, 0, Act::Expire);
                 }
                 return state.memory.remove(local.atom);

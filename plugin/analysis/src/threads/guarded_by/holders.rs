@@ -48,7 +48,7 @@ impl<'a> Holder<'a> {
             known.extend((!known.contains(&at)).then_some(at));
         }
         for (state, _) in &walked.log.exits {
-            let is_sure = !state.doubtful && !walked.log.borrows;
+            let is_sure = !state.may_be_infeasible && !walked.log.borrows;
             let (held, lent) =
                 (state.held.iter().map(|it| (it.lock, is_sure)), state.lent.iter().map(|&it| (it, false)));
             for (lock, is_handed) in held.chain(lent) {

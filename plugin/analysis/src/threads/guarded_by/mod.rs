@@ -1,20 +1,20 @@
-//! Finds data that a library guards with a lock, and the functions that use it without.
+//! Infers which lock guards which of a library's data, and finds the unguarded accesses that violate this.
 //!
-//! A library's threads are its callers', so they cannot be seen. The evidence is the code's own habit. The survey says
+//! A library's threads are its callers', so they cannot be seen. The evidence is how its own code locks. The survey says
 //! where locks are held. All other code is only read, so that the whole call graph can be afforded.
 
 mod ascent;
-mod breach;
 mod callers;
 pub mod holders;
 mod report;
 mod uses;
+mod violation;
 
 use super::Search;
 use super::class::Class;
 use super::hazard::Hazard;
 use super::index::Index;
-use crate::budget::HabitBudget;
+use crate::budget::GuardedByBudget;
 use crate::parallel;
 use crate::program::EntityId;
 use ascent::Point;
@@ -38,9 +38,9 @@ pub struct Setting<'a> {
     pub tearing: FxHashSet<EntityId>,
 }
 
-struct Habits<'h, 'a> {
+struct Inference<'h, 'a> {
     index: &'h Index<'a>,
-    budget: HabitBudget,
+    budget: GuardedByBudget,
     holders: &'h Holders<'a>,
     readings: &'h Table<EntityId, Reading<'a>>,
     callers: &'h Callers<'h, 'a>,
@@ -54,7 +54,7 @@ struct Habits<'h, 'a> {
 }
 
 impl<'a> Search<'_, 'a> {
-    pub(super) fn note_habits(&mut self, with_races: bool) -> Setting<'a> {
+    pub(super) fn infer_guards(&mut self, with_races: bool) -> Setting<'a> {
         let (index, holders, mut takers) = (self.index, &self.holders, Takers::new());
         for (&id, holder) in holders.0.iter().filter(|_| with_races) {
             for &class in holder.locks.iter().filter(|lock| !lock.is_once).flat_map(|lock| &lock.classes) {
@@ -66,9 +66,9 @@ impl<'a> Search<'_, 'a> {
         let callers = &Callers::new(index, readings, holders);
         let inherited = callers.inherited(index, readings, holders, &self.under_main);
         let joined = readings.iter().filter(|entry| index.joins_threads(entry.0)).flat_map(|entry| &entry.1.started);
-        let mut habits = Habits {
+        let mut inference = Inference {
             index,
-            budget: self.budget.habits,
+            budget: self.budget.guarded_by,
             holders,
             readings,
             callers,
@@ -77,9 +77,9 @@ impl<'a> Search<'_, 'a> {
             workers: joined.flat_map(|worker| index.callees[*worker].iter().chain([worker])).copied().collect(),
             flags: FxHashSet::default(),
         };
-        habits.flags =
-            holders.0.keys().flat_map(|&id| habits.raised_by(id)).filter(|it| it.0.owner().is_none()).collect();
-        let (races, cut) = self.races(&habits, &takers);
+        inference.flags =
+            holders.0.keys().flat_map(|&id| inference.raised_by(id)).filter(|it| it.0.owner().is_none()).collect();
+        let (races, cut) = self.races(&inference, &takers);
         self.hazards.extend(races);
         for lock in cut {
             let taker = takers[&lock][0];
@@ -105,18 +105,18 @@ impl<'a> Search<'_, 'a> {
     }
 
     /// At most one for each function that leaves a lock out. Also gives the locks whose searches were cut short.
-    fn races(&self, habits: &Habits<'_, 'a>, takers: &Takers<'a>) -> (Vec<Hazard>, Vec<Class<'a>>) {
+    fn races(&self, inference: &Inference<'_, 'a>, takers: &Takers<'a>) -> (Vec<Hazard>, Vec<Class<'a>>) {
         let mut data: FxHashMap<Datum, Vec<&Use>> = FxHashMap::default();
-        for used in habits.readings.values().iter().flat_map(|reading| &reading.uses) {
+        for used in inference.readings.values().iter().flat_map(|reading| &reading.uses) {
             data.entry(used.datum).or_default().push(used);
         }
         data.retain(|datum, uses| !takers.contains_key(&datum.0) && uses.iter().any(|used| used.writes));
         let mut fields: FxHashMap<_, Vec<Datum>> = FxHashMap::default();
         data.keys().for_each(|datum| fields.entry(datum.0.owner()).or_default().push(*datum));
-        // A lock that outside code can hold shows no habit.
+        // Nothing can be inferred of a lock that outside code can hold.
         let lends = |class: &Class, &id: &EntityId| {
             let is_handed = self.holders.of(id).iter().any(|lock| lock.is_handed && lock.classes.contains(class));
-            is_handed && habits.callers.is_entry(id) && self.is_only_wrapper(id)
+            is_handed && inference.callers.is_entry(id) && self.is_only_wrapper(id)
         };
         let is_plain = |(class, ids): &(&Class, &Vec<_>)| {
             !self.counted_locks.contains(class) && !ids.iter().any(|id| lends(class, id))
@@ -124,34 +124,35 @@ impl<'a> Search<'_, 'a> {
         let locks: Vec<_> = takers.iter().filter(is_plain).collect();
         let search = |(&lock, takers): (&Class<'a>, &Vec<EntityId>), more_steps: usize| {
             let mut near: Vec<_> = match lock.owner() {
-                None => takers.iter().flat_map(|&taker| habits.globals_under(taker, lock)).collect(),
+                None => takers.iter().flat_map(|&taker| inference.globals_under(taker, lock)).collect(),
                 owner => fields.get(&owner).cloned().unwrap_or_default(),
             };
             near.sort_unstable();
             near.dedup();
             // Any global lock may guard a global, so one that is used everywhere would be gone through for each.
             let is_affordable =
-                |uses: &&[&Use]| lock.owner().is_some() || uses.len() <= habits.budget.uses * takers.len();
+                |uses: &&[&Use]| lock.owner().is_some() || uses.len() <= inference.budget.uses * takers.len();
             let data = near.iter().filter_map(|datum| Some(&data.get(datum)?[..])).filter(is_affordable);
-            habits.breaches(lock, &Vec::from_iter(data), habits.budget.ascent * takers.len() + more_steps)
+            inference.violations(lock, &Vec::from_iter(data), inference.budget.ascent * takers.len() + more_steps)
         };
         let mut found = parallel::map(&locks, self.options.parallel, |&lock| search(lock, 0));
         let again: Vec<_> = (0..locks.len()).filter(|&at| found[at].1).collect();
-        let calls: usize = habits.readings.values().iter().map(|reading| reading.calls.len()).sum();
-        let share = habits.budget.second_try * calls / again.len().max(1);
+        let calls: usize = inference.readings.values().iter().map(|reading| reading.calls.len()).sum();
+        let share = inference.budget.second_try * calls / again.len().max(1);
         for (&at, second) in
             again.iter().zip(parallel::map(&again, self.options.parallel, |&at| search(locks[at], share)))
         {
             found[at] = second;
         }
         let cut = again.iter().filter(|&&at| found[at].1).map(|&at| *locks[at].0).collect();
-        let (mut breaches, mut told) = (Vec::from_iter(found.into_iter().flat_map(|it| it.0)), FxHashSet::default());
-        breaches.sort_by_key(|breach| (breach.lapse.calls.len(), !breach.bare.writes, breach.guard.len()));
-        (breaches.iter().filter(|it| told.insert(it.lapse.function)).map(|it| habits.race(it)).collect(), cut)
+        let (mut violations, mut told) = (Vec::from_iter(found.into_iter().flat_map(|it| it.0)), FxHashSet::default());
+        violations
+            .sort_by_key(|violation| (violation.caller.calls.len(), !violation.bare.writes, violation.guard.len()));
+        (violations.iter().filter(|it| told.insert(it.caller.function)).map(|it| inference.race(it)).collect(), cut)
     }
 }
 
-impl<'a> Habits<'_, 'a> {
+impl<'a> Inference<'_, 'a> {
     fn holds(&self, (function, inst): Point, lock: Class) -> bool {
         self.holders.classes_at(function, inst).any(|class| class == lock)
     }

@@ -1,6 +1,6 @@
 //! Goes up from the uses of data to the callers that hold one lock, and to the entry points that do not.
 
-use super::Habits;
+use super::Inference;
 use super::uses::{Origin, Use};
 use crate::program::EntityId;
 use crate::threads::class::Class;
@@ -36,7 +36,7 @@ enum Way {
 }
 
 pub struct Ascent<'h, 'a> {
-    habits: &'h Habits<'h, 'a>,
+    inference: &'h Inference<'h, 'a>,
     lock: Class<'a>,
     nodes: Table<NodeId, Node>,
     known: FxHashMap<(EntityId, Origin), Option<NodeId>>,
@@ -46,7 +46,7 @@ pub struct Ascent<'h, 'a> {
 
 /// A function that is never called with the lock, and from which the data is used.
 #[derive(Clone)]
-pub struct Lapse {
+pub struct UnguardedCaller {
     /// The calls from the user of the data up to that function, and on to an entry point.
     pub calls: Vec<Point>,
     pub above: Vec<Point>,
@@ -55,18 +55,23 @@ pub struct Lapse {
 
 impl<'h, 'a> Ascent<'h, 'a> {
     /// The nearest callers come first, and those that lie beyond `steps` count for neither side.
-    pub(super) fn new(habits: &'h Habits<'h, 'a>, lock: Class<'a>, uses: &[&Use], steps: usize) -> Self {
-        let mut ascent =
-            Self { habits, lock, nodes: Table::default(), known: FxHashMap::default(), steps: Cell::new(Some(steps)) };
-        for used in uses.iter().filter(|used| !habits.holds((used.function, used.inst), lock)) {
+    pub(super) fn new(inference: &'h Inference<'h, 'a>, lock: Class<'a>, uses: &[&Use], steps: usize) -> Self {
+        let mut ascent = Self {
+            inference,
+            lock,
+            nodes: Table::default(),
+            known: FxHashMap::default(),
+            steps: Cell::new(Some(steps)),
+        };
+        for used in uses.iter().filter(|used| !inference.holds((used.function, used.inst), lock)) {
             ascent.node(used.function, used.origin);
         }
         let mut next = NodeId(0);
         while let Some(&Node { function, origin, .. }) = ascent.nodes.get(next).filter(|_| !ascent.is_cut()) {
-            if habits.callers.is_entry(function) && !habits.callers.is_hook(function, lock) {
+            if inference.callers.is_entry(function) && !inference.callers.is_hook(function, lock) {
                 ascent.nodes[next].open = Some(Way::Entry);
             }
-            for (caller, site) in habits.callers.of(function) {
+            for (caller, site) in inference.callers.of(function) {
                 if ascent.spend().is_none() {
                     break;
                 }
@@ -74,7 +79,7 @@ impl<'h, 'a> Ascent<'h, 'a> {
                     Origin::Parameter(index) => site.arguments.get(usize::from(index)).copied().unwrap_or(Origin::Own),
                     _ => origin,
                 };
-                if habits.holds((caller, site.inst), lock) {
+                if inference.holds((caller, site.inst), lock) {
                     ascent.nodes[next].locked.get_or_insert(Way::Holder((caller, site.inst)));
                 } else if let Some(above) = ascent.node(caller, origin) {
                     ascent.nodes[next].callers.push((above, site.inst));
@@ -99,7 +104,7 @@ impl<'h, 'a> Ascent<'h, 'a> {
 
     fn node(&mut self, function: EntityId, origin: Origin) -> Option<NodeId> {
         let node = || Node { function, origin, callers: vec![], callees: vec![], locked: None, open: None };
-        let add = || (!self.habits.is_excused(function, origin, self.lock)).then(|| self.nodes.push(node()));
+        let add = || (!self.inference.is_excused(function, origin, self.lock)).then(|| self.nodes.push(node()));
         *self.known.entry((function, origin)).or_insert_with(add)
     }
 
@@ -120,7 +125,7 @@ impl<'h, 'a> Ascent<'h, 'a> {
         let mut calls = Vec::new();
         loop {
             match way(&self.nodes[id])? {
-                Way::Through(above, inst) if calls.len() < self.habits.budget.calls || self.spend().is_some() => {
+                Way::Through(above, inst) if calls.len() < self.inference.budget.calls || self.spend().is_some() => {
                     calls.push((self.nodes[above].function, inst));
                     id = above;
                 }
@@ -133,31 +138,31 @@ impl<'h, 'a> Ascent<'h, 'a> {
     /// The way from a use up to where the lock is held, which is its last point.
     pub fn guard(&self, used: &Use) -> Option<Vec<Point>> {
         let mut way = vec![(used.function, used.inst)];
-        if !self.habits.holds(way[0], self.lock) {
+        if !self.inference.holds(way[0], self.lock) {
             way.extend(self.follow((*self.known.get(&(used.function, used.origin))?)?, |node| node.locked)?);
         }
         // Another lock that is taken nearer to the use is what guards it.
         let (&last, below) = way.split_last()?;
-        let is_nearest = below.iter().all(|point| self.habits.holders.at(point.0, point.1).next().is_none());
-        (is_nearest && self.habits.holds(last, self.lock)).then_some(way)
+        let is_nearest = below.iter().all(|point| self.inference.holders.at(point.0, point.1).next().is_none());
+        (is_nearest && self.inference.holds(last, self.lock)).then_some(way)
     }
 
-    /// `None` if so many ways lead to the function without the lock that there is no habit, or if the budget ends.
-    pub fn lapses(&self, function: EntityId, origin: Origin) -> Option<Vec<Lapse>> {
+    /// `None` if so many ways lead to the function without the lock that it is not taken to guard, or if the budget ends.
+    pub fn unguarded_callers(&self, function: EntityId, origin: Origin) -> Option<Vec<UnguardedCaller>> {
         let start =
             self.known.get(&(function, origin)).and_then(Option::as_ref).filter(|&&id| self.nodes[id].open.is_some());
         // Each function that is reached, with the position here of its callee, and the call.
         let mut reached: Vec<(NodeId, Option<(usize, Point)>)> = Vec::from_iter(start.map(|&id| (id, None)));
-        let (mut seen, mut lapses) = (FxHashSet::from_iter(start.copied()), Vec::new());
+        let (mut seen, mut found) = (FxHashSet::from_iter(start.copied()), Vec::new());
         let (mut next, mut ways) = (0, 1);
         while let Some(&(id, call)) = reached.get(next) {
             next += 1;
             let node = &self.nodes[id];
             let open = || node.callers.iter().filter(|caller| self.nodes[caller.0].open.is_some());
             let is_entry = matches!(node.open, Some(Way::Entry));
-            // A helper's lapse is that of the one function that calls it.
+            // A helper's unguarded access is that of the one function that calls it.
             let is_helper = || {
-                let symbol = self.habits.index.program.entities[node.function].symbol;
+                let symbol = self.inference.index.program.entities[node.function].symbol;
                 symbol.linkage != Linkage::External
                     && !symbol.address_taken
                     && open().all(|caller| Some(caller.0) == open().next().map(|first| first.0))
@@ -167,7 +172,7 @@ impl<'h, 'a> Ascent<'h, 'a> {
                 let down = std::iter::successors(call, |call| reached[call.0].1);
                 let mut calls: Vec<_> = down.map(|call| call.1).collect();
                 calls.reverse();
-                lapses.push(Lapse { calls, above, function: node.function });
+                found.push(UnguardedCaller { calls, above, function: node.function });
                 if node.locked.is_none() {
                     continue;
                 }
@@ -177,10 +182,10 @@ impl<'h, 'a> Ascent<'h, 'a> {
                 reached.push((caller, Some((next - 1, (self.nodes[caller].function, inst)))));
             }
             ways += (reached.len() - before).saturating_sub(1);
-            if ways > self.habits.budget.calls || next > self.habits.budget.calls && self.spend().is_none() {
+            if ways > self.inference.budget.calls || next > self.inference.budget.calls && self.spend().is_none() {
                 return None;
             }
         }
-        Some(lapses)
+        Some(found)
     }
 }

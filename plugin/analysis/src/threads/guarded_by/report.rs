@@ -1,17 +1,17 @@
-//! Puts a breach of a habit in the user's terms.
+//! Puts a violation in the user's terms.
 
-use super::Habits;
+use super::Inference;
 use super::ascent::Point;
-use super::breach::Breach;
 use super::uses::Use;
+use super::violation::Violation;
 use crate::threads::class::Class;
 use crate::threads::describe::{field_path, function_name, spot_of};
 use crate::threads::hazard::{Hazard, Party, Role, Runner};
 use coretrace_ir::{Op, Operand};
 
-impl Habits<'_, '_> {
-    pub(super) fn race(&self, Breach { bare, lapse, guarded, guard }: &Breach) -> Hazard {
-        let way = [&[(bare.function, bare.inst)], &lapse.calls[..]].concat();
+impl Inference<'_, '_> {
+    pub(super) fn race(&self, Violation { bare, caller, guarded, guard }: &Violation) -> Hazard {
+        let way = [&[(bare.function, bare.inst)], &caller.calls[..]].concat();
         Hazard::Race {
             object: self.datum_name(bare),
             is_global: bare.datum.0.owner().is_none(),
