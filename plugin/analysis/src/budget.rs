@@ -10,6 +10,8 @@ pub const GUARDED_NESTING: usize = 6;
 pub const TARGETS: usize = 6;
 /// The most instructions in a function that only passes a request on to the allocator.
 pub const WRAPPER: usize = 60;
+/// How many calls deep a destructor is searched for the members that it looks at.
+pub const DESTRUCTOR_DEPTH: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -58,6 +60,9 @@ pub struct Budget {
     /// How many of a path's steps, and of its calls with side effects, a question about its past looks at.
     pub history: usize,
     pub havocs: usize,
+    /// How many steps back a test of a pointer is sought, and how many stores over its caller's pointers a function keeps.
+    pub recent_steps: usize,
+    pub replacements: usize,
     /// The nodes that one operation on guards may visit, and the merged values that one test may look into.
     pub guard_nodes: u32,
     pub merged_values: u32,
@@ -129,6 +134,8 @@ impl Budget {
         constraints: 1024,
         history: 2048,
         havocs: 64,
+        recent_steps: 16,
+        replacements: 128,
         guard_nodes: 128,
         merged_values: 24,
         witness: 1024,

@@ -120,7 +120,7 @@ impl<'a> Reuse<'a> {
                 targets,
                 entity.trusted,
                 entity.belief,
-                (entity.releases, entity.acquires),
+                (entity.releases, entity.acquires, &entity.owning_stores),
                 self.program.is_unchanging(other),
                 promises,
             ))

@@ -112,6 +112,7 @@ pub fn analyze(
         outcome.refuted = before - reports.len();
     }
     reports.extend(hazards.iter().filter_map(rules::judge_hazard).map(Report::of));
+    reports.extend(rules::survey_members(program));
     outcome.findings = select(program, reports, &mut outcome.dropped);
     let is_reported = |dropped: &crate::Dropped| {
         let from = outcome.findings.partition_point(|finding| finding.place < dropped.finding.place);

@@ -191,7 +191,7 @@ impl Executor<'_> {
             let outruns = !before_start && reach.counter.is_some() && !reach.pushed && !reach.upper_limit;
             reach.guarded = reach.guarded.filter(|&atom| !(outruns && size.term == atom));
             // A size that was read before a call is not known to differ from the same field read after it.
-            if reach.guarded.is_some() && self.heap.is_stale(state, size) {
+            if (reach.guarded.is_some() || reach.taint.is_some()) && self.heap.is_stale(state, size) {
                 continue;
             }
             // How far a walk through a string goes depends on its characters, and so on its length.

@@ -1,9 +1,10 @@
 //! Arithmetic as the program does it, with the faults that it can meet.
 
 use super::Executor;
-use super::access::Halt;
+use super::access::{Halt, NULL_PAGE};
 use super::event::{BadSize, Event, Grounds};
 use super::summaries::Latent;
+use super::sums::is_assembly;
 use crate::domain::{Entry, Kind, Operation, Range, Reach, Traits, Value};
 use crate::heap::State;
 use crate::program::EntityId;
@@ -37,7 +38,12 @@ impl Executor<'_> {
     ) -> Result<Value, Halt> {
         let Scalar::Int(bits) = scalar else { return Ok(self.unknown_result()) };
         let [mut left, mut right] = operands;
+
+        if op == Binary::Add && !signed {
+            self.check_tested_sum(state, operands, bits);
+        }
         match op {
+            Binary::Add if is_assembly(&self.heap.terms, operands) => {}
             Binary::Add | Binary::Sub | Binary::Mul if signed => {
                 [left, right] = operands.map(|operand| self.heap.solver(state).interpret(operand, bits, true));
                 self.check_overflow(state, op, [left, right], bits, true);
@@ -53,6 +59,8 @@ impl Executor<'_> {
                     self.heap.escape(state, left);
                 }
             }
+            // The low bits of a pointer tell only its alignment.
+            Binary::And if right.constant().is_some_and(|mask| (0..NULL_PAGE).contains(&mask)) => {}
             // A pointer that is masked or tagged can no longer be followed.
             _ => {
                 for operand in operands {
@@ -272,6 +280,8 @@ impl Executor<'_> {
         };
         if let Some((problem, grounds)) = found {
             self.announce(state, &Event::BadSize { operand, by, problem, grounds });
+            // The call has failed or done its harm, so later sizes from the same input add nothing.
+            self.heap.solver(state).sanitise(size);
         }
         if self.heap.range(state, size).low < 0 || matches!(self.heap.terms.kind(size.term), Kind::Wrap { .. }) {
             self.defer(state, Latent { check: Check::Size, values: [size, Value::ZERO], operand, by: Some(by) });

@@ -60,7 +60,7 @@ impl Executor<'_> {
             let debts = &mut state.debts;
             debts.owed |= debts.doubted & change.goes_on;
             debts.paid |= (debts.owed | debts.doubted) & change.releases;
-            debts.end(change.releases | change.ends);
+            debts.end(change.releases | change.ends | change.tells & debts.shared);
             debts.lend(kept);
             for at in (0..self.ledger.since.len()).filter(|at| (change.gets | change.may_get) >> at & 1 != 0) {
                 self.incur(state, registers, at, change.gets != 0);

@@ -197,6 +197,8 @@ pub enum Event {
         owner: Option<EntityId>,
         exit: Location,
         is_held_by_main: bool,
+        /// Every path that leaves by this exit loses it, so none of them need be shown to be feasible.
+        is_unavoidable: bool,
     },
     /// The function ends without releasing what it got at `since`, which it does release elsewhere.
     Omitted {
@@ -204,6 +206,22 @@ pub enum Event {
         since: Stamp,
         released: Stamp,
         exit: Location,
+    },
+    /// A store overwrites the last pointer to a resource of the caller's. Another path releases that, or else the member
+    /// owns what it points to and has just been tested.
+    Overwritten {
+        address: Operand,
+        made: Stamp,
+        released: Option<Stamp>,
+        tested: Option<Stamp>,
+        exit: Location,
+    },
+    /// The caller's memory is left with a released pointer, which a store on another path replaces.
+    Dangling {
+        object: Term,
+        address: Operand,
+        released: Stamp,
+        replaced: Stamp,
     },
     LocalEscapes {
         object: Term,

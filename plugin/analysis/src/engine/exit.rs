@@ -5,7 +5,7 @@ use super::call::Invocation;
 use super::event::{Event, Outlet};
 use crate::domain::{Kind, Term, Value};
 use crate::heap::object::Life;
-use crate::heap::{Exit, Path, Region, Role, State, Target};
+use crate::heap::{Exit, Path, Region, Role, State, Target, signs};
 use crate::program::EntityId;
 use crate::trace::Site;
 use coretrace_ir::{Call, Operand, Scalar};
@@ -14,16 +14,32 @@ use rustc_hash::FxHashSet;
 impl Executor<'_> {
     pub(super) fn check_exits(&mut self, exits: &[Exit]) {
         self.announce_late_checks();
-        for exit in exits {
-            self.trace.here = Site { frame: 0, location: exit.at, inst: None };
+        let lost = |exit: &Exit| {
             let reachable = self.reachable(&exit.state, exit.value);
-            self.check_leaks(&exit.state, |object| !reachable.contains(&object), exit.throws, None);
+            self.leaks(&exit.state, |object| !reachable.contains(&object))
+        };
+        let lost: Vec<_> = exits.iter().map(lost).collect();
+        for (exit, objects) in exits.iter().zip(&lost) {
+            self.trace.here = Site { frame: 0, location: exit.at, inst: None };
+            for &object in objects {
+                let source = |object| self.birthplace(object).and_then(|site| self.trace.chain(site).last());
+                let is_alike =
+                    |other: &Exit| other.at == exit.at && signs(&self.heap, other) & signs(&self.heap, exit) != 0;
+                let mut alike = exits.iter().zip(&lost).filter(|it| is_alike(it.0));
+                let is_unavoidable =
+                    !exit.throws && alike.all(|it| it.1.iter().any(|&other| source(other) == source(object)));
+                self.announce_leak(&exit.state, object, exit.throws, None, false);
+                if is_unavoidable {
+                    self.announce_leak(&exit.state, object, false, None, true);
+                }
+            }
             if !exit.throws {
                 self.check_escapes(exit);
                 self.check_destructor(exit);
             }
         }
         self.check_debts(exits);
+        self.check_replacements(exits);
     }
 
     pub(super) fn note_held_by_main(&self, path: &mut Path) {
@@ -37,7 +53,7 @@ impl Executor<'_> {
         self.closure(state, outside.map(|entry| Value::of(entry.0)).chain([result]).collect())
     }
 
-    fn closure(&self, state: &State, mut pending: Vec<Value>) -> FxHashSet<Term> {
+    pub(super) fn closure(&self, state: &State, mut pending: Vec<Value>) -> FxHashSet<Term> {
         let mut found = FxHashSet::default();
         while let Some(value) = pending.pop() {
             for (atom, _) in self.heap.terms.parts(value).into_iter().filter(|part| found.insert(part.0)) {
@@ -48,39 +64,43 @@ impl Executor<'_> {
         found
     }
 
-    fn check_leaks(&mut self, state: &State, is_lost: impl Fn(Term) -> bool, throws: bool, owner: Option<EntityId>) {
-        let held_by_main = self.closure(state, state.variables.clone());
-        let lost: Vec<_> =
-            state.objects.iter().filter(|it| is_lost(it.0) && self.heap.is_owned(state, it.0, &it.1)).collect();
-        // What a leaked object holds is lost with it. Of a cycle, the oldest is reported.
-        let members = |holder: Term| self.closure(state, vec![Value::of(holder)]);
-        let held: Vec<_> = lost.iter().map(|entry| (entry.0, members(entry.0))).collect();
+    /// The resources that the path still owns and has lost, without those that these hold.
+    fn leaks(&self, state: &State, is_lost: impl Fn(Term) -> bool) -> Vec<Term> {
+        let lost = state.objects.iter().filter(|it| is_lost(it.0) && self.heap.is_owned(state, it.0, &it.1));
+        let held: Vec<_> = lost.map(|entry| (entry.0, self.closure(state, vec![Value::of(entry.0)]))).collect();
+        // Of a cycle, the oldest is reported.
         let is_member = |(object, own): &(Term, FxHashSet<Term>)| {
             held.iter().any(|(other, theirs)| {
                 other != object && theirs.contains(object) && (other < object || !own.contains(other))
             })
         };
-        for object in held.iter().filter(|it| !is_member(it)).map(|it| it.0) {
-            // A descriptor that is known to be one of the standard three is meant to stay open.
-            let is_standard =
-                !self.heap.terms.traits(object).pointer && self.heap.range(state, Value::of(object)).high <= 2;
-            // A callee looks after what it has put in the caller's memory, for as long as that is there.
-            let is_entrusted = self.heap.entrusted.contains(&object)
-                && state.objects.iter().all(|it| self.heap.is_local(it.0) || !state.is_released(it.0));
-            if !is_standard && !is_entrusted {
-                let (made, thrown) = (self.heap.began(object), throws.then_some(state.thrown));
-                let is_in_local = || {
-                    state
-                        .objects
-                        .iter()
-                        .any(|it| self.heap.local(it.0).is_some() && it.1.values().any(|held| held.term == object))
-                };
-                let is_held_by_main = held_by_main.contains(&object) || !state.variables.is_empty() && is_in_local();
-                let event =
-                    Event::Leak { object, made, thrown, owner, exit: self.trace.here.location, is_held_by_main };
-                self.announce_where(state, Value::of(object), &event);
-            }
-        }
+        // A descriptor that is known to be one of the standard three is meant to stay open.
+        let is_standard =
+            |object| !self.heap.terms.traits(object).pointer && self.heap.range(state, Value::of(object)).high <= 2;
+        // A callee looks after what it has put in the caller's memory, for as long as that is there.
+        let is_entrusted = |object| {
+            self.heap.entrusted.contains(&object)
+                && state.objects.iter().all(|it| self.heap.is_local(it.0) || !state.is_released(it.0))
+        };
+        let roots = held.iter().filter(|it| !is_member(it)).map(|it| it.0);
+        roots.filter(|&object| !is_standard(object) && !is_entrusted(object)).collect()
+    }
+
+    fn announce_leak(
+        &mut self,
+        state: &State,
+        object: Term,
+        throws: bool,
+        owner: Option<EntityId>,
+        is_unavoidable: bool,
+    ) {
+        let (made, thrown, exit) = (self.heap.began(object), throws.then_some(state.thrown), self.trace.here.location);
+        let mut locals = state.objects.iter().filter(|it| self.heap.local(it.0).is_some());
+        let is_held_by_main = !state.variables.is_empty()
+            && (self.closure(state, state.variables.clone()).contains(&object)
+                || locals.any(|it| it.1.values().any(|held| held.term == object)));
+        let event = Event::Leak { object, made, thrown, owner, exit, is_held_by_main, is_unavoidable };
+        self.announce_where(state, Value::of(object), &event);
     }
 
     /// After a constructor, runs its class's destructor to see whether it releases what the object acquired.
@@ -106,7 +126,9 @@ impl Executor<'_> {
             end.state.remove(this.term);
             let reachable = self.reachable(&end.state, Value::ZERO);
             let is_lost = |object| owned.contains(&object) && !reachable.contains(&object);
-            self.check_leaks(&end.state, is_lost, false, Some(destructor));
+            for object in self.leaks(&end.state, is_lost) {
+                self.announce_leak(&end.state, object, false, Some(destructor), false);
+            }
         }
     }
 

@@ -4,12 +4,12 @@
 
 use super::Executor;
 use crate::domain::{Entry, Kind, Range, Stamp, Term, Test, Traits, Value, Version};
-use crate::heap::object::{Cell, Content, FAR};
+use crate::heap::object::{Cell, Content, FAR, Life};
 use crate::heap::{Iteration, Path, Phase, State, Target};
 use crate::models::Effect;
 use crate::program::{BARE, Body, Carrier, Change, Field, Footprint, LoopId, block_of};
 use crate::trace::What;
-use coretrace_ir::{InstId, Op, Operand, Scalar};
+use coretrace_ir::{InstId, Op, Operand, Scalar, VariableId};
 use rustc_hash::FxHashMap;
 
 /// No loop is assumed to make more iterations, so that an `int` can count them.
@@ -133,6 +133,12 @@ impl Executor<'_> {
                 Change::Offset if !old.is_uninitialised() && old.constant().is_none() => {
                     self.heap.terms.fresh(Kind::Fresh, Traits { imprecise: true, ..Traits::within(Range::ALL) })
                 }
+                _ if let Carrier::Variable(variable) = carrier
+                    && let Some(grown) = self.grown(state, id, variable, old) =>
+                {
+                    path.registers[register] = grown;
+                    continue;
+                }
                 _ => {
                     path.registers[register] = self.heap.widened(old, crate::heap::traits_of(scalar, !signed));
                     continue;
@@ -147,6 +153,21 @@ impl Executor<'_> {
             path.registers[register] = new;
         }
         counter.term
+    }
+
+    /// A block that the loop only ever reallocates is still the path's own, whatever its size and contents are by now.
+    fn grown(&mut self, state: &mut State, id: LoopId, variable: VariableId, old: Value) -> Option<Value> {
+        let (body, object) = (self.trace.body(), state.object(old.term)?);
+        (old == Value::of(old.term) && self.heap.is_owned(state, old.term, object)).then_some(())?;
+        self.program.only_reallocates(body, id, variable).then_some(())?;
+        let (resource, range) = (self.heap.resource(old.term)?, self.heap.range(state, old));
+        let (role, made, traits) = (resource.role.clone(), resource.made, *self.heap.terms.traits(old.term));
+        self.heap.escape(state, old);
+        self.heap.object_mut(state, old.term).life = Life::Unsure;
+        let new = self.heap.create(state, role, None, traits, made);
+        self.heap.havoc_object(state, new.term, true);
+        self.heap.solver(state).assume(new, range);
+        Some(new)
     }
 
     fn havoc_written(&mut self, state: &mut State, since: Version) {

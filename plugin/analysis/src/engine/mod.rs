@@ -9,6 +9,7 @@ mod branch;
 mod call;
 mod check;
 mod client;
+
 mod deletion;
 mod duties;
 mod effects;
@@ -19,11 +20,13 @@ mod flow;
 mod format;
 mod inline;
 mod loops;
+mod members;
 mod null;
 mod release;
 mod step;
 mod strings;
 mod summaries;
+mod sums;
 mod unknown;
 mod variadic;
 
@@ -67,6 +70,7 @@ pub struct Executor<'a> {
     late_checks: branch::LateChecks,
     ledger: duties::Ledger,
     ends: ends::Ends,
+    replacements: Vec<members::Replacement>,
     /// Some path ended for another reason than that the program does.
     pub lossy: bool,
     /// What must hold, beside the path, for the fault that is being announced.
@@ -108,6 +112,7 @@ impl<'a> Executor<'a> {
             late_checks: branch::LateChecks::default(),
             ledger: duties::Ledger::default(),
             ends: ends::Ends::default(),
+            replacements: Vec::new(),
             lossy: false,
             claim: None,
         }

@@ -345,6 +345,9 @@ impl<'a> Executor<'a> {
             Some(target) => {
                 let target = Target { field: self.heap.field_in(target.base, self.field_of(to.1)), ..target };
                 let (value, float) = (self.trace.stamped(value), matches!(scalar, Scalar::Float(_)));
+                if scalar == Scalar::Pointer && order == Order::Plain {
+                    self.note_replacement(state, target, value);
+                }
                 if order != Order::Plain && !self.heap.is_private(state, target.base) {
                     self.heap.escape(state, value);
                 } else if self.trace.here.frame != 0 && !self.heap.is_local(target.base) {

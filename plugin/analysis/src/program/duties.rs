@@ -40,6 +40,8 @@ pub struct Change {
     pub ends: Set,
     /// The function does other work here, and can still go on to release it.
     pub goes_on: Set,
+    /// It is written to, and cannot be released any more. That is a message to whoever else holds it.
+    pub tells: Set,
 }
 
 /// The argument of a call that may keep these, or `None` for a call whose result may say that it has released them.
@@ -228,8 +230,12 @@ impl Duties {
                 if let Some(change) = self.changes.get(&inst) {
                     set = set & !(change.ends | change.gets | change.may_get) | change.releases;
                 }
-                if matches!(function.insts[inst].op, Op::Call(_)) && set != 0 {
-                    self.changes.entry(inst).or_default().goes_on = set;
+                match function.insts[inst].op {
+                    Op::Call(_) if set != 0 => self.changes.entry(inst).or_default().goes_on = set,
+                    Op::Store { address, .. } if let written @ 1.. = self.within(function, address) => {
+                        self.changes.entry(inst).or_default().tells = written & !set
+                    }
+                    _ => {}
                 }
             }
             if std::mem::replace(&mut ahead[block.0 as usize], set) != set {

@@ -10,9 +10,11 @@ mod layout;
 mod loops;
 mod namer;
 pub mod order;
+mod owners;
 mod references;
 mod registers;
 mod releases;
+mod sources;
 mod targets;
 mod usage;
 
@@ -25,6 +27,8 @@ pub use layout::{Layout, phis};
 pub(crate) use loops::Loop;
 pub use loops::{Carrier, Change, LoopId, Stop};
 pub use namer::{Namer, symbol};
+pub use owners::{Forgotten, Owners};
+
 pub use targets::TargetSet;
 
 use crate::models::{Model, Models, Promised};
@@ -54,6 +58,8 @@ pub struct Entity<'a> {
     pub releases: u32,
     /// Its result may be its caller's to release.
     pub acquires: bool,
+    /// Its stores to members that own what they point to, in order.
+    pub owning_stores: Vec<coretrace_ir::InstId>,
     /// For a global: its class of memory.
     pub field: Field,
     /// Above that of everything that it calls, cycles aside.
@@ -71,6 +77,7 @@ pub struct Program<'a> {
     pub whole: bool,
     pub indirect: targets::Targets,
     pub beliefs: Beliefs<'a>,
+    pub owners: Owners<'a>,
     globals: FxHashMap<&'a str, EntityId>,
     resolved: Vec<Vec<EntityId>>,
     /// By the start of the mangled name, which names the class. `None` where several classes have that name.
@@ -137,6 +144,7 @@ impl<'a> Program<'a> {
             promised: OnceLock::new(),
             releases: 0,
             acquires: false,
+            owning_stores: Vec::new(),
             level: 0,
             trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
             model: OnceLock::new(),
@@ -148,6 +156,7 @@ impl<'a> Program<'a> {
             whole,
             indirect,
             beliefs: Beliefs::default(),
+            owners: Owners::default(),
             globals: FxHashMap::default(),
             resolved: resolved.into_iter().map(|ids| ids.into_iter().map(EntityId).collect()).collect(),
             destructors: FxHashMap::default(),
@@ -177,6 +186,10 @@ impl<'a> Program<'a> {
             entity.acquires = acquires[index];
             entity.mutable = references.written[index];
             entity.belief = program.beliefs.of_result(&entity.symbol.name).map_or(Belief::Open, Votes::belief);
+        }
+        program.owners = Owners::infer(&program);
+        for id in program.entities.ids() {
+            program.entities[id].owning_stores = program.owners.stores_in(&program, id);
         }
         program
     }

@@ -1,10 +1,10 @@
 //! Which of its parameters each function may release, and whether it may give something to release, as far as the
 //! program's text shows.
 
-use super::{EntityId, Program};
+use super::{Body, Entity, EntityId, LoopId, Program};
 use crate::models::{Effect, Expression};
 use coretrace_ir::{Call, Function, Op, Operand};
-use coretrace_ir::{Scalar, Terminator};
+use coretrace_ir::{Scalar, Terminator, VariableId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The value without the casts around it.
@@ -52,6 +52,35 @@ impl Program<'_> {
             pointer => (None, self.targets(caller, pointer)),
         };
         direct.into_iter().chain(indirect.iter().copied())
+    }
+
+    /// Whether all that a loop assigns to a variable is the result of reallocating that variable.
+    pub fn only_reallocates(&self, body: Body, id: LoopId, variable: VariableId) -> bool {
+        let (Body { function, layout, .. }, within) = (body, &body.layout.nest.loops[id]);
+        let blocks = (within.start..within.end).filter_map(|position| layout.nest.block_at(position));
+        let sets =
+            blocks.flat_map(|block| function.blocks[block].insts()).filter_map(|inst| match function.insts[inst].op {
+                Op::Set(variable, value) => Some((variable, value)),
+                _ => None,
+            });
+        let sets: Vec<_> = sets.collect();
+        let op = |value| {
+            if let Operand::Inst(inst) = uncast(function, value) { Some(&function.insts[inst].op) } else { None }
+        };
+        let reallocates = |value| {
+            let Some(Op::Call(call)) = op(value) else { return false };
+            let given = call.arguments.iter().position(|it| op(it.0) == Some(&Op::Get(variable)));
+            let takes = |callee| {
+                let Entity { acquires, releases, .. } = self.entities[callee];
+                acquires && given.is_some_and(|index| releases.checked_shr(index as u32).is_some_and(|it| it & 1 != 0))
+            };
+            self.callees(body.entity, call).any(takes)
+        };
+        let values = |of| sets.iter().filter(move |set| set.0 == of).map(|set| set.1);
+        values(variable).all(|value| match op(value) {
+            Some(&Op::Get(other)) => values(other).next().is_some() && values(other).all(reallocates),
+            _ => reallocates(value),
+        })
     }
 
     /// A function acquires if it returns what an acquirer gave it, or if most of its callers release its result, as they
@@ -127,7 +156,8 @@ impl Program<'_> {
             if let Some(model) = self.model(id) {
                 let releases = |index: u32| {
                     model.applies(|effect, operands: &[Expression]| {
-                        matches!(effect, Effect::Release | Effect::Drop) && operands[1].argument() == Some(index)
+                        matches!(effect, Effect::Release | Effect::Drop | Effect::Reallocate)
+                            && operands[1].argument() == Some(index)
                     })
                 };
                 masks[id.0 as usize] = (0..4).filter(|&index| releases(index)).map(|index| 1 << index).sum();

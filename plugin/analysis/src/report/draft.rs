@@ -106,6 +106,11 @@ impl Draft {
         Self { whatever_callee: true, ..self }
     }
 
+    /// It stands even if every path to it is possibly infeasible.
+    pub fn whatever_path(self) -> Self {
+        self.since(crate::domain::FOR_GOOD)
+    }
+
     /// [`since`](Self::since) and [`note`](Self::note) for one moment.
     pub fn evidence(self, stamp: Stamp, message: impl Into<String>) -> Self {
         self.since(stamp).note(stamp, message)

@@ -39,6 +39,11 @@ impl<'q, 'a> Query<'q, 'a> {
         self.engine.trace.namer(self.engine.trace.here).value(operand)
     }
 
+    /// What lies at an address in the function under analysis.
+    pub fn member(&self, address: Operand) -> Option<String> {
+        self.engine.trace.namer(self.engine.trace.here).place(address)
+    }
+
     /// The instruction at hand.
     pub fn current_expression(&self) -> Option<String> {
         self.expression(Operand::Inst(self.engine.trace.here.inst?))

@@ -1,4 +1,6 @@
 use super::prelude::*;
+use crate::program::{Forgotten, Program};
+use coretrace_finding::{Confidence, Finding, Note};
 
 pub const RULE: Rule = Rule {
     id: "ResourceLifetime.MissingDestructorRelease",
@@ -21,4 +23,17 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
             .since(made)
             .unless(query.arose_in_library(made), Filter::Library),
     )
+}
+
+pub fn forgotten(program: &Program, Forgotten { destructor, release, member, acquired }: Forgotten) -> Finding {
+    let message = format!("`{}` releases the object, but not its member `{member}`", program.display_name(destructor));
+    let note = Note { place: program.place(acquired.0, acquired.1), message: "the member gets a resource here".into() };
+    let finding = RULE.finding(program.place(destructor, release), message);
+    Finding {
+        subject: member,
+        severity: Severity::Warning,
+        confidence: Confidence::Medium,
+        related: vec![note],
+        ..finding
+    }
 }

@@ -12,8 +12,8 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let Event::Leak { object, made, thrown, owner: None, exit, is_held_by_main } = *event else {
-        return omitted(event, query);
+    let Event::Leak { object, made, thrown, owner: None, exit, is_held_by_main, is_unavoidable } = *event else {
+        return omitted(event, query).or_else(|| overwritten(event, query));
     };
     let name = query.object(object);
     let source = query.called_at(made).map_or(String::new(), |function| format!(" from `{function}`"));
@@ -25,6 +25,9 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
         .exit(exit)
         .unless(query.arose_in_library(made), Filter::Library)
         .unless(is_held_by_main, Filter::HeldAtExit);
+    if is_unavoidable {
+        return Some(draft.whatever_path().severity(Severity::Warning));
+    }
     Some(if query.follows_failed_allocation() { draft.severity(Severity::Warning) } else { draft })
 }
 
@@ -36,4 +39,14 @@ fn omitted(event: &Event, query: &Query) -> Option<Draft> {
     let draft = Draft::new(&RULE, message).subject(name).at(since).since(since).severity(Severity::Warning);
     let draft = draft.note(released, "it is released here").note_here("the function ends here without releasing it");
     Some(draft.exit(exit).unless(query.is_main(), Filter::HeldAtExit))
+}
+
+fn overwritten(event: &Event, query: &Query) -> Option<Draft> {
+    let Event::Overwritten { address, made, released, tested, exit } = *event else { return None };
+    let name = query.member(address);
+    let message = format!("{} is overwritten, and what it pointed to is not released", quoted(&name, "a pointer"));
+    let draft = Draft::new(&RULE, message).subject(name).at(made).since(made).severity(Severity::Warning).cause(made);
+    let draft = draft.note(released.unwrap_or(0), "it is released here, on another path");
+    let draft = draft.note(tested.unwrap_or(0), "this test finds that it holds something");
+    Some(draft.note_here("the function ends here without releasing it").exit(exit))
 }

@@ -18,6 +18,12 @@ use crate::report::Report;
 use crate::report::{Draft, Query};
 use coretrace_finding::{Rule, Severity};
 
+/// What the rules have to say of the program's structs.
+pub(crate) fn survey_members(program: &Program) -> Vec<Report> {
+    let forgotten = if program.whole { program.owners.forgotten(program) } else { Vec::new() };
+    forgotten.into_iter().map(|it| Report::of(missing_destructor_release::forgotten(program, it))).collect()
+}
+
 macro_rules! registry {
     (hazards: [$($on_hazard:ident),* $(,)?], events: [$($on_event:ident),* $(,)?], bodies: [$($on_body:ident),* $(,)?]) => {
         $(mod $on_hazard;)*

@@ -11,8 +11,16 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let &Event::ReleasedEscapes { object, released } = event else { return None };
+    let &Event::ReleasedEscapes { object, released } = event else { return dangling(event, query) };
     let name = query.object(object);
     let message = format!("returns {} after it has been released", quoted(&name, "a pointer"));
     Some(Draft::new(&RULE, message).subject(name).evidence(released, "released here"))
+}
+
+fn dangling(event: &Event, query: &Query) -> Option<Draft> {
+    let &Event::Dangling { object, address, released, replaced } = event else { return None };
+    let name = query.member(address);
+    let message = format!("returns with {} still pointing to what has been released", quoted(&name, "a member"));
+    let draft = Draft::new(&RULE, message).subject(name).about(object).severity(Severity::Warning);
+    Some(draft.evidence(released, "released here").note(replaced, "another path replaces it here"))
 }
