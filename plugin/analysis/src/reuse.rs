@@ -43,6 +43,7 @@ pub struct Analysis {
     /// Why it was not finished.
     pub unfinished: Option<String>,
     pub needs_second_pass: bool,
+    pub passed: Vec<crate::report::Passed>,
 }
 
 /// A function, and whether this is its second analysis.

@@ -1,12 +1,13 @@
 //! Analyses a program's functions, callees first, and gathers their findings.
 
+use crate::engine::event::Filter;
 use crate::engine::{Executor, Setting};
 use crate::parallel::map;
 use crate::program::{EntityId, Program};
-use crate::report::{Report, Reporter, select};
+use crate::report::{Report, Reporter, is_unreached, select};
 use crate::reuse::{Analysis, Pass, Reuse};
 use crate::summary::Summaries;
-use crate::{Cache, Models, Options, Outcome, Refuter, Unfinished, rules};
+use crate::{Cache, Dropped, Models, Options, Outcome, Refuter, Unfinished, rules};
 use coretrace_ir::link::Modules;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,14 +30,21 @@ impl Scheduler<'_> {
             (program.body(id).expect("only functions with code are scheduled"), Reporter::new(rules::judge));
         let mut executor = Executor::new(Setting { program, summaries, is_second_pass, options }, body, &mut reporter);
         let entry = executor.entry(body);
-        let (summary, unfinished) = executor.analyze(body, entry);
+        let (mut summary, unfinished) = executor.analyze(body, entry);
         let needs_second_pass = executor.lacks_summary();
         let mut consulted: Vec<_> = executor.heap.consulted.into_iter().collect();
         consulted.sort_unstable();
-        let Reporter { mut reports, dropped, .. } = reporter;
+        let Reporter { mut reports, dropped, passed, .. } = reporter;
+        summary.has_premises = reports.iter().any(|report| !report.premises.is_empty());
         reports.extend(rules::survey(program, body, &mut consulted, options));
-        let analysis =
-            Analysis { summary, reports, dropped, unfinished: unfinished.map(str::to_owned), needs_second_pass };
+        let analysis = Analysis {
+            summary,
+            reports,
+            dropped,
+            unfinished: unfinished.map(str::to_owned),
+            needs_second_pass,
+            passed: passed.into_iter().collect(),
+        };
         self.reuse.iter().for_each(|reuse| reuse.put(pass, &analysis, &consulted));
         (analysis, false)
     }
@@ -90,12 +98,20 @@ pub fn analyze(
     let run_engine = || scheduler.run(&functions);
     let mut run_threads =
         || crate::threads::analyze(program, models, options, scheduler.reuse.as_ref(), &mut outcome.unfinished);
-    let (done, hazards) =
+    let (mut done, hazards) =
         if options.parallel { rayon::join(run_engine, run_threads) } else { (run_engine(), run_threads()) };
     let mut reports = Vec::new();
+    let calls = done.iter_mut().flat_map(|(&id, done)| done.0.passed.drain(..).map(move |(call, it)| ((id, call), it)));
+    let passed = calls.collect();
     for (id, (analysis, is_reused)) in done {
         let place = || program.place(id, program.entities[id].symbol.body().expect("it was analysed").location);
-        reports.extend(analysis.reports);
+        for report in analysis.reports {
+            if is_unreached(program, id, &report, &passed) {
+                outcome.dropped.push(Dropped { finding: report.finding, filter: Filter::Unreached.name().to_owned() });
+            } else {
+                reports.push(report);
+            }
+        }
         outcome.dropped.extend(analysis.dropped);
         outcome.reused += usize::from(is_reused);
         outcome.unfinished.extend(analysis.unfinished.map(|reason| Unfinished { place: place(), reason }));
@@ -114,7 +130,7 @@ pub fn analyze(
     reports.extend(hazards.iter().filter_map(rules::judge_hazard).map(Report::of));
     reports.extend(rules::survey_members(program));
     outcome.findings = select(program, reports, &mut outcome.dropped);
-    let is_reported = |dropped: &crate::Dropped| {
+    let is_reported = |dropped: &Dropped| {
         let from = outcome.findings.partition_point(|finding| finding.place < dropped.finding.place);
         let mut here = outcome.findings[from..].iter().take_while(|finding| finding.place == dropped.finding.place);
         here.any(|finding| (&finding.rule, &finding.exit) == (&dropped.finding.rule, &dropped.finding.exit))

@@ -266,7 +266,7 @@ impl Executor<'_> {
                     Some((problem, grounds))
                 })
             }
-            _ if self.is_deliberately_huge(size) => None,
+            _ if self.is_deliberately_huge(size) || size == Value::int(-1) && self.is_clamped(operand) => None,
             _ => self.attainable(state, size).filter(|found| found.0.low < 0).and_then(|(range, grounds)| {
                 // An unsigned 64-bit input is held as signed, so its being negative says only that it can be large.
                 let is_unsigned = range.low == i64::MIN && !is_computed(self, size) && size.offset == 0;
@@ -321,6 +321,12 @@ impl Executor<'_> {
         function.variables[variable].signed == Some(false)
             && function.variables[variable].scalar == Scalar::Int(self.heap.word() as u8 * 8)
             && (matches!(value, Operand::Int(_)) || matches!(value, Operand::Inst(inst) if is_chosen(inst)))
+    }
+
+    /// Whether a size is a `?:` that gives `SIZE_MAX`.
+    fn is_clamped(&self, operand: Operand) -> bool {
+        let Operand::Inst(inst) = operand else { return false };
+        matches!(&self.trace.body().function.insts[inst].op, Op::Phi(arms) if arms.iter().any(|arm| arm.1 == Operand::Int(-1)))
     }
 
     fn is_difference(&self, operand: Operand) -> bool {

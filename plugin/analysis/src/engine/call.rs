@@ -5,9 +5,9 @@ use super::{Executor, OutOfSteps, Setting};
 use crate::budget::Budget;
 use crate::domain::{Entry, FOR_GOOD, Guard, Kind, Term, Terms, Test, Value};
 use crate::heap::{Apart, Exit, State};
-use crate::program::{EntityId, is_deletion};
+use crate::program::{EntityId, asserted_argument, is_deletion};
 use crate::summary::Summary;
-use crate::trace::What;
+use crate::trace::{Site, What};
 use coretrace_ir::{Call, Scalar};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -112,6 +112,10 @@ impl<'a> Executor<'a> {
         let invocation = Invocation { call, target, arguments: arguments.collect() };
         let callee =
             self.heap.entity(target.term).filter(|&callee| self.program.entities[callee].symbol.global().is_none());
+        let asserted = self.trace.here.inst.and_then(|inst| asserted_argument(self.trace.body().function, inst));
+        if asserted.is_some_and(|at| self.heap.range(&state, invocation.arguments[at]).single() == Some(0)) {
+            self.heap.suspect(&mut state, self.trace.now());
+        }
         let deletion = self.trace.here.inst.filter(|&inst| is_deletion(self.trace.body().function, inst));
         let owner = deletion.and_then(|inst| self.owner_of(&mut state, inst, invocation.arguments[0]));
         let mut exits = match callee {
@@ -262,6 +266,11 @@ impl<'a> Executor<'a> {
 
     fn answer(&mut self, callee: EntityId, invocation: &Invocation, mut state: State) -> Result<Vec<Exit>, OutOfSteps> {
         let summary = self.summary_of(callee);
+        if let Site { frame: 0, inst: Some(call), .. } = self.trace.here
+            && summary.is_some_and(|it| it.has_premises)
+        {
+            self.with_client(|client, executor| client.passes(executor, &state, call, &invocation.arguments));
+        }
         if let Some(model) = self.program.model(callee) {
             let mut exits = self.apply(model, callee, invocation, state);
             self.tell_apart(&mut exits);

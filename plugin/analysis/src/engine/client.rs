@@ -21,6 +21,9 @@ pub trait Client {
         true
     }
 
+    /// The function under analysis calls one whose findings rest on what its arguments are.
+    fn passes(&mut self, _executor: &Executor, _state: &State, _call: InstId, _arguments: &[Value]) {}
+
     /// The path calls a function that is not inlined.
     fn call(&mut self, _executor: &mut Executor, _state: &mut State, _callee: EntityId, _arguments: &[Value]) {}
 }

@@ -9,7 +9,7 @@ use crate::heap::State;
 use crate::heap::object::Life;
 use crate::heap::{Debts, Exit, NEGATIVE, Path, ZERO, signs};
 use crate::models::Effect;
-use crate::program::{Duties, Duty, EntityId};
+use crate::program::{Acquires, Duties, Duty, EntityId};
 use crate::summary::{Data, Ending, Form};
 use crate::trace::Site;
 use coretrace_ir::Operand;
@@ -79,11 +79,10 @@ impl Executor<'_> {
             {
                 let slot = self.trace.slot_address(&mut self.heap, slot).term;
                 let held = self.heap.cells(state, self.heap.start_of(slot), 0, self.heap.word())[0].content.value();
-                let Some(held) =
-                    held.filter(|it| self.heap.resource(it.term).is_some() && it.term >= self.calls.horizon)
-                else {
+                let Some(held) = held.filter(|it| *it == Value::of(it.term) && it.term >= self.calls.horizon) else {
                     return;
                 };
+
                 Some(held)
             }
             _ => return,
@@ -91,7 +90,10 @@ impl Executor<'_> {
         let mut is_shared = false;
         if let Some(value) = value {
             let Some(object) = self.heap.object_of(value).filter(|&it| self.heap.is_held(state, it)) else { return };
-            if self.heap.local(object).is_some() || self.heap.terms.traits(object).entry != Entry::No {
+            let counts = |call| matches!(&body.function.insts[call].op, Op::Call(call) if self.program.callees(body.entity, call).any(|it| self.program.entities[it].acquires == Acquires::Reference));
+            if self.heap.local(object).is_some()
+                || self.heap.terms.traits(object).entry != Entry::No && !source.is_some_and(counts)
+            {
                 return;
             } else if self.heap.resource(object).is_some() {
                 is_shared = !self.heap.is_private(state, object);

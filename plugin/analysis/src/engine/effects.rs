@@ -459,6 +459,15 @@ impl Case<'_, '_> {
                 others.for_each(|&argument| self.executor.heap.escape(state, argument));
                 self.executor.heap.havoc_all(state);
             }
+            // A launcher is meant to run what the vector of arguments that it passes on names.
+            Effect::Command
+                if let Kind::Load { base: vector, .. } = *self.executor.heap.terms.kind(value.term)
+                    && self
+                        .invocation
+                        .arguments
+                        .iter()
+                        .any(|&it| self.executor.heap.terms.base(it) == Some(vector))
+                    && !self.executor.heap.is_local(vector) => {}
             Effect::Command => self.check_sink(Sink::Command, operands[0]),
             Effect::Shell
                 if self

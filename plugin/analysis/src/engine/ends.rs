@@ -2,7 +2,7 @@
 //! against, or at its terminator.
 
 use super::Executor;
-use super::event::{Access, Event, Mode};
+use super::event::{Access, Event, Grounds, Mode};
 use crate::domain::{Kind, Stamp, Term, Value};
 use crate::heap::{State, Target};
 use crate::program::block_of;
@@ -57,6 +57,9 @@ pub struct Tested {
 impl Executor<'_> {
     pub(super) fn check_ends(&mut self, state: &State, access: Access, target: Target) {
         let is_unbounded = self.heap.size(target.base).is_none() && self.heap.view_of(access.pointer).is_none();
+        if is_unbounded && access.bytes == Value::int(1) && access.by.is_none() {
+            self.check_last_byte(state, access, target);
+        }
         if self.trace.here.frame != 0
             || access.bytes != Value::int(1)
             || access.by.is_some()
@@ -75,7 +78,7 @@ impl Executor<'_> {
                 self.ends.limits[at].end = end.plus(1);
             } else if own != cursor || range.high < 1 || access.mode == Mode::Write || self.is_in_macro(state) {
             } else if let Some(test) = self.last_test_of(state, atom) {
-                let event = |is_found| Event::PastEnd { access, test, is_string: false, is_found };
+                let event = |is_found| Event::PastEnd { access, test, is_string: false, is_found, is_tainted: false };
                 match self.found_at_end(state, excess, test) {
                     Some(there) => self.announce(&there, &event(true)),
                     None if range.high == 1 => self.announce_where(state, excess, &event(false)),
@@ -84,9 +87,37 @@ impl Executor<'_> {
             }
         }
         if access.mode == Mode::Read && !self.is_in_macro(state) {
-            self.learn_limit(state, access.pointer, cursor);
+            self.learn_limit(state, access, cursor);
             self.check_terminator(state, access, target.base);
         }
+    }
+
+    /// `text[strlen(text) - 1]`, where nothing shows that the text has a last character.
+    fn check_last_byte(&mut self, state: &State, access: Access, Target { base, offset, .. }: Target) {
+        let is_length = |atom| matches!(*self.heap.terms.kind(atom), Kind::Length { base: own, offset, unit: 1, .. } if (own, offset) == (base, Value::ZERO));
+        let Some((length, 1)) = self.heap.terms.parts(offset).into_iter().find(|part| is_length(part.0)) else {
+            return;
+        };
+        let range = self.heap.range(state, offset);
+        let tested = self.tested_bytes(state, Value::of(base));
+        if offset.offset != -1 || range.low >= 0 || !tested.is_empty() || self.trace.in_system_code(self.trace.here) {
+            return;
+        }
+        let (traits, mut is_measured) = (self.heap.terms.traits(length), false);
+        for (condition, _) in self.trace.path(state).take(TESTS).filter_map(|step| step.1.assumption()) {
+            self.heap.terms.visit_sources(condition, &mut |atom| {
+                is_measured |= matches!(self.heap.terms.kind(atom), Kind::Length { .. })
+            });
+        }
+        let grounds = match self.last_test_of(state, length) {
+            Some(test) if range.high < 0 => Grounds::Guard(test),
+            _ if offset.term != length || state.constraints.is_sanitised(length) || is_measured => return,
+            _ if traits.taint != 0 => Grounds::Taint(traits.taint),
+            _ if self.trace.here.frame == 0 => Grounds::Certain(0),
+            _ => return,
+        };
+        let excess = self.heap.terms.scale(offset, -1);
+        self.announce_where(state, excess, &Event::BeforeStart { access, grounds });
     }
 
     /// Those of the merged paths on which a test has found the cursor to be at the end.
@@ -114,14 +145,22 @@ impl Executor<'_> {
     }
 
     /// A test of `cursor < limit` just before a read at the cursor says where the buffer ends.
-    fn learn_limit(&mut self, state: &State, pointer: Value, cursor: u64) {
+    fn learn_limit(&mut self, state: &State, Access { pointer, operand, .. }: Access, cursor: u64) {
         let function = self.trace.body().function;
         let is_of_cursor = |step: &Step| {
             let What::Choice { operand: Operand::Inst(test), .. } = step.what else { return false };
             step.site.frame == 0
                 && matches!(function.insts[test].op, Op::Compare { left, right, .. } if [left, right].iter().any(|&side| spelling(function, side) == cursor))
         };
-        let steps = self.trace.path(state).take(GUARDS).filter(|step| is_of_cursor(step.1));
+        // In a loop that only scans, a count that goes down as the cursor goes up is of what is left.
+        let nest = &self.trace.body().layout.nest;
+        let within = self.trace.here.inst.and_then(|inst| nest.innermost[block_of(function, inst)]);
+        let only_scans = within.is_some_and(|within| nest.loops[within].effects.is_empty())
+            && matches!(operand, Operand::Inst(it) if matches!(function.insts[it].op, Op::Get(_)));
+        let counts_down = |step: &Step| {
+            only_scans && step.assumption().is_some_and(|it| matches!(self.heap.terms.kind(it.0.term), Kind::IsZero(_)))
+        };
+        let steps = self.trace.path(state).take(GUARDS).filter(|step| is_of_cursor(step.1) || counts_down(step.1));
         let tests: SmallVec<[_; GUARDS]> = steps.filter_map(|step| step.1.assumption()).collect();
         let terms = &mut self.heap.terms;
         for (condition, truth) in tests {
@@ -129,6 +168,11 @@ impl Executor<'_> {
             let room = match (*terms.kind(condition.term), truth == (condition.scale > 0)) {
                 (Kind::IsNegative(gap), true) => terms.scale(gap, -1),
                 (Kind::IsNegative(gap), false) => gap.plus(1),
+                (Kind::IsZero(left), false)
+                    if terms.parts(left).iter().any(|it| it.1 < 0 && *terms.kind(it.0) == Kind::Counter) =>
+                {
+                    left
+                }
                 (Kind::IsBelow(cursor, limit), true) => terms.subtract(limit, cursor),
                 (Kind::IsBelow(limit, cursor), false) => terms.subtract(limit, cursor).plus(1),
                 _ => continue,
@@ -208,7 +252,8 @@ impl Executor<'_> {
         };
         let is_found = is_zero(last);
         if last.distance == Some(if is_found { -1 } else { -2 }) && (is_found || self.is_uninterrupted(last.stamp)) {
-            self.announce(state, &Event::PastEnd { access, test: last.stamp, is_string: true, is_found });
+            let is_tainted = self.heap.terms.traits(last.byte.term).taint != 0;
+            self.announce(state, &Event::PastEnd { access, test: last.stamp, is_string: true, is_found, is_tainted });
         }
     }
 

@@ -110,6 +110,8 @@ filters! {
     Library "library",
     /// `main` still holds it when the program ends.
     HeldAtExit "held-at-exit",
+    /// It takes arguments that none of a static function's callers passes.
+    Unreached "no-such-caller",
 }
 
 pub enum Misuse {
@@ -158,6 +160,14 @@ pub enum Event {
         test: Stamp,
         is_string: bool,
         is_found: bool,
+        /// The bytes are outside input, so nothing rules any of them out.
+        is_tainted: bool,
+    },
+    /// An index that counts back from a length lies before the start, if this test has found that to be zero or the string
+    /// is outside input that entered then.
+    BeforeStart {
+        access: Access,
+        grounds: Grounds,
     },
     Unterminated {
         access: Access,
@@ -216,6 +226,13 @@ pub enum Event {
         tested: Option<Stamp>,
         exit: Location,
     },
+    /// The function fails and leaves a resource in its caller's memory, which it releases on its other failures.
+    LeftBehind {
+        object: Term,
+        made: Stamp,
+        released: Stamp,
+        exit: Location,
+    },
     /// The caller's memory is left with a released pointer, which a store on another path replaces.
     Dangling {
         object: Term,
@@ -230,6 +247,8 @@ pub enum Event {
     ReleasedEscapes {
         object: Term,
         released: Stamp,
+        /// It is not the result, but lies in a new object that the caller gets.
+        is_linked: bool,
     },
     ZeroDivisor {
         operand: Operand,

@@ -5,7 +5,7 @@ use super::call::Invocation;
 use super::event::{Event, Outlet};
 use crate::domain::{Kind, Term, Value};
 use crate::heap::object::Life;
-use crate::heap::{Exit, Path, Region, Role, State, Target, signs};
+use crate::heap::{Exit, NEGATIVE, Path, Region, Role, State, Target, signs};
 use crate::program::EntityId;
 use crate::trace::Site;
 use coretrace_ir::{Call, Operand, Scalar};
@@ -40,6 +40,7 @@ impl Executor<'_> {
         }
         self.check_debts(exits);
         self.check_replacements(exits);
+        self.check_left_behind(exits);
     }
 
     pub(super) fn note_held_by_main(&self, path: &mut Path) {
@@ -143,6 +144,7 @@ impl Executor<'_> {
                     && self.birthplace(base).is_some_and(|site| site.frame == 0)
             }
         };
+        let reachable = self.reachable(state, exit.value);
         let returns_pointer = matches!(self.trace.body().function.result, Some(Scalar::Pointer | Scalar::Aggregate(_)));
         let result = self.heap.terms.base(exit.value).filter(|_| returns_pointer);
         let mut events: Vec<_> = result
@@ -171,7 +173,20 @@ impl Executor<'_> {
             viewed.into_iter().flat_map(|bundle| bundle.values()).filter_map(|value| self.heap.terms.base(value));
         for object in viewed.chain(result).filter(|&object| self.heap.is_held(state, object)) {
             if let Some(Life::Released(released)) = state.object(object).map(|object| object.life) {
-                events.push(Event::ReleasedEscapes { object, released });
+                events.push(Event::ReleasedEscapes { object, released, is_linked: false });
+            }
+        }
+        // A new node that the caller can reach is there to be used.
+        let nodes =
+            state.objects.iter().filter(|it| self.heap.is_owned(state, it.0, &it.1) && reachable.contains(&it.0));
+        for object in
+            nodes.flat_map(|node| node.1.values()).map(|held| held.term).filter(|&it| self.heap.resource(it).is_some())
+        {
+            if let Life::Released(released) = state.life(object)
+                && self.heap.is_held(state, object)
+                && signs(&self.heap, exit) != NEGATIVE
+            {
+                events.push(Event::ReleasedEscapes { object, released, is_linked: true });
             }
         }
         events.iter().for_each(|event| self.announce(state, event));

@@ -1,7 +1,7 @@
 //! Moves paths through a function's blocks, in an order that lets them meet and be merged.
 
 use super::{Executor, OutOfSteps};
-use crate::domain::Value;
+use crate::domain::{FOR_GOOD, Value};
 use crate::heap::{Exit, Path, State};
 use crate::program::{Body, Stop, is_expanded, phis};
 use crate::trace::{Frame, Site};
@@ -212,12 +212,16 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// A phi's value on an edge. The null that a macro such as `i < n ? &a[i] : NULL` gives is the macro's caution.
+    /// A phi's value on an edge. The null or the -1 that a macro such as `i < n ? &a[i] : NULL` gives is the macro's
+    /// caution.
     fn incoming(&mut self, path: &mut Path, phi: InstId, value: Operand) -> Value {
         let function = self.trace.body().function;
         if (value, function.insts[phi].scalar) == (Operand::Int(0), Some(Scalar::Pointer)) && is_expanded(function, phi)
         {
             return self.failure(&mut path.state);
+        }
+        if value == Operand::Int(-1) && !self.trace.body().layout.usage[phi].tested && is_expanded(function, phi) {
+            self.heap.suspect(&mut path.state, FOR_GOOD);
         }
         self.evaluate(&path.registers, value)
     }

@@ -5,7 +5,7 @@ use super::Executor;
 use super::event::Event;
 use crate::domain::{Entry, Guard, Kind, Stamp, Term, Traits, Value};
 use crate::heap::object::Life;
-use crate::heap::{Exit, Fate, State, Target};
+use crate::heap::{Exit, Fate, NEGATIVE, State, Target, signs};
 use crate::trace::{Site, What};
 use coretrace_ir::{InstId, Op, Operand};
 
@@ -70,6 +70,41 @@ impl Executor<'_> {
                 match replacement.released {
                     Some(_) => self.check_dangling(replacement, exit),
                     None => self.check_overwritten(replacement, &replacements, exit),
+                }
+            }
+        }
+    }
+
+    /// A function that releases what it has put in its caller's memory when it fails, does so on every failure.
+    pub(super) fn check_left_behind(&mut self, exits: &[Exit]) {
+        let fails = |exit: &&Exit| !exit.throws && signs(&self.heap, exit) == NEGATIVE;
+        let failures: Vec<_> = exits.iter().filter(fails).collect();
+        for exit in &failures {
+            let holders = exit
+                .state
+                .objects
+                .iter()
+                .filter(|it| self.heap.terms.traits(it.0).entry != Entry::No && it.1.life == Life::Live);
+            let is_owned = |object: &Term| {
+                exit.state.object(*object).is_some_and(|it| self.heap.is_owned(&exit.state, *object, it))
+            };
+            let left: Vec<_> = holders.flat_map(|it| it.1.values()).map(|it| it.term).filter(is_owned).collect();
+            for object in left {
+                let mut places = [Vec::new(), Vec::new()];
+                let mut released = 0;
+                for other in failures
+                    .iter()
+                    .filter(|it| it.state.object(object).is_some() && self.heap.is_held(&it.state, object))
+                {
+                    let life = other.state.life(object);
+                    released = if let Life::Released(stamp) = life { stamp } else { released };
+                    let places = &mut places[usize::from(life == Life::Live)];
+                    places.extend((!places.contains(&other.at)).then_some(other.at));
+                }
+                if released != 0 && places[1].len() <= places[0].len() && !places[0].contains(&exit.at) {
+                    self.trace.here = Site { frame: 0, location: exit.at, inst: None };
+                    let event = Event::LeftBehind { object, made: self.heap.began(object), released, exit: exit.at };
+                    self.announce_where(&exit.state, Value::of(object), &event);
                 }
             }
         }

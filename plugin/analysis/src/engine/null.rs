@@ -115,8 +115,10 @@ impl Executor<'_> {
     /// Whether a function neither searches nor acquires. Its null then says only that it was asked for what is not there.
     fn is_accessor(&self, callee: EntityId) -> bool {
         let is_plain = |body: Body| {
-            let mut results = body.function.insts.values().iter().filter(|inst| inst.scalar == Some(Scalar::Pointer));
-            body.layout.nest.loops.is_empty() && !results.any(|inst| matches!(inst.op, Op::Call(_)))
+            let insts = || body.function.insts.values().iter();
+            body.layout.nest.loops.is_empty()
+                && insts().any(|inst| matches!(inst.op, Op::Load { .. }))
+                && !insts().any(|inst| inst.scalar == Some(Scalar::Pointer) && matches!(inst.op, Op::Call(_)))
         };
         self.program.body(callee).is_some_and(is_plain)
     }

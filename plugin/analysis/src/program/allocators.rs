@@ -1,10 +1,11 @@
 //! Calls through pointers that stand for the allocator, which many libraries let their users replace.
 
 use super::fields::field_at;
+use super::targets::Indirect;
 use super::{EntityId, Program};
 use crate::budget::WRAPPER;
 use crate::models::Effect;
-use coretrace_ir::{Function, InstId, Op, Operand, Scalar};
+use coretrace_ir::{Function, InstId, Module, Op, Operand, Scalar, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Where a function pointer is read from.
@@ -49,6 +50,27 @@ impl<'a> Program<'a> {
             {
                 self.indirect.calls.entry(key).and_modify(|call| call.allocator = choice.plainest);
             }
+        }
+    }
+
+    /// Tables of operations are the structs of which the program has constant instances.
+    pub(super) fn find_destructors(&mut self) {
+        let name = |module: &'a Module, ty| {
+            if let TypeKind::Struct { name, .. } = &module.types[ty].kind { Some(name.as_str()) } else { None }
+        };
+        let tables = self
+            .entities
+            .iter()
+            .filter_map(|(id, entity)| name(self.module_of(id), entity.symbol.global().filter(|it| it.constant)?.ty));
+        let tables: FxHashSet<_> = tables.collect();
+        let is_destructor = |&(&(caller, pointer), call): &(&(EntityId, Operand), &Indirect)| {
+            let released =
+                self.indirect.sets[call.set].iter().fold(u32::MAX, |all, &it| all & self.entities[it].releases);
+            let cell = self.entities[caller].symbol.body().map(|function| self.cell(caller, function, pointer));
+            call.is_open && released != 0 && matches!(cell, Some(Cell::Table(name)) if tables.contains(name))
+        };
+        for key in self.indirect.calls.iter().filter(is_destructor).map(|call| *call.0).collect::<Vec<_>>() {
+            self.indirect.calls.entry(key).and_modify(|call| call.is_destructor = true);
         }
     }
 

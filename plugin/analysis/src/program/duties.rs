@@ -122,7 +122,7 @@ impl Duties {
                     );
                     if function.insts[source].scalar == Some(Scalar::Pointer)
                         && is_only.count() == 1
-                        && program.callees(body.entity, call).any(|callee| program.entities[callee].acquires)
+                        && program.callees(body.entity, call).any(|callee| program.entities[callee].acquires.anything())
                     {
                         change.gets = add(place, Some(source));
                     }

@@ -3,6 +3,7 @@
 mod allocators;
 mod beliefs;
 mod choices;
+mod counts;
 mod duties;
 mod fields;
 mod flow;
@@ -19,7 +20,7 @@ mod targets;
 mod usage;
 
 pub use beliefs::{Belief, Beliefs, Votes, spelling};
-pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
+pub use choices::{asserted_argument, expects_null, is_deletion, is_expanded, is_generated};
 pub use duties::{Duties, Duty};
 pub use fields::{ANY, BARE, Field, Footprint};
 pub use flow::{block_of, is_required};
@@ -29,6 +30,7 @@ pub use loops::{Carrier, Change, LoopId, Stop};
 pub use namer::{Namer, symbol};
 pub use owners::{Forgotten, Owners};
 
+pub use releases::Acquires;
 pub use targets::TargetSet;
 
 use crate::models::{Model, Models, Promised};
@@ -56,8 +58,7 @@ pub struct Entity<'a> {
     pub belief: Belief,
     /// For a function: a bit for each parameter that it may release.
     pub releases: u32,
-    /// Its result may be its caller's to release.
-    pub acquires: bool,
+    pub acquires: Acquires,
     /// Its stores to members that own what they point to, in order.
     pub owning_stores: Vec<coretrace_ir::InstId>,
     /// For a global: its class of memory.
@@ -143,7 +144,7 @@ impl<'a> Program<'a> {
             field: fields::class_of(&symbol.name, 0),
             promised: OnceLock::new(),
             releases: 0,
-            acquires: false,
+            acquires: Acquires::Nothing,
             owning_stores: Vec::new(),
             level: 0,
             trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
@@ -177,12 +178,14 @@ impl<'a> Program<'a> {
         let globals = program.entities.iter().filter(|it| it.1.symbol.global().is_some() && !it.1.symbol.is_defined());
         program.globals = globals.map(|(id, entity)| (entity.symbol.name.as_str(), id)).collect();
         program.beliefs = Beliefs::infer(&program);
-        let references = references::collect(&program);
         let releases = program.infer_releases();
+        program.entities.values_mut().iter_mut().zip(&releases).for_each(|(entity, &mask)| entity.releases = mask);
+        program.find_destructors();
+        let references = references::collect(&program);
         let acquires = program.infer_acquirers(&releases);
         let levels = order::levels(&references.edges);
         for (index, entity) in program.entities.values_mut().iter_mut().enumerate() {
-            (entity.level, entity.releases) = (levels[index], releases[index]);
+            entity.level = levels[index];
             entity.acquires = acquires[index];
             entity.mutable = references.written[index];
             entity.belief = program.beliefs.of_result(&entity.symbol.name).map_or(Belief::Open, Votes::belief);

@@ -2,7 +2,7 @@
 
 use super::fields::field_at;
 use super::sources::Sources;
-use super::{EntityId, Program};
+use super::{Acquires, EntityId, Program};
 use crate::budget::DESTRUCTOR_DEPTH;
 use coretrace_ir::{Function, InstId, Location, Op, Operand, Scalar, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -86,17 +86,15 @@ impl<'a> Owners<'a> {
                 _ => {}
             }
         }
-        let returned = function.blocks.values().iter().filter_map(|block| match block.terminator {
-            coretrace_ir::Terminator::Return(value) => value,
-            _ => None,
-        });
-        returned.flat_map(|value| sources.of(value)).for_each(|source| *holders.entry(source).or_default() += 1);
+        sources.returned().for_each(|source| *holders.entry(source).or_default() += 1);
         for (inst, found) in function.insts.iter() {
             let Op::Store { address, value, scalar: Scalar::Pointer, .. } = found.op else { continue };
             let Some(member) = key(address).map(|key| self.members.entry(key).or_default()) else { continue };
             for source in sources.of(value).filter(|&source| source != Operand::Int(0)) {
                 let mut callees = sources.call(source).into_iter().flat_map(|call| program.callees(id, call));
-                match callees.any(|callee| program.entities[callee].acquires) && holders[&source] == 1 {
+                match callees.any(|callee| program.entities[callee].acquires == Acquires::Resource)
+                    && holders[&source] == 1
+                {
                     true => member.acquired = member.acquired.or(Some((id, inst))),
                     false => member.is_shared = true,
                 }

@@ -7,6 +7,21 @@ use coretrace_ir::{Call, Function, Op, Operand};
 use coretrace_ir::{Scalar, Terminator, VariableId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// What a function may give its caller to release.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
+pub enum Acquires {
+    Nothing,
+    Resource,
+    /// A counted reference, which may be to an object that the caller can already reach.
+    Reference,
+}
+
+impl Acquires {
+    pub fn anything(self) -> bool {
+        self != Self::Nothing
+    }
+}
+
 /// The value without the casts around it.
 pub fn uncast(function: &Function, mut value: Operand) -> Operand {
     while let Operand::Inst(inst) = value
@@ -72,7 +87,8 @@ impl Program<'_> {
             let given = call.arguments.iter().position(|it| op(it.0) == Some(&Op::Get(variable)));
             let takes = |callee| {
                 let Entity { acquires, releases, .. } = self.entities[callee];
-                acquires && given.is_some_and(|index| releases.checked_shr(index as u32).is_some_and(|it| it & 1 != 0))
+                acquires.anything()
+                    && given.is_some_and(|index| releases.checked_shr(index as u32).is_some_and(|it| it & 1 != 0))
             };
             self.callees(body.entity, call).any(takes)
         };
@@ -85,7 +101,7 @@ impl Program<'_> {
 
     /// A function acquires if it returns what an acquirer gave it, or if most of its callers release its result, as they
     /// do a counted reference.
-    pub(super) fn infer_acquirers(&self, releases: &[u32]) -> Vec<bool> {
+    pub(super) fn infer_acquirers(&self, releases: &[u32]) -> Vec<Acquires> {
         let mut returners = vec![Vec::new(); releases.len()];
         let (mut calls, mut released) = (vec![0; releases.len()], vec![0; releases.len()]);
         for (id, function) in self.entities.iter().filter_map(|(id, entity)| Some((id, entity.symbol.body()?))) {
@@ -139,12 +155,27 @@ impl Program<'_> {
             }
             None => !entity.symbol.is_defined() && released[id.0 as usize] > 0,
         };
-        let mut acquires: Vec<_> = self.entities.iter().map(is_source).collect();
-        let mut pending: Vec<_> = (0..acquires.len()).filter(|&id| acquires[id]).collect();
-        while let Some(callee) = pending.pop() {
-            pending.extend(returners[callee].iter().filter(|&&caller| !std::mem::replace(&mut acquires[caller], true)));
-        }
-        (0..acquires.len()).map(|id| acquires[id] || released[id] >= 3 && 3 * released[id] >= 2 * calls[id]).collect()
+        let with_returners = |mut found: Vec<bool>| {
+            let mut pending: Vec<_> = (0..found.len()).filter(|&id| found[id]).collect();
+            while let Some(callee) = pending.pop() {
+                pending
+                    .extend(returners[callee].iter().filter(|&&caller| !std::mem::replace(&mut found[caller], true)));
+            }
+            found
+        };
+        let [new, counted] =
+            [self.entities.iter().map(is_source).collect(), self.infer_takers(releases)].map(with_returners);
+        let kind = |id: usize| {
+            let is_believed = released[id] >= 3 && 3 * released[id] >= 2 * calls[id];
+            if counted[id] {
+                Acquires::Reference
+            } else if new[id] || is_believed {
+                Acquires::Resource
+            } else {
+                Acquires::Nothing
+            }
+        };
+        (0..new.len()).map(kind).collect()
     }
 
     /// For each entity, a bit for each parameter that it may release.

@@ -1,6 +1,6 @@
 //! Where a function's pointers come from, whatever the path: through its variables, casts and choices.
 
-use coretrace_ir::{Call, Function, Op, Operand, Scalar, Table, VariableId};
+use coretrace_ir::{Call, Function, Op, Operand, Scalar, Table, Terminator, VariableId};
 use smallvec::{SmallVec, smallvec};
 
 /// The most values that are looked at for one pointer.
@@ -49,6 +49,15 @@ impl<'a> Sources<'a> {
             }
         }
         found.into_iter()
+    }
+
+    /// Those of all that the function returns.
+    pub fn returned(&self) -> impl Iterator<Item = Operand> {
+        let results = self.function.blocks.values().iter().filter_map(|block| match block.terminator {
+            Terminator::Return(value) => value,
+            _ => None,
+        });
+        results.flat_map(|value| self.of(value))
     }
 
     pub fn call(&self, value: Operand) -> Option<&'a Call> {

@@ -18,6 +18,8 @@ pub struct Indirect {
     /// It may also go to code that is out of sight.
     pub is_open: bool,
     pub is_virtual: bool,
+    /// It is an entry of a table of operations, and all that are in sight release the same argument, so any other must too.
+    pub(super) is_destructor: bool,
     pub(super) inst: InstId,
     /// Many libraries let their users replace `malloc` and `free`. Whatever is installed behaves like the default.
     pub(super) allocator: Option<EntityId>,
@@ -49,7 +51,14 @@ impl Targets {
                 let call = (EntityId(caller as u32), linked.call_at(caller, inst).callee);
                 targets.calls.insert(
                     call,
-                    Indirect { set, is_open: site.is_open, is_virtual: site.is_virtual, inst, allocator: None },
+                    Indirect {
+                        set,
+                        is_open: site.is_open,
+                        is_virtual: site.is_virtual,
+                        inst,
+                        allocator: None,
+                        is_destructor: false,
+                    },
                 );
             }
         }
@@ -67,7 +76,7 @@ impl Program<'_> {
         let Some(call) = self.indirect.calls.get(&(caller, pointer)) else { return &[] };
         match (&call.allocator, &self.indirect.sets[call.set][..]) {
             (Some(default), _) => std::slice::from_ref(default),
-            (_, targets) if !call.is_open && targets.len() <= TARGETS => targets,
+            (_, targets) if (!call.is_open || call.is_destructor) && targets.len() <= TARGETS => targets,
             _ => &[],
         }
     }

@@ -3,26 +3,29 @@
 //! A fault inside a callee is reported at the call in the function under analysis, whose values make it real.
 
 mod draft;
+mod premises;
 mod query;
 mod record;
 mod select;
 mod story;
 
 pub use draft::Draft;
+pub use premises::{Passed, Possible, is_unreached};
 pub use query::Query;
 pub use record::Report;
 pub use select::select;
 
 use crate::Dropped;
 use crate::domain::Guard;
-use crate::domain::{Constraints, FOR_GOOD, Refuted, Solver, Stamp, Term};
+use crate::domain::{Constraints, FOR_GOOD, Range, Refuted, Solver, Stamp, Term, Value};
 use crate::engine::event::{Event, Filter};
 use crate::engine::{Client, Executor};
 use crate::heap::State;
 use crate::trace::Site;
 use coretrace_finding::{Place, Severity};
-use coretrace_ir::Location;
+use coretrace_ir::{InstId, Linkage, Location};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 
 /// What the rules have to say of an event.
 pub type Judge = fn(&Event, &Query) -> Option<Draft>;
@@ -37,6 +40,8 @@ pub struct Reporter {
     /// The paths on which each rule has met a fault at a location.
     met: FxHashMap<(&'static str, Option<Location>), Guard>,
     spoken_of: FxHashSet<(&'static str, Term)>,
+    /// What it passes to the functions whose reports have premises.
+    pub passed: BTreeMap<InstId, Vec<Possible>>,
 }
 
 impl Client for Reporter {
@@ -48,6 +53,13 @@ impl Client for Reporter {
         if draft.finding.severity > Severity::Info || executor.options.advice {
             self.file(executor, state, draft);
         }
+    }
+
+    fn passes(&mut self, executor: &Executor, state: &State, call: InstId, arguments: &[Value]) {
+        let possible =
+            |&it| Possible { range: executor.heap.range(state, it), may_be_zero: executor.heap.may_be_null(state, it) };
+        let known = self.passed.entry(call).or_insert_with(|| arguments.iter().map(possible).collect());
+        known.iter_mut().zip(arguments).for_each(|(known, argument)| *known = known.hull(possible(argument)));
     }
 }
 
@@ -80,6 +92,14 @@ fn choices(executor: &mut Executor, state: &State, mut witness: Constraints) -> 
     visible.take(LOOKED_AT).filter(|step| step.1.assumption().is_none_or(&mut holds)).map(|step| step.0).collect()
 }
 
+/// What the path takes each parameter to be, if the function's callers are all in its file.
+fn premises(executor: &Executor, state: &State) -> Vec<Range> {
+    let frame = &executor.trace.frames[0];
+    let symbol = executor.program.entities[frame.body.entity].symbol;
+    let is_closed = symbol.linkage == Linkage::Internal && !symbol.address_taken && symbol.copy.is_none();
+    frame.arguments.iter().filter(|_| is_closed).map(|&argument| executor.heap.range(state, argument)).collect()
+}
+
 impl Reporter {
     pub fn new(judge: Judge) -> Self {
         Self {
@@ -89,6 +109,7 @@ impl Reporter {
             reported: FxHashMap::default(),
             met: FxHashMap::default(),
             spoken_of: FxHashSet::default(),
+            passed: BTreeMap::new(),
         }
     }
 
@@ -110,6 +131,13 @@ impl Reporter {
         let earlier = self.reported.get(&key).copied();
         let is_repeat = draft.about.is_some_and(|object| self.spoken_of.contains(&(draft.rule.id, object)));
         let is_news = earlier.map_or(!is_repeat, |at| self.reports[at].finding.severity < draft.finding.severity);
+        let premises = premises(executor, state);
+        let is_alike =
+            |at: usize, report: &Report| earlier == Some(at) || is_repeat && report.finding.rule == draft.rule.id;
+        for (_, report) in self.reports.iter_mut().enumerate().filter(|it| !premises.is_empty() && is_alike(it.0, it.1))
+        {
+            report.premises.iter_mut().zip(&premises).for_each(|(known, &range)| *known = known.hull(range));
+        }
         if !is_news && !executor.options.formulas {
             return;
         }
@@ -148,6 +176,7 @@ impl Reporter {
             chain,
             paths: path.into_iter().collect(),
             belief,
+            premises: earlier.map_or(premises, |at| self.reports[at].premises.clone()),
         };
         match earlier {
             Some(at) => self.reports[at] = Report { paths: std::mem::take(&mut self.reports[at].paths), ..report },

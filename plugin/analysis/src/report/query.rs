@@ -116,7 +116,7 @@ impl<'q, 'a> Query<'q, 'a> {
     }
 
     pub fn acquires(&self, function: EntityId) -> bool {
-        self.engine.program.entities[function].acquires
+        self.engine.program.entities[function].acquires.anything()
     }
 
     pub fn is_main(&self) -> bool {
@@ -145,6 +145,24 @@ impl<'q, 'a> Query<'q, 'a> {
             return None;
         };
         self.engine.trace.namer(site).value(call.callee)
+    }
+
+    /// Whether the function under analysis has itself thrown then.
+    pub fn is_own_throw(&self, thrown: Stamp) -> bool {
+        let (site, body) = (self.engine.trace.step(thrown).site, self.engine.trace.frames[0].body);
+        let op = site.inst.filter(|_| site.frame == 0).map(|inst| &body.function.insts[inst].op);
+        matches!(op, Some(Op::Call(call)) if call.no_return || self.engine.program.callees(body.entity, call).any(|it| self.engine.program.never_returns(it)))
+    }
+
+    /// Whether a function searches the program's data.
+    pub fn searches(&self, function: EntityId) -> bool {
+        let program = self.engine.program;
+        program.body(function).is_none_or(|body| {
+            let gives_pointer = |inst: &coretrace_ir::Inst| {
+                matches!(inst.op, Op::Call(_) | Op::Load { .. }) && inst.scalar == Some(Scalar::Pointer)
+            };
+            !body.layout.nest.loops.is_empty() || body.function.insts.values().iter().any(gives_pointer)
+        })
     }
 
     /// Whether the current call is told a size.

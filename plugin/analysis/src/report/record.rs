@@ -14,11 +14,20 @@ pub struct Report {
     pub belief: Option<String>,
     /// The place in the same function that it comes of.
     pub cause: Option<Place>,
+    /// For a function whose callers are all in sight: what each parameter is on every path to the fault.
+    pub premises: Vec<crate::domain::Range>,
 }
 
 impl Report {
     pub fn of(finding: Finding) -> Self {
-        Self { chain: vec![finding.place.clone()], finding, paths: Vec::new(), belief: None, cause: None }
+        Self {
+            chain: vec![finding.place.clone()],
+            finding,
+            paths: Vec::new(),
+            belief: None,
+            cause: None,
+            premises: Vec::new(),
+        }
     }
 
     /// With too many paths, it keeps none.

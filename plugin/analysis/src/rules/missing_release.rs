@@ -13,7 +13,7 @@ pub const RULE: Rule = Rule {
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let Event::Leak { object, made, thrown, owner: None, exit, is_held_by_main, is_unavoidable } = *event else {
-        return omitted(event, query).or_else(|| overwritten(event, query));
+        return omitted(event, query).or_else(|| overwritten(event, query)).or_else(|| left_behind(event, query));
     };
     let name = query.object(object);
     let source = query.called_at(made).map_or(String::new(), |function| format!(" from `{function}`"));
@@ -25,6 +25,11 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
         .exit(exit)
         .unless(query.arose_in_library(made), Filter::Library)
         .unless(is_held_by_main, Filter::HeldAtExit);
+    // Most calls of a program that throws can do so. The cure is one owner for the resource, whichever of them it is.
+    if thrown.is_some_and(|thrown| !query.is_own_throw(thrown)) {
+        let severity = if query.follows_failed_allocation() { Severity::Info } else { Severity::Warning };
+        return Some(draft.cause(made).severity(severity));
+    }
     if is_unavoidable {
         return Some(draft.whatever_path().severity(Severity::Warning));
     }
@@ -49,4 +54,18 @@ fn overwritten(event: &Event, query: &Query) -> Option<Draft> {
     let draft = draft.note(released.unwrap_or(0), "it is released here, on another path");
     let draft = draft.note(tested.unwrap_or(0), "this test finds that it holds something");
     Some(draft.note_here("the function ends here without releasing it").exit(exit))
+}
+
+fn left_behind(event: &Event, query: &Query) -> Option<Draft> {
+    let Event::LeftBehind { object, made, released, exit } = *event else { return None };
+    let name = query.object(object);
+    let message =
+        format!("{} is released on other failures, but left behind on this one", quoted(&name, "the resource"));
+    let draft = Draft::new(&RULE, message).subject(name).at(made).since(made).severity(Severity::Warning);
+    Some(
+        draft
+            .note(released, "it is released here")
+            .note_here("the function fails here without releasing it")
+            .exit(exit),
+    )
 }

@@ -40,7 +40,9 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
                 Failure::Allocation if !is_expected => draft.severity(Severity::Info).cwe(690),
                 Failure::Input => draft.severity(Severity::Warning),
                 // Those who leave out the test of a lookup mostly know that their data holds what they look for.
-                Failure::Shown | Failure::Possible if own > Belief::Open && !query.acquires(callee) => {
+                Failure::Shown | Failure::Possible
+                    if own > Belief::Open && !query.acquires(callee) && query.searches(callee) =>
+                {
                     draft.severity(Severity::Info).believing(callee).unless(!is_expected, Filter::Unbelieved)
                 }
                 _ => draft.severity(Severity::Warning).believing(callee).unless(!is_expected, Filter::Unbelieved),

@@ -12,16 +12,28 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let &Event::PastEnd { access, test, is_string, is_found } = event else { return None };
+    let &Event::PastEnd { access, test, is_string, is_found, is_tainted } = event else {
+        return before_start(event, query);
+    };
     let name = query.place(access).or_else(|| query.pointer(access.pointer, access.operand));
     let end = if is_string { "the string's terminator" } else { "the end that is tested for" };
     let message = format!("{} {}, which can lie past {end}", action(access, query, "reads"), quoted(&name, "a byte"));
     let note = if is_found { "this test finds the end" } else { "this test covers only an earlier byte" };
     Some(
-        Draft::new(&RULE, message).subject(name).evidence(test, note).cause(test).severity(if is_found && !is_string {
-            Severity::Warning
-        } else {
-            Severity::Info
-        }),
+        Draft::new(&RULE, message)
+            .subject(name)
+            .evidence(test, note)
+            .cause(test)
+            .severity(if is_found && !is_string || is_tainted { Severity::Warning } else { Severity::Info }),
     )
+}
+
+fn before_start(event: &Event, query: &Query) -> Option<Draft> {
+    let &Event::BeforeStart { access, grounds } = event else { return None };
+    let name = query.place(access).or_else(|| query.pointer(access.pointer, access.operand));
+    let verb = if access.mode == Mode::Write { "writes" } else { "reads" };
+    let message =
+        format!("{verb} {}, which lies before the start if the text is empty", quoted(&name, "the last byte"));
+    let draft = Draft::new(&RULE, message).subject(name).cwe(if access.mode == Mode::Write { 124 } else { 127 });
+    Some(if grounds.is_certain() { draft.since(1).severity(Severity::Info) } else { draft.on(grounds) })
 }

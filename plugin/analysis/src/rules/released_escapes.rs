@@ -11,8 +11,15 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let &Event::ReleasedEscapes { object, released } = event else { return dangling(event, query) };
+    let &Event::ReleasedEscapes { object, released, is_linked } = event else { return dangling(event, query) };
     let name = query.object(object);
+    if is_linked {
+        let message =
+            format!("returns with {} released, though a new object still points to it", quoted(&name, "a block"));
+        return Some(
+            Draft::new(&RULE, message).subject(name).evidence(released, "released here").severity(Severity::Warning),
+        );
+    }
     let message = format!("returns {} after it has been released", quoted(&name, "a pointer"));
     Some(Draft::new(&RULE, message).subject(name).evidence(released, "released here"))
 }

@@ -37,6 +37,8 @@ pub struct Summary {
     pub may_stop: bool,
     /// It calls through a pointer that its caller supplies, or runs the C++ library on its caller's objects.
     pub calls_back: bool,
+    /// It has findings that stand only if some caller passes certain arguments.
+    pub has_premises: bool,
 }
 
 /// `scale * atom + offset`. A scale of 0 makes it a constant.
