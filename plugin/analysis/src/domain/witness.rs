@@ -75,6 +75,10 @@ impl<'w> Witness<'w> {
         let Some((test, sides)) = self.guards.root(guard).filter(|_| deepest > 0) else {
             return Some(constraints.clone());
         };
+        // Tests that were too many to keep may well have contradicted one another.
+        if test.is_opaque && test.made > self.since && self.since != 0 {
+            return None;
+        }
         let is_either = sides.iter().all(|&side| self.guards.suspect(side) <= self.since);
         // The side that is closer to the start has fewer tests left to agree with.
         for truth in if sides[0] < sides[1] { [false, true] } else { [true, false] } {

@@ -162,11 +162,25 @@ impl<'a> Executor<'a> {
                 _ => {}
             }
         }
+        let last_choice = state.last_choice;
         let mut sides = self.split(state, condition, operand, test);
+        if let [Some(if_false), Some(if_true)] = &mut sides {
+            self.waive(if_false, from, targets[0]);
+            self.waive(if_true, from, targets[1]);
+        }
         for (side, target) in sides.iter_mut().zip(targets) {
             let (Some((phase, within)), Some(state)) = (guarded, side.as_mut()) else { continue };
             match (phase, within.holds(nest.position[target])) {
                 (Phase::Widened(_), false) | (Phase::Leaving, true) => *side = None,
+                // The same holds where a callee, such as an iterator, has just decided that.
+                (Phase::Exact(0), false)
+                    if within.cut == within.header
+                        && last_choice == state.last_choice
+                        && iterations.last().is_some_and(|it| it.started != 0 && last_choice >= it.started)
+                        && matches!(self.trace.step(last_choice).what, What::Outcome { is_allocation_failure: false, callee, .. } if self.program.model(callee).is_none()) =>
+                {
+                    self.heap.suspect(state, test.made);
+                }
                 (Phase::Widened(counter), true) if !self.stay_short_of_end(state, counter, condition) => *side = None,
                 _ => {}
             }

@@ -3,8 +3,9 @@
 use super::event::{Access, Failure, Mode, Null};
 use super::{Executor, OutOfSteps, Setting};
 use crate::budget::Budget;
-use crate::domain::{Entry, FOR_GOOD, Guard, Kind, Term, Terms, Test, Value};
+use crate::domain::{Entry, FOR_GOOD, Guard, Kind, Stamp, Term, Terms, Test, Value};
 use crate::heap::{Apart, Exit, State};
+use crate::models::Effect;
 use crate::program::{EntityId, asserted_argument, is_deletion};
 use crate::summary::Summary;
 use crate::trace::{Site, What};
@@ -37,6 +38,7 @@ pub struct Calls<'a> {
     /// As in the summary.
     pub inspected: u64,
     pub calls_back: bool,
+    pub meets_outside: bool,
     /// The first term that the current instruction of the function under analysis has made, on any path.
     pub horizon: Term,
     /// It has called a function of its own cycle, whose summary was still to come.
@@ -58,6 +60,7 @@ impl<'a> Calls<'a> {
             answers: FxHashMap::default(),
             inspected,
             calls_back,
+            meets_outside: false,
             horizon: Value::ZERO.term,
             lacks_summary,
         }
@@ -271,6 +274,7 @@ impl<'a> Executor<'a> {
         {
             self.with_client(|client, executor| client.passes(executor, &state, call, &invocation.arguments));
         }
+        self.calls.meets_outside |= self.meets_outside(callee, summary);
         if let Some(model) = self.program.model(callee) {
             let mut exits = self.apply(model, callee, invocation, state);
             self.tell_apart(&mut exits);
@@ -278,8 +282,13 @@ impl<'a> Executor<'a> {
         }
         let (mut result, mut printed) = (None, None);
         let body = self.program.body(callee).filter(|_| self.program.entities[callee].trusted);
+        let format = invocation.arguments[..invocation.call.fixed as usize].last();
+        let has_null = format.is_some_and(|&format| {
+            self.heap.may_be_null(&state, format) && self.heap.terms.entry(format) == Entry::No || format == Value::ZERO
+        });
         // Code shows for itself what its declaration promises, but for what becomes of variadic arguments.
-        if let Some(promised) = self.program.promised(callee).filter(|it| body.is_none() || it.prints_rest) {
+        if let Some(promised) = self.program.promised(callee).filter(|it| body.is_none() || it.prints_rest && !has_null)
+        {
             if body.is_none() {
                 self.hand_over(&mut state, invocation, |_| false);
             }
@@ -324,6 +333,31 @@ impl<'a> Executor<'a> {
             }
         }
         Ok(exits)
+    }
+
+    fn meets_outside(&self, callee: EntityId, summary: Option<&Summary>) -> bool {
+        use Effect::*;
+        match (self.program.model(callee), summary) {
+            (Some(model), _) => model.applies(|it, _| {
+                matches!(it, Input | Receive | Acquire | Opaque | Clobber | Send | UsePath | TestPath | Use)
+            }),
+            (None, Some(summary)) => summary.meets_outside,
+            (None, None) => !self.program.entities[callee].symbol.is_defined(),
+        }
+    }
+
+    /// Whether the path has, since then, taken one of the ways in which a call can end for the program's own data, though
+    /// the caller does not ask which it was. Such a caller knows that data.
+    pub fn has_guessed_outcome(&self, state: &State, since: Stamp) -> bool {
+        self.trace.path(state).take_while(|step| step.0 > since).any(|(_, step)| {
+            let (What::Outcome { callee, is_allocation_failure: false, .. }, Some(call)) = (step.what, step.site.inst)
+            else {
+                return false;
+            };
+            let summary =
+                self.calls.setting.summaries.visible(self.program, Some(self.trace.frames[0].body.entity), callee);
+            !self.trace.frame(step.site).body.layout.usage[call].tested && summary.is_some_and(|it| !it.meets_outside)
+        })
     }
 
     /// Whether the caller's state leaves open which of a call's outcomes it gets.

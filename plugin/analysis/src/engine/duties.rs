@@ -68,6 +68,13 @@ impl Executor<'_> {
         }
     }
 
+    /// For an edge that a path of the function under analysis has chosen to take.
+    pub(super) fn waive(&mut self, state: &mut State, from: BlockId, to: BlockId) {
+        let waived = self.ledger.duties.edges.get(&(from, to)).map_or(0, |change| change.waives);
+        let resources = self.ledger.resources.iter().filter(|it| waived >> it.0 & 1 != 0 && self.trace.here.frame == 0);
+        resources.for_each(|it| self.heap.escape(state, Value::of(it.1)));
+    }
+
     /// Starts a duty, unless the local gets a null or what the caller already holds.
     fn incur(&mut self, state: &mut State, registers: &[Value], at: usize, is_result: bool) {
         let (body, Duty { source, local, .. }) = (self.trace.body(), self.ledger.duties.all[at]);

@@ -79,10 +79,7 @@ impl Executor<'_> {
         let is_standard =
             |object| !self.heap.terms.traits(object).pointer && self.heap.range(state, Value::of(object)).high <= 2;
         // A callee looks after what it has put in the caller's memory, for as long as that is there.
-        let is_entrusted = |object| {
-            self.heap.entrusted.contains(&object)
-                && state.objects.iter().all(|it| self.heap.is_local(it.0) || !state.is_released(it.0))
-        };
+        let is_entrusted = |object| self.heap.entrusted.get(&object).is_some_and(|&holder| !state.is_released(holder));
         let roots = held.iter().filter(|it| !is_member(it)).map(|it| it.0);
         roots.filter(|&object| !is_standard(object) && !is_entrusted(object)).collect()
     }

@@ -6,7 +6,7 @@ use super::event::{Access, Event, Mode};
 use crate::domain::{Entry, Kind, Traits, Value};
 use crate::heap::{Exit, State};
 use crate::program::{EntityId, Footprint, block_of};
-use coretrace_ir::{Op, Scalar, Terminator};
+use coretrace_ir::{Op, Operand, Scalar, Terminator};
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 
@@ -30,8 +30,9 @@ impl Executor<'_> {
             // A function that passes its own parameter on to itself does nothing to it that it does not do anyway.
             if is_recursive && self.trace.frames[0].arguments.get(index) == Some(&argument) {
                 self.heap.write_weakly(&mut state, argument, &Footprint::ALL);
-            } else if let Some((promised, base)) =
-                promised.filter(|it| has(it.lent, index)).zip(self.heap.terms.base(argument))
+            } else if let Some((promised, base)) = promised
+                .filter(|it| has(it.lent, index) && !self.is_user_data(&state, invocation, index))
+                .zip(self.heap.terms.base(argument))
             {
                 self.heap.expose(&mut state, base);
                 if !has(promised.constant, index) {
@@ -55,6 +56,19 @@ impl Executor<'_> {
             invocation.arguments.iter().for_each(|&argument| self.heap.add_origin(value, argument));
         }
         Exit { state, value, throws: false, at: self.trace.here.location }
+    }
+
+    /// A structured block that is the last argument after a handle, with no size beside it, is most likely there to be kept.
+    fn is_user_data(&self, state: &State, invocation: &Invocation, index: usize) -> bool {
+        let (function, given) = (self.trace.body().function, &invocation.call.arguments);
+        let is_struct = matches!(given[index].0, Operand::Inst(it) if matches!(function.insts[it].op, Op::Get(variable) if !function.variables[variable].pointee.is_empty()));
+        is_struct
+            && index == 1
+            && given.len() == 2
+            && given[0].1 == Scalar::Pointer
+            && state
+                .object(invocation.arguments[index].term)
+                .is_some_and(|it| self.heap.is_owned(state, invocation.arguments[index].term, it))
     }
 
     /// Checks that no released pointer is passed, and takes the callee to have checked these numbers.

@@ -56,8 +56,8 @@ pub struct Heap<'a> {
     pub fates: BTreeSet<(Term, Fate)>,
     /// The family by which each of the caller's objects has been released, on any path.
     pub released: FxHashMap<Term, Family>,
-    /// What a callee has left in the memory of this function's caller.
-    pub entrusted: FxHashSet<Term>,
+    /// What a callee has left in the memory of this function's caller, with the object that holds it.
+    pub entrusted: FxHashMap<Term, Term>,
     /// Pointers into a library's own storage, and what each stream takes along when it is closed.
     pub unowned: FxHashSet<Term>,
     pub attached: FxHashMap<Term, Value>,
@@ -149,7 +149,7 @@ impl<'a> Heap<'a> {
             written: Footprint::default(),
             fates: BTreeSet::new(),
             released: FxHashMap::default(),
-            entrusted: FxHashSet::default(),
+            entrusted: FxHashMap::default(),
             unowned: FxHashSet::default(),
             attached: FxHashMap::default(),
             evicted: FxHashMap::default(),

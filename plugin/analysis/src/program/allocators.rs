@@ -34,6 +34,13 @@ impl<'a> Program<'a> {
             let function = self.entities[caller].symbol.body().expect("it makes a call");
             let Op::Call(made) = &function.insts[call.inst].op else { continue };
             let shape = (made.arguments.len(), function.insts[call.inst].scalar);
+            let is_narrow = |argument: &(Operand, Scalar)| {
+                argument.1 != Scalar::Pointer
+                    && argument.1 != Scalar::Int(8 * self.module_of(caller).target.pointer_bytes)
+            };
+            if made.arguments.len() <= 2 && made.arguments.iter().any(is_narrow) {
+                continue;
+            }
             let choice =
                 *choices.entry((call.set, shape)).or_insert_with(|| self.choose(&self.indirect.sets[call.set], shape));
             calls.extend(

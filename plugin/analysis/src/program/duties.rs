@@ -42,6 +42,8 @@ pub struct Change {
     pub goes_on: Set,
     /// It is written to, and cannot be released any more. That is a message to whoever else holds it.
     pub tells: Set,
+    /// A test of the program's data, which decides nothing but the release, has said that it is somebody else's.
+    pub waives: Set,
 }
 
 /// The argument of a call that may keep these, or `None` for a call whose result may say that it has released them.
@@ -152,6 +154,22 @@ impl Duties {
         self.of(place(function, function.root(uncast(function, value))))
     }
 
+    /// Whether a test is of a member, or of what a function says of one of these.
+    fn asks_data(&self, function: &Function, test: InstId, set: Set) -> bool {
+        let tested = match function.insts[test].op {
+            Op::Compare { left, .. } => left,
+            _ => Operand::Inst(test),
+        };
+        let Operand::Inst(tested) = uncast(function, tested) else { return false };
+        match &function.insts[tested].op {
+            &Op::Load { address, .. } => {
+                matches!(function.root(address), Operand::Inst(_)) && function.root(address) != address
+            }
+            Op::Call(call) => call.arguments.iter().any(|argument| self.within(function, argument.0) & set != 0),
+            _ => false,
+        }
+    }
+
     fn note_release(&mut self, place: u64, inst: InstId, is_tested: bool) {
         let set = self.of(Some(place));
         match is_tested {
@@ -212,6 +230,7 @@ impl Duties {
 
     fn note_branches(&mut self, function: &Function) {
         let flow = Flow::new(function);
+        let acquired: Set = (0..).zip(&self.all).filter(|it| it.1.source.is_some()).map(|it| 1 << it.0).sum();
         let releases_in = |duties: &Self, block: BlockId| {
             function.blocks[block]
                 .insts()
@@ -246,7 +265,7 @@ impl Duties {
             let Terminator::Branch { condition: Operand::Inst(test), then, otherwise } = block.terminator else {
                 continue;
             };
-            let (mut ends, mut found) = ([0, 0], [0, 0]);
+            let (mut ends, mut found, mut waived) = ([0, 0], [0, 0], [0, 0]);
             if let Op::Compare { predicate: predicate @ (Predicate::Eq | Predicate::Ne), left, right, .. } =
                 function.insts[test].op
             {
@@ -258,7 +277,8 @@ impl Duties {
                 };
                 let of = |value| self.of(place(function, value).or_else(|| assigned(value).map(|it| it.0)));
                 ends[usize::from(predicate == Predicate::Eq)] = of(left) | of(right);
-                found[usize::from(predicate == Predicate::Ne)] = if right == Operand::Int(0) { of(left) } else { 0 };
+                found[usize::from(predicate == Predicate::Ne)] =
+                    if right == Operand::Int(0) { of(left) & acquired } else { 0 };
             }
             // A test that decides nothing but the release is the author's word on who owns it.
             for (side, [taken, skipped]) in [[then, otherwise], [otherwise, then]].into_iter().enumerate() {
@@ -271,11 +291,13 @@ impl Duties {
                 }
                 let only_releases = function.blocks[block].insts().count() <= RELEASING
                     && matches!(function.blocks[block].terminator, Terminator::Jump(next) if next == skipped);
-                ends[side] |= if only_releases { releases_in(self, block) } else { 0 };
+                let decided = if only_releases { releases_in(self, block) } else { 0 };
+                ends[side] |= decided;
+                waived[side] = if self.asks_data(function, test, decided) { decided } else { 0 };
             }
             for (side, to) in [otherwise, then].into_iter().enumerate().filter(|it| ends[it.0] | found[it.0] != 0) {
                 let change = self.edges.entry((id, to)).or_default();
-                (change.ends, change.gets) = (change.ends | ends[side], found[side]);
+                (change.ends, change.gets, change.waives) = (change.ends | ends[side], found[side], waived[side]);
             }
         }
     }

@@ -43,6 +43,18 @@ impl<'a> Owners<'a> {
                 owners.read(program, id, function);
             }
         }
+        let tables =
+            program.entities.iter().filter_map(|(id, entity)| Some((program.module_of(id), entity.symbol.global()?)));
+        for (module, global) in tables.filter(|it| it.1.initializer.as_ref().is_some_and(|it| !it.addresses.is_empty()))
+        {
+            let mut ty = global.ty;
+            while let TypeKind::Array { element, .. } = module.types[ty].kind {
+                ty = element;
+            }
+            if let TypeKind::Struct { name, fields } = &module.types[ty].kind {
+                fields.iter().for_each(|field| owners.share(Some((name, field.offset))));
+            }
+        }
         owners
     }
 

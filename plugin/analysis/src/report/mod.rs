@@ -17,7 +17,7 @@ pub use select::select;
 
 use crate::Dropped;
 use crate::domain::Guard;
-use crate::domain::{Constraints, FOR_GOOD, Range, Refuted, Solver, Stamp, Term, Value};
+use crate::domain::{Constraints, FOR_GOOD, Kind, Range, Refuted, Solver, Stamp, Term, Value};
 use crate::engine::event::{Event, Filter};
 use crate::engine::{Client, Executor};
 use crate::heap::State;
@@ -56,8 +56,17 @@ impl Client for Reporter {
     }
 
     fn passes(&mut self, executor: &Executor, state: &State, call: InstId, arguments: &[Value]) {
-        let possible =
-            |&it| Possible { range: executor.heap.range(state, it), may_be_zero: executor.heap.may_be_null(state, it) };
+        // That nothing rules a null out is no evidence of one, unless the caller is itself open to anybody.
+        let is_trusted = |value: Value| {
+            let (terms, is_closed) = (&executor.heap.terms, !premises(executor, state).is_empty());
+            let is_data = matches!(terms.kind(value.term), Kind::Load { .. })
+                || is_closed && matches!(terms.kind(value.term), Kind::Parameter(_));
+            is_data && terms.traits(value.term).pointer && executor.heap.is_held(state, value.term)
+        };
+        let possible = |&it| Possible {
+            range: executor.heap.range(state, it),
+            may_be_zero: executor.heap.may_be_null(state, it) && !is_trusted(it),
+        };
         let known = self.passed.entry(call).or_insert_with(|| arguments.iter().map(possible).collect());
         known.iter_mut().zip(arguments).for_each(|(known, argument)| *known = known.hull(possible(argument)));
     }
@@ -115,7 +124,7 @@ impl Reporter {
 
     /// A test does not count once the fault has been met on both of its sides. Faults of lifetime are right either way.
     fn rests_on_a_guess(&mut self, executor: &mut Executor, state: &State, draft: &Draft) -> bool {
-        if draft.finding.severity < Severity::Error || draft.since == 0 || draft.at.is_some() || draft.whatever_callee {
+        if draft.finding.severity < Severity::Error || draft.since == 0 || draft.whatever_callee {
             return false;
         }
         let place = executor.trace.chain(executor.trace.here).last().map(|site| site.location);

@@ -154,6 +154,14 @@ impl<'q, 'a> Query<'q, 'a> {
         matches!(op, Some(Op::Call(call)) if call.no_return || self.engine.program.callees(body.entity, call).any(|it| self.engine.program.never_returns(it)))
     }
 
+    pub fn has_guessed_outcome(&self, since: Stamp) -> bool {
+        self.engine.has_guessed_outcome(self.state, since)
+    }
+
+    pub fn is_in_callee(&self) -> bool {
+        self.engine.trace.here.frame != 0
+    }
+
     /// Whether a function searches the program's data.
     pub fn searches(&self, function: EntityId) -> bool {
         let program = self.engine.program;

@@ -19,6 +19,10 @@ pub fn select(program: &Program, mut reports: Vec<Report>, dropped: &mut Vec<Dro
     // Nor is one in a header that of every file.
     reports.sort_by(|a, b| spot(&a.finding).cmp(&spot(&b.finding)).then_with(|| a.finding.cmp(&b.finding)));
     reports.dedup_by(|a, b| a.finding.place.line != 0 && spot(&a.finding) == spot(&b.finding));
+    // A callee that releases something again first uses it.
+    let twice: FxHashSet<_> =
+        reports.iter().filter(|it| it.finding.cwe == Some(415)).map(|it| it.finding.place.clone()).collect();
+    reports.retain(|it| it.finding.cwe != Some(416) || !twice.contains(&it.finding.place));
     group_by_cause(&mut reports);
     weigh_beliefs(program, &mut reports, dropped);
     let mut findings: Vec<_> = reports.into_iter().map(|report| report.finding).collect();

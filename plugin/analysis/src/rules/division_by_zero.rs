@@ -14,6 +14,7 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let name = query.expression(operand).filter(|name| name != "0");
     let message = format!("divides by {}, which {} zero", quoted(&name, "a value"), can(grounds, "is", "can be"));
     let draft = Draft::new(&RULE, message).subject(name).on(grounds);
-    (!query.is_in_library())
-        .then(|| if let Grounds::Certain(set) = grounds { draft.note(set, "it becomes zero here") } else { draft })
+    (!query.is_in_library()).then(|| {
+        if let Grounds::Certain(set) = grounds { draft.note(set, "it becomes zero here").cause(set) } else { draft }
+    })
 }

@@ -41,7 +41,9 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
                 Failure::Input => draft.severity(Severity::Warning),
                 // Those who leave out the test of a lookup mostly know that their data holds what they look for.
                 Failure::Shown | Failure::Possible
-                    if own > Belief::Open && !query.acquires(callee) && query.searches(callee) =>
+                    if (own > Belief::Open || query.is_in_callee())
+                        && !query.acquires(callee)
+                        && query.searches(callee) =>
                 {
                     draft.severity(Severity::Info).believing(callee).unless(!is_expected, Filter::Unbelieved)
                 }

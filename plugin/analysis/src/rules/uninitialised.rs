@@ -10,5 +10,7 @@ pub fn draft(rule: &'static Rule, object: Term, access: Access, since: Stamp, qu
     let message = format!("{who}reads {} before it is set", quoted(&what, "memory"));
     // The library moves and swaps objects whose parts may rightly be uninitialised.
     let is_libraries = query.is_library_business(object) || query.is_in_library() && !query.is_scalar(object);
-    Some(Draft::new(rule, message).subject(name).about(object).since(since).unless(is_libraries, Filter::Library))
+    let draft =
+        Draft::new(rule, message).subject(name).about(object).since(since).unless(is_libraries, Filter::Library);
+    Some(if query.has_guessed_outcome(since) { draft.severity(Severity::Info) } else { draft })
 }

@@ -37,6 +37,8 @@ pub struct Summary {
     pub may_stop: bool,
     /// It calls through a pointer that its caller supplies, or runs the C++ library on its caller's objects.
     pub calls_back: bool,
+    /// How it ends can depend on the world outside the program, and not only on its arguments and the program's data.
+    pub meets_outside: bool,
     /// It has findings that stand only if some caller passes certain arguments.
     pub has_premises: bool,
 }

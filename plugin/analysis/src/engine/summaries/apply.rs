@@ -234,7 +234,7 @@ impl Instance<'_, '_> {
                 let value = self.value(state, value);
                 let heap = &mut self.executor.heap;
                 if !heap.is_local(object.base) {
-                    heap.entrusted.insert(value.term);
+                    heap.entrusted.insert(value.term, object.base);
                 }
                 match object.offset.constant() {
                     _ if (at, length) == (start, bytes.into()) => heap.store(state, target, length, value, float),

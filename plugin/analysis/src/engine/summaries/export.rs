@@ -15,12 +15,14 @@ impl Executor<'_> {
     /// `exits` is `None` if the function ran out of steps.
     pub fn summarise(&mut self, exits: Option<Vec<Exit>>) -> Summary {
         let (cost, may_stop, calls_back) = (self.spent.steps, self.calls.stops > 0, self.calls.calls_back);
-        let summary = Summary { cost, may_stop, calls_back, inspected: self.calls.inspected, ..Summary::default() };
+        let (inspected, meets_outside) = (self.calls.inspected, self.calls.meets_outside);
+        let summary = Summary { cost, may_stop, calls_back, inspected, meets_outside, ..Summary::default() };
         // Paths that were cut short at a fault do not show that the function never returns.
         let Some(exits) = exits.filter(|exits| !self.lossy || exits.iter().any(|exit| !exit.throws)) else {
             return summary;
         };
         let mut exits: Vec<_> = exits.into_iter().flat_map(|exit| self.by_result(exit)).collect();
+        self.settle_successes(&mut exits);
         self.reduce_exits(&mut exits, Apart::Cases(self.budget.summary.cases));
         let mut names = Names::new(self, summary);
         let mut cases = names.cases(&mut exits);
@@ -34,6 +36,36 @@ impl Executor<'_> {
         exits.iter().for_each(|exit| modified.add(self.heap.havocs.total(exit.state.epoch)));
         written.add(&modified);
         Summary { cases: Some(cases), modified, written, ..summary }
+    }
+
+    /// Where a function says outright that it has failed, it has not on a way out that changes owners and that returns
+    /// something of which nothing is known.
+    fn settle_successes(&mut self, exits: &mut [Exit]) {
+        let is_pointer = self.trace.body().function.result == Some(Scalar::Pointer);
+        let is_failure = |exit: &Exit| {
+            !exit.throws && exit.value.constant().is_some_and(|it| if is_pointer { it == 0 } else { it < 0 })
+        };
+        if !exits.iter().any(is_failure) {
+            return;
+        }
+        for Exit { state, value, .. } in exits.iter_mut().filter(|exit| exit.value.constant().is_none()) {
+            let (heap, arguments) = (&mut self.heap, &self.trace.frames[0].arguments);
+            if is_pointer {
+                let is_read =
+                    matches!(heap.terms.kind(value.term), Kind::Load { .. }) && heap.is_held(state, value.term);
+                if is_read && arguments.iter().any(|argument| state.is_released(argument.term)) {
+                    heap.solver(state).assume_not(*value, 0);
+                }
+            } else if heap
+                .terms
+                .atoms(*value)
+                .any(|atom| heap.terms.traits(atom).imprecise && heap.terms.arms(atom).is_empty())
+                && heap.range(state, *value).high > 0
+                && state.objects.iter().any(|it| heap.is_owned(state, it.0, &it.1))
+            {
+                heap.solver(state).assume(*value, Range::NATURAL);
+            }
+        }
     }
 
     /// Parts the paths whose results were merged, by whether those are zero or negative.
