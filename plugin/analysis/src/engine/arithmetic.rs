@@ -233,7 +233,9 @@ impl Executor<'_> {
         self.defer_number(state, Check::Shift(bits), [amount, Value::ZERO], operand);
         for (sign, excess) in [(1, amount.plus(1 - i64::from(bits))), (-1, self.heap.terms.scale(amount, -1))] {
             let Some(reach) = self.heap.solver(state).reaches(excess) else { continue };
-            if let Some(grounds) = self.grounds(state, reach, amount.tag) {
+            if let Some(grounds) =
+                self.grounds(state, reach, amount.tag.max(u32::from(!matches!(operand, Operand::Int(_)))))
+            {
                 let amount = if sign > 0 { reach.amount.saturating_add(i64::from(bits) - 1) } else { -reach.amount };
                 return self.announce_where(state, excess, &Event::BadShift { operand, amount, bits, grounds });
             }

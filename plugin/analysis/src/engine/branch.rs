@@ -172,14 +172,13 @@ impl<'a> Executor<'a> {
             let (Some((phase, within)), Some(state)) = (guarded, side.as_mut()) else { continue };
             match (phase, within.holds(nest.position[target])) {
                 (Phase::Widened(_), false) | (Phase::Leaving, true) => *side = None,
-                // The same holds where a callee, such as an iterator, has just decided that.
-                (Phase::Exact(0), false)
-                    if within.cut == within.header
-                        && last_choice == state.last_choice
-                        && iterations.last().is_some_and(|it| it.started != 0 && last_choice >= it.started)
-                        && matches!(self.trace.step(last_choice).what, What::Outcome { is_allocation_failure: false, callee, .. } if self.program.model(callee).is_none()) =>
-                {
-                    self.heap.suspect(state, test.made);
+                // The same holds where an earlier such guess has decided that, or a callee such as an iterator.
+                (Phase::Exact(0), false) if within.cut == within.header && state.last_choice == last_choice => {
+                    let is_callees = iterations.last().is_some_and(|it| (1..=last_choice).contains(&it.started))
+                        && matches!(self.trace.step(last_choice).what, What::Outcome { callee, .. } if self.program.model(callee).is_none());
+                    if is_callees || self.heap.suspicion(state) != 0 {
+                        self.heap.suspect(state, test.made);
+                    }
                 }
                 (Phase::Widened(counter), true) if !self.stay_short_of_end(state, counter, condition) => *side = None,
                 _ => {}

@@ -7,7 +7,7 @@ use crate::domain::{Kind, Term, Value};
 use crate::heap::object::Life;
 use crate::heap::{Exit, NEGATIVE, Path, Region, Role, State, Target, signs};
 use crate::program::EntityId;
-use crate::trace::Site;
+use crate::trace::{Site, What};
 use coretrace_ir::{Call, Operand, Scalar};
 use rustc_hash::FxHashSet;
 
@@ -26,8 +26,11 @@ impl Executor<'_> {
                 let is_alike =
                     |other: &Exit| other.at == exit.at && signs(&self.heap, other) & signs(&self.heap, exit) != 0;
                 let mut alike = exits.iter().zip(&lost).filter(|it| is_alike(it.0));
-                let is_unavoidable =
-                    !exit.throws && alike.all(|it| it.1.iter().any(|&other| source(other) == source(object)));
+                // The way out may be the `default` of the switch that the compiler ends a scope with.
+                let is_written = !matches!(self.trace.step(exit.state.trace).what, What::Case { value: None, .. });
+                let is_unavoidable = !exit.throws
+                    && is_written
+                    && alike.all(|it| it.1.iter().any(|&other| source(other) == source(object)));
                 self.announce_leak(&exit.state, object, exit.throws, None, false);
                 if is_unavoidable {
                     self.announce_leak(&exit.state, object, false, None, true);

@@ -213,10 +213,11 @@ impl<'a> Executor<'a> {
     }
 
     /// A phi's value on an edge. The null or the -1 that a macro such as `i < n ? &a[i] : NULL` gives is the macro's
-    /// caution.
+    /// caution, and that of `p ? p->next : NULL` says no more than `p` did.
     fn incoming(&mut self, path: &mut Path, phi: InstId, value: Operand) -> Value {
         let function = self.trace.body().function;
-        if (value, function.insts[phi].scalar) == (Operand::Int(0), Some(Scalar::Pointer)) && is_expanded(function, phi)
+        if (value, function.insts[phi].scalar) == (Operand::Int(0), Some(Scalar::Pointer))
+            && (is_expanded(function, phi) || self.has_just_found_null(&path.state))
         {
             return self.failure(&mut path.state);
         }

@@ -3,7 +3,7 @@
 use super::Executor;
 use super::access::Halt;
 use super::event::{Access, Event, Failure, Filter, Null};
-use crate::domain::{Kind, Range, Stamp, Term, Traits, Value};
+use crate::domain::{Entry, Kind, Range, Stamp, Term, Traits, Value};
 use crate::heap::State;
 use crate::program::{Body, EntityId, block_of, expects_null, is_required};
 use crate::trace::{Step, What};
@@ -110,6 +110,13 @@ impl Executor<'_> {
             }
         }
         returned.map(|cause| (cause, None)).or(atom.is_none().then_some((Null::Assigned(born), caution)))
+    }
+
+    /// Whether the path's last step has taken a pointer of the caller's to be null.
+    pub(super) fn has_just_found_null(&self, state: &State) -> bool {
+        let Some((condition, _)) = self.trace.step(state.trace).assumption() else { return false };
+        matches!(*self.heap.terms.kind(condition.term), Kind::IsZero(tested)
+            if self.heap.terms.traits(tested.term).pointer && self.heap.terms.entry(tested) != Entry::No && !self.heap.is_held(state, tested.term))
     }
 
     /// Whether a function neither searches nor acquires. Its null then says only that it was asked for what is not there.

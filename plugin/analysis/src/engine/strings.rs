@@ -29,6 +29,12 @@ impl Executor<'_> {
             self.defer(state, Latent { check: Check::Text(unit as u8), values: [pointer, Value::ZERO], operand, by });
         }
         let length = self.length(state, Some(access), target, unit, most);
+        if length.constant().is_none() && unit == 1 && most.is_none() && target.offset.constant().is_some() {
+            let first = self.heap.load(state, target, 1, Traits::within(Range::of_type(8, true)), false);
+            if !first.is_uninitialised() && !state.constraints.may_be(&self.heap.terms, first, 0) {
+                self.heap.solver(state).assume(length, Range::at_least(1));
+            }
+        }
         Ok(most.map_or(length, |most| self.heap.solver(state).least(length, most)))
     }
 

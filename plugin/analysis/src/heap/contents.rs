@@ -453,7 +453,9 @@ impl<'a> Heap<'a> {
                 let cells = self.cells(state, from, start, end);
                 cells.iter().filter_map(|cell| cell.content.value()).for_each(|value| self.escape(state, value));
                 // A string holds no pointers.
-                if text.is_none() && !self.is_local(from.base) && bytes.scale.abs() != 1 {
+                let is_string = text.is_some()
+                    || self.terms.atoms(bytes).any(|it| matches!(self.terms.kind(it), Kind::Length { .. }));
+                if !is_string && !self.is_local(from.base) {
                     self.expose(state, from.base);
                 }
                 let taint = cells.iter().map(|cell| self.taint_of(cell)).max().unwrap_or(0);

@@ -216,7 +216,7 @@ impl<'h, 'a> Merge<'h, 'a> {
         self.heap.solver(state).assume(Value::of(new), range);
         let Ok(at) = state.position(old) else { return };
         let object = state.objects.remove(at).1;
-        state.objects.push((new, object));
+        *self.heap.object_mut(state, new) = Rc::unwrap_or_clone(object);
         let terms = &mut self.heap.terms;
         let mut rename = |value: &mut Value| {
             if terms.base(*value) == Some(old) {

@@ -12,7 +12,7 @@ use std::hash::BuildHasher;
 /// How many instructions after a call the first use of its result is sought.
 const SPAN: usize = 160;
 /// How many of the places that agree a finding shows.
-const EXAMPLES: usize = 3;
+pub const EXAMPLES: usize = 3;
 /// How many wrappers may lie around a function.
 const WRAPPERS: usize = 4;
 

@@ -10,6 +10,7 @@ mod flow;
 mod layout;
 mod loops;
 mod namer;
+
 pub mod order;
 mod owners;
 mod references;
@@ -19,7 +20,7 @@ mod sources;
 mod targets;
 mod usage;
 
-pub use beliefs::{Belief, Beliefs, Votes, spelling};
+pub use beliefs::{Belief, Beliefs, EXAMPLES, Votes, spelling};
 pub use choices::{asserted_argument, expects_null, is_deletion, is_expanded, is_generated};
 pub use duties::{Duties, Duty};
 pub use fields::{ANY, BARE, Field, Footprint};
@@ -28,7 +29,8 @@ pub use layout::{Layout, phis};
 pub(crate) use loops::Loop;
 pub use loops::{Carrier, Change, LoopId, Stop};
 pub use namer::{Namer, symbol};
-pub use owners::{Forgotten, Owners};
+
+pub use owners::{Forgotten, Owners, Setter};
 
 pub use releases::Acquires;
 pub use targets::TargetSet;
@@ -37,7 +39,7 @@ use crate::models::{Model, Models, Promised};
 use coretrace_finding::Place;
 use coretrace_ir::link::{Bindings, Bound, Modules};
 use coretrace_ir::{Attributes, Function, Global, Linkage, Location, Module, Symbol, SymbolId, SymbolKind, Table};
-use coretrace_ir::{Declaration, Op, Operand, Promise, TypeKind};
+use coretrace_ir::{Declaration, InstId, Op, Operand, Promise, TypeKind};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
 
@@ -60,13 +62,15 @@ pub struct Entity<'a> {
     pub releases: u32,
     pub acquires: Acquires,
     /// Its stores to members that own what they point to, in order.
-    pub owning_stores: Vec<coretrace_ir::InstId>,
+    pub owning_stores: Vec<InstId>,
     /// For a global: its class of memory.
     pub field: Field,
     /// Above that of everything that it calls, cycles aside.
     pub level: u32,
     /// Its definition is the one that runs.
     pub trusted: bool,
+    /// Some function of the program calls it.
+    pub is_called: bool,
     model: OnceLock<Option<Arc<Model>>>,
     promised: OnceLock<Option<Box<Promised>>>,
     layout: OnceLock<Box<Layout>>,
@@ -147,6 +151,7 @@ impl<'a> Program<'a> {
             acquires: Acquires::Nothing,
             owning_stores: Vec::new(),
             level: 0,
+            is_called: false,
             trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
             model: OnceLock::new(),
             layout: OnceLock::new(),
@@ -190,6 +195,7 @@ impl<'a> Program<'a> {
             entity.mutable = references.written[index];
             entity.belief = program.beliefs.of_result(&entity.symbol.name).map_or(Belief::Open, Votes::belief);
         }
+        references.edges.iter().flatten().for_each(|&callee| program.entities[callee].is_called = true);
         program.owners = Owners::infer(&program);
         for id in program.entities.ids() {
             program.entities[id].owning_stores = program.owners.stores_in(&program, id);
@@ -283,6 +289,10 @@ impl<'a> Program<'a> {
             column: location.column,
             function: self.entities[function].symbol.name.clone(),
         }
+    }
+
+    pub fn place_of(&self, (function, inst): (EntityId, InstId)) -> Place {
+        self.place(function, self.entities[function].symbol.body().expect("it has instructions").insts[inst].location)
     }
 
     /// The name that the user knows: demangled, without parameters or template arguments.

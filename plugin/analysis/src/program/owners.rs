@@ -4,7 +4,7 @@ use super::fields::field_at;
 use super::sources::Sources;
 use super::{Acquires, EntityId, Program};
 use crate::budget::DESTRUCTOR_DEPTH;
-use coretrace_ir::{Function, InstId, Location, Op, Operand, Scalar, TypeKind};
+use coretrace_ir::{Function, InstId, Linkage, Op, Operand, Scalar, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -14,8 +14,9 @@ type Key<'a> = (&'a str, u64);
 /// What the program does with one pointer member.
 #[derive(Default)]
 struct Member {
-    /// The first store of a resource that nothing else holds.
-    acquired: Option<(EntityId, InstId)>,
+    /// The stores of a resource that nothing else holds.
+    acquired: Vec<(EntityId, InstId)>,
+    release: Option<(EntityId, InstId)>,
     /// It is also given some other pointer, its address is taken, or its value is stored somewhere else.
     is_shared: bool,
 }
@@ -29,10 +30,22 @@ pub struct Owners<'a> {
 
 /// A member that the function which releases its struct takes no notice of.
 pub struct Forgotten {
-    pub destructor: EntityId,
-    pub release: Location,
+    pub release: (EntityId, InstId),
     pub member: String,
-    pub acquired: (EntityId, Location),
+    pub acquired: (EntityId, InstId),
+}
+
+/// A function that does nothing to its caller's object but give one member a new resource, whatever it holds.
+pub struct Setter {
+    pub store: (EntityId, InstId),
+    pub member: String,
+    pub release: (EntityId, InstId),
+}
+
+impl Member {
+    fn is_owning(&self) -> bool {
+        !self.is_shared && !self.acquired.is_empty()
+    }
 }
 
 impl<'a> Owners<'a> {
@@ -87,6 +100,8 @@ impl<'a> Owners<'a> {
                         {
                             if released >> index & 1 == 0 {
                                 *holders.entry(source).or_default() += u32::from(!is_library);
+                            } else if let Some(member) = loaded(source) {
+                                self.members.entry(member).or_default().release.get_or_insert((id, inst));
                             } else if matches!(source, Operand::Parameter(_)) && found.scalar != Some(Scalar::Pointer) {
                                 self.destructors
                                     .extend(viewed_as(program, id, &sources, source).map(|it| (id, inst, it)));
@@ -107,7 +122,7 @@ impl<'a> Owners<'a> {
                 match callees.any(|callee| program.entities[callee].acquires == Acquires::Resource)
                     && holders[&source] == 1
                 {
-                    true => member.acquired = member.acquired.or(Some((id, inst))),
+                    true => member.acquired.push((id, inst)),
                     false => member.is_shared = true,
                 }
             }
@@ -125,20 +140,38 @@ impl<'a> Owners<'a> {
         let Some(function) = program.entities[id].symbol.body() else { return Vec::new() };
         let is_owning = |address| {
             let member = field_at(program.module_of(id), function, address).and_then(|key| self.members.get(&key));
-            member.is_some_and(|member| member.acquired.is_some() && !member.is_shared)
+            member.is_some_and(|member| member.is_owning())
         };
         let is_it = |op: &Op| matches!(*op, Op::Store { address, scalar: Scalar::Pointer, .. } if is_owning(address));
         function.insts.iter().filter(|inst| is_it(&inst.1.op)).map(|inst| inst.0).collect()
     }
 
-    /// The owning members that no destructor of their struct looks at.
+    /// The setters that take no notice of what an owning member holds, and that nothing in the program calls, so
+    /// that they are for anybody to call at any time.
+    pub fn careless_setters(&self, program: &Program<'a>) -> Vec<Setter> {
+        let mut setters = Vec::new();
+        for (&key, member) in self.members.iter().filter(|it| it.1.is_owning()) {
+            for &store @ (id, _) in &member.acquired {
+                let entity = &program.entities[id];
+                let is_open =
+                    entity.symbol.linkage == Linkage::External && !entity.is_called && !entity.symbol.address_taken;
+                if is_open && is_blind_setter(program, store, key) {
+                    let found = member.release.zip(member_name(program, store));
+                    setters.extend(found.map(|(release, member)| Setter { store, member, release }));
+                }
+            }
+        }
+        setters
+    }
+
+    /// The owning members that nothing releases, and that no destructor of their struct looks at.
     pub fn forgotten(&self, program: &Program<'a>) -> Vec<Forgotten> {
         let mut by_struct = BTreeMap::<_, Vec<_>>::new();
         self.destructors.iter().for_each(|&(id, inst, name)| by_struct.entry(name).or_default().push((id, inst)));
         let mut forgotten = Vec::new();
         for (name, destructors) in by_struct {
             let members = self.members.range((name, 0)..=(name, u64::MAX));
-            let owning: Vec<_> = members.filter(|it| !it.1.is_shared && it.1.acquired.is_some()).collect();
+            let owning: Vec<_> = members.filter(|it| it.1.is_owning() && it.1.release.is_none()).collect();
             if owning.is_empty() {
                 continue;
             }
@@ -146,16 +179,11 @@ impl<'a> Owners<'a> {
                 destructors.iter().map(|it| members_read(program, it.0, name, DESTRUCTOR_DEPTH)).collect();
             let own = |it: &&(EntityId, InstId)| members_read(program, it.0, name, 1).len();
             let Some(&(destructor, release)) = destructors.iter().max_by_key(own) else { continue };
-            for (key, member) in owning.into_iter().filter(|it| read.iter().all(|read| !read.contains(&it.0.1))) {
-                let (acquirer, store) = member.acquired.expect("it is owning");
-                let location =
-                    |id: EntityId, inst| program.entities[id].symbol.body().map(|it| it.insts[inst].location);
-
-                forgotten.extend(location(destructor, release).zip(location(acquirer, store)).map(|(release, at)| {
-                    let member = member_name(program, acquirer, store).unwrap_or_else(|| format!("offset {}", key.1));
-                    Forgotten { destructor, release, member, acquired: (acquirer, at) }
-                }));
-            }
+            let unread = owning.into_iter().filter(|it| read.iter().all(|read| !read.contains(&it.0.1)));
+            forgotten.extend(unread.filter_map(|(_, member)| {
+                let acquired = member.acquired[0];
+                Some(Forgotten { release: (destructor, release), member: member_name(program, acquired)?, acquired })
+            }));
         }
         forgotten
     }
@@ -165,7 +193,7 @@ fn is_named_struct(name: &str) -> bool {
     !name.starts_with("union.") && !name.ends_with(".anon")
 }
 
-fn member_name(program: &Program, id: EntityId, store: InstId) -> Option<String> {
+fn member_name(program: &Program, (id, store): (EntityId, InstId)) -> Option<String> {
     let function = program.entities[id].symbol.body()?;
     let Op::Store { address: Operand::Inst(address), .. } = function.insts[store].op else { return None };
     let Op::Field { ty, index, .. } = function.insts[address].op else { return None };
@@ -218,4 +246,26 @@ fn members_read(program: &Program, start: EntityId, name: &str, depth: usize) ->
         }
     }
     read
+}
+
+/// Whether the function stores to nothing but its locals and this member of what a parameter leads to, and has not read
+/// the member before.
+fn is_blind_setter(program: &Program, (id, store): (EntityId, InstId), member: Key) -> bool {
+    let (Some(function), module) = (program.entities[id].symbol.body(), program.module_of(id)) else { return false };
+    let is_member = |address| field_at(module, function, address) == Some(member);
+    let is_blind = function.insts.iter().all(|(inst, found)| match &found.op {
+        &Op::Store { address, .. } => is_member(address) || matches!(function.root(address), Operand::Slot(_)),
+        &Op::Load { address, .. } => inst > store || !is_member(address),
+        Op::Call(call) if inst < store => program
+            .callees(id, call)
+            .all(|it| !members_read(program, it, member.0, DESTRUCTOR_DEPTH).contains(&member.1)),
+        _ => true,
+    });
+    let Op::Store { mut address, .. } = function.insts[store].op else { return false };
+    while let Operand::Inst(inst) = function.root(address)
+        && let Op::Load { address: holder, .. } = function.insts[inst].op
+    {
+        address = holder;
+    }
+    is_blind && Sources::new(function).of(function.root(address)).all(|it| matches!(it, Operand::Parameter(_)))
 }

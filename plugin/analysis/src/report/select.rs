@@ -23,6 +23,11 @@ pub fn select(program: &Program, mut reports: Vec<Report>, dropped: &mut Vec<Dro
     let twice: FxHashSet<_> =
         reports.iter().filter(|it| it.finding.cwe == Some(415)).map(|it| it.finding.place.clone()).collect();
     reports.retain(|it| it.finding.cwe != Some(416) || !twice.contains(&it.finding.place));
+    // An expression that is out of bounds is so for a read and a write, and in each object that it may be in.
+    let mut places = FxHashSet::default();
+    let is_bounds = |finding: &Finding| matches!(finding.cwe, Some(121..=127 | 787 | 788));
+    reports.sort_by_key(|it| std::cmp::Reverse(it.finding.severity));
+    reports.retain(|it| !is_bounds(&it.finding) || places.insert(it.chain.clone()));
     group_by_cause(&mut reports);
     weigh_beliefs(program, &mut reports, dropped);
     let mut findings: Vec<_> = reports.into_iter().map(|report| report.finding).collect();

@@ -1,6 +1,7 @@
+use super::deviant;
 use super::prelude::*;
 use crate::program::{Forgotten, Program};
-use coretrace_finding::{Confidence, Finding, Note};
+use coretrace_finding::Finding;
 
 pub const RULE: Rule = Rule {
     id: "ResourceLifetime.MissingDestructorRelease",
@@ -25,15 +26,7 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     )
 }
 
-pub fn forgotten(program: &Program, Forgotten { destructor, release, member, acquired }: Forgotten) -> Finding {
-    let message = format!("`{}` releases the object, but not its member `{member}`", program.display_name(destructor));
-    let note = Note { place: program.place(acquired.0, acquired.1), message: "the member gets a resource here".into() };
-    let finding = RULE.finding(program.place(destructor, release), message);
-    Finding {
-        subject: member,
-        severity: Severity::Warning,
-        confidence: Confidence::Medium,
-        related: vec![note],
-        ..finding
-    }
+pub fn forgotten(program: &Program, Forgotten { release, member, acquired }: Forgotten) -> Finding {
+    let message = format!("`{}` releases the object, but not its member `{member}`", program.display_name(release.0));
+    deviant::finding(program, &RULE, release, (member, message), &[acquired], "the member gets a resource here")
 }

@@ -1,4 +1,7 @@
+use super::deviant;
 use super::prelude::*;
+use crate::program::{Program, Setter};
+use coretrace_finding::Finding;
 
 pub const RULE: Rule = Rule {
     id: "ResourceLifetime.MissingRelease",
@@ -68,4 +71,9 @@ fn left_behind(event: &Event, query: &Query) -> Option<Draft> {
             .note_here("the function fails here without releasing it")
             .exit(exit),
     )
+}
+
+pub fn careless_setter(program: &Program, Setter { store, member, release }: Setter) -> Finding {
+    let message = format!("`{}` overwrites `{member}` without releasing what it holds", program.display_name(store.0));
+    deviant::finding(program, &RULE, store, (member, message), &[release], "the member is released here")
 }

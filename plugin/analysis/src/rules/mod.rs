@@ -3,6 +3,7 @@
 mod bounds;
 mod concurrent;
 mod const_parameter;
+mod deviant;
 mod overflow;
 mod prelude;
 mod sink;
@@ -18,10 +19,16 @@ use crate::report::Report;
 use crate::report::{Draft, Query};
 use coretrace_finding::{Rule, Severity};
 
-/// What the rules have to say of the program's structs.
+/// What the rules have to say of the members of structs. Only the whole program shows all that is done with those.
 pub(crate) fn survey_members(program: &Program) -> Vec<Report> {
-    let forgotten = if program.whole { program.owners.forgotten(program) } else { Vec::new() };
-    forgotten.into_iter().map(|it| Report::of(missing_destructor_release::forgotten(program, it))).collect()
+    if !program.whole {
+        return Vec::new();
+    }
+    let forgotten =
+        program.owners.forgotten(program).into_iter().map(|it| missing_destructor_release::forgotten(program, it));
+    let setters =
+        program.owners.careless_setters(program).into_iter().map(|it| missing_release::careless_setter(program, it));
+    forgotten.chain(setters).map(Report::of).collect()
 }
 
 macro_rules! registry {

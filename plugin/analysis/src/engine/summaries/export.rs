@@ -192,6 +192,14 @@ impl Names<'_, '_> {
             }
         }
         // What the summary has no room for, or can only say may be somewhere, escapes.
+        // A release counts only together with what became of the place that held the pointer.
+        for (base, change) in &mut changes {
+            if matches!(self.executor.heap.terms.kind(*base), Kind::Load { base: holder, .. } if lost.contains(holder))
+                && change.released.take().is_some()
+            {
+                lost.push(*base);
+            }
+        }
         lost.extend(std::mem::take(&mut self.vague).into_iter().flat_map(|atom| self.origins(atom).1));
         lost.into_iter().for_each(|base| self.executor.heap.escape(state, Value::of(base)));
         let escapes =

@@ -249,11 +249,20 @@ impl Instance<'_, '_> {
             self.leave(call, frames);
         }
         if is_open {
-            if let (Check::Access(_, expected), Some(target)) =
-                (&mut latent.check, self.executor.heap.target(state, values[0]))
+            if let Some(target) = self.executor.heap.target(state, values[0])
+                && is_pointer
                 && self.executor.may_have_written(state, target, values[1])
             {
-                *expected = Expected::Anything;
+                match &mut latent.check {
+                    Check::Access(_, expected) => *expected = Expected::Anything,
+                    // What the caller left there is not the string that is read.
+                    Check::Text(_) | Check::Sink(_)
+                        if self.executor.heap.entry_of_text(state, target) > Entry::Likely =>
+                    {
+                        return;
+                    }
+                    _ => {}
+                }
             }
             let (is_exact, is_tested) =
                 (need.is_exact, need.is_tested || !self.executor.heap.may_be_null(state, values[0]));
