@@ -4,6 +4,7 @@
 
 mod args;
 mod baseline;
+mod constants;
 mod examples;
 mod explain;
 mod files;

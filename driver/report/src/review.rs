@@ -5,7 +5,7 @@ use crate::files::{File, Files};
 use crate::identity::Identity;
 use crate::model::{Counted, Gap, RUNTIME_TOOL, Report, RuleInfo};
 use crate::suppress::{Scope, Suppressions};
-use crate::{Reporter, baseline, merge};
+use crate::{Reporter, baseline, constants, merge};
 use anyhow::Result;
 use coretrace_finding::words::{bare_name, printable};
 use coretrace_finding::{ANALYSIS_INCOMPLETE, Finding, Note, Place, Severity};
@@ -193,6 +193,9 @@ impl Reporter {
         })?;
         merge::merge(&mut reviewed.entries);
         reviewed.entries.retain(|entry| !entry.absorbed || self.args.every_report);
+        for entry in &mut reviewed.entries {
+            constants::name_all(&mut entry.finding.trace, &reviewed.files);
+        }
         if self.args.dump_filter {
             for Entry { finding, .. } in reviewed.entries.clone() {
                 reviewed.decide(&reviewed.locate(&finding.place), &finding.rule, "kept");

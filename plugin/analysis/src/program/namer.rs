@@ -1,11 +1,13 @@
 //! Operands as the user wrote them.
 
 use super::{Body, Program};
-use coretrace_ir::{Binary, Op, Operand, Predicate, Scalar, TypeKind};
+use coretrace_ir::{Binary, Call, Declaration, Op, Operand, Passing, Predicate, Scalar, TypeKind};
 
 /// Longer expressions are left unnamed.
 const LONGEST_NAME: usize = 60;
 const DEEPEST: u8 = 10;
+/// What C libraries expand `errno` to a call of.
+const ERRNO: [&str; 4] = ["__errno_location", "__errno", "__error", "_errno"];
 
 #[derive(Clone, Copy)]
 pub struct Namer<'a> {
@@ -34,6 +36,49 @@ impl<'a> Namer<'a> {
     fn is_place(self, operand: Operand) -> bool {
         matches!(operand, Operand::Slot(_) | Operand::Symbol(..))
             || matches!(self.op(operand), Some(Op::Field { .. } | Op::Element { .. }))
+            || self.is_subscript(operand)
+    }
+
+    /// It is the reference that an `operator[]` returns.
+    fn is_subscript(self, operand: Operand) -> bool {
+        matches!(operand, Operand::Inst(inst) if self.body.function.insts[inst].scalar == Some(Scalar::Pointer))
+            && matches!(self.op(operand), Some(Op::Call(call)) if self.method(call).is_some_and(|it| it == "operator[]"))
+    }
+
+    /// The name without its class, if the callee is seen to take its object as the first argument.
+    fn method(self, call: &Call) -> Option<String> {
+        let Operand::Symbol(symbol, _) = call.callee else { return None };
+        let callee = self.program.entities[self.body.resolve(symbol)].symbol;
+        let has_this = match callee.body() {
+            Some(body) => body.parameters.first()?.passing == Passing::This,
+            None => {
+                let is_bare = |it: &Declaration| (it.parameters, it.arguments) == (Some(0), 1);
+                callee.name.starts_with("_ZNK") || callee.declaration.as_deref().is_some_and(is_bare)
+            }
+        };
+        let name = has_this.then(|| crate::names::short(&callee.name))?;
+        let scope = &name[..name.find("::operator").map_or(name.len(), |at| at + 2)];
+        Some(name[scope.rfind("::")? + 2..].to_owned())
+    }
+
+    fn call(self, call: &Call) -> Option<String> {
+        let more_than = |shown: usize| if call.arguments.len() > shown { "…" } else { "" };
+        let Some((method, &(object, _))) = self.method(call).zip(call.arguments.first()) else {
+            return Some(format!("{}({})", self.value(call.callee)?, more_than(0)));
+        };
+        let name = if self.is_place(object) { self.place(object)? } else { self.grouped(object)? };
+        let is_reference = |passing| matches!(passing, Passing::Reference { .. } | Passing::RvalueReference);
+        let is_object = self.is_place(object)
+            || matches!(object, Operand::Parameter(_))
+            || self.body.function.parameters.iter().any(|it| it.name == name && is_reference(it.passing));
+        Some(match (&method[..], &call.arguments[1..]) {
+            ("operator->" | "operator*" | "operator bool", []) => name,
+            ("operator[]", &[(index, scalar)]) => {
+                let is_key = scalar == Scalar::Pointer && self.is_place(index);
+                format!("{name}[{}]", if is_key { self.place(index) } else { self.value(index) }.unwrap_or("…".into()))
+            }
+            _ => format!("{name}{}{method}({})", if is_object { "." } else { "->" }, more_than(1)),
+        })
     }
 
     pub fn value(self, operand: Operand) -> Option<String> {
@@ -46,9 +91,7 @@ impl<'a> Namer<'a> {
             (_, Some(&Op::Cast { value, .. })) => inner.value(value)?,
             (_, Some(&Op::Element { base, index: Operand::Int(0), count: Some(_), .. })) => inner.place(base)?,
             (_, Some(Op::Allocate { name, .. })) => named(name)?,
-            (_, Some(Op::Call(call))) => {
-                format!("{}({})", inner.value(call.callee)?, if call.arguments.is_empty() { "" } else { "…" })
-            }
+            (_, Some(Op::Call(call))) if !self.is_subscript(operand) => inner.call(call)?,
             (_, Some(&Op::Binary { op: Binary::Xor, left, right: Operand::Int(1), .. })) => {
                 format!("!({})", inner.value(left)?)
             }
@@ -124,6 +167,10 @@ impl<'a> Namer<'a> {
                 if count.is_some() { inner.place(base)? } else { inner.grouped(base)? },
                 inner.value(index)?
             )),
+            (_, Some(Op::Call(call))) if self.is_subscript(address) => inner.call(call),
+            (_, Some(Op::Call(call))) if inner.value(call.callee).is_some_and(|it| ERRNO.contains(&&it[..])) => {
+                named("errno")
+            }
             _ => Some(format!("*{}", inner.grouped(address)?)),
         }
     }

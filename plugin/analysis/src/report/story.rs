@@ -2,8 +2,10 @@
 
 use super::{Draft, Query};
 use crate::domain::Stamp;
-use crate::trace::{Site, What};
+use crate::program::{Body, EntityId, Namer, block_of};
+use crate::trace::{Site, Step, What};
 use coretrace_finding::{Confidence, Finding, Note, Place, Severity};
+use coretrace_ir::{Binary, Block, Function, Location, Op, Operand, Terminator};
 
 /// How many of a path's choices, the latest, a finding shows.
 const CHOICES_SHOWN: usize = 8;
@@ -69,36 +71,92 @@ impl Query<'_, '_> {
                 ));
             }
         }
-        let choices = choices.iter().filter_map(|&stamp| {
-            let step = self.engine.trace.step(stamp);
-            let namer = self.engine.trace.namer(step.site);
-            let message = match step.what {
-                What::Choice { operand, truth, .. } => match namer.condition(operand, truth) {
-                    Some(condition) => format!("assuming `{condition}`"),
-                    None => format!("assuming that this condition is {truth}"),
-                },
-                What::Case { operand, value: Some(value), .. } => match namer.value(operand) {
-                    Some(name) => format!("assuming `{name} == {value}`"),
-                    None => format!("taking case {value}"),
-                },
-                What::Case { value: None, .. } => "taking none of the cases".to_owned(),
-                What::Outcome { callee, value, .. }
-                    if self.engine.program.entities[callee].symbol.body()?.result.is_some() =>
-                {
-                    format!(
-                        "assuming that `{}` returns {}",
-                        self.engine.program.display_name(callee),
-                        value.constant()?
-                    )
-                }
-                What::LaterIteration => "on a later iteration of this loop".to_owned(),
-                _ => return None,
-            };
-            Some((stamp, self.note_at(step.site, message)))
-        });
-        told.extend(choices.take(CHOICES_SHOWN));
+        let mut told: Vec<_> = told.into_iter().map(|(stamp, note)| (stamp, vec![note])).collect();
+        told.extend(choices.iter().filter_map(|&stamp| Some((stamp, self.choice(stamp)?))).take(CHOICES_SHOWN));
         told.sort_by_key(|step| step.0);
         told.dedup_by_key(|step| step.0);
-        told.into_iter().map(|step| step.1).collect()
+        told.into_iter().flat_map(|step| step.1).collect()
     }
+
+    /// The driver knows these wordings, and where each stands, and gives their numbers the names that the source has there.
+    fn choice(&self, stamp: Stamp) -> Option<Vec<Note>> {
+        let (program, &Step { site, what, .. }) = (self.engine.program, self.engine.trace.step(stamp));
+        let (body, namer) = (self.engine.trace.frame(site).body, self.engine.trace.namer(site));
+        let (location, message) = match what {
+            What::Choice { operand, truth, .. } => {
+                (operator_of(body.function, operand), assuming(namer, operand, truth))
+            }
+            What::Case { operand, value: Some(value), .. } => {
+                let of = namer.value(operand).map(|name| format!(" of `{name}`")).unwrap_or_default();
+                (arm_of(body.function, operand, value), format!("taking case `{value}`{of}"))
+            }
+            What::Case { value: None, .. } => (None, "taking none of the cases".to_owned()),
+            What::Outcome { callee, value, .. } if program.entities[callee].symbol.body()?.result.is_some() => {
+                let (name, value) = (program.display_name(callee), value.constant()?);
+                let assumed = self.note_at(site, format!("assuming that `{name}` returns `{value}`"));
+                return Some([vec![assumed], self.way_to_result(callee, value).unwrap_or_default()].concat());
+            }
+            What::LaterIteration => (None, "on a later iteration of this loop".to_owned()),
+            _ => return None,
+        };
+        Some(vec![self.note_at(Site { location: location.unwrap_or(site.location), ..site }, message)])
+    }
+
+    /// The first statement that makes a number the callee's result, after the test that leads there.
+    fn way_to_result(&self, callee: EntityId, value: i64) -> Option<Vec<Note>> {
+        let program = self.engine.program;
+        let body @ Body { function, .. } = program.body(callee).filter(|body| !body.system)?;
+        let returns = |variable| {
+            function.blocks.values().iter().any(|block| match block.terminator {
+                Terminator::Return(Some(Operand::Inst(result))) => function.insts[result].op == Op::Get(variable),
+                _ => false,
+            })
+        };
+        let sets_result =
+            |op: &Op| matches!(*op, Op::Set(variable, Operand::Int(it)) if it == value && returns(variable));
+        let (inst, set) = function.insts.iter().find(|entry| sets_result(&entry.1.op))?;
+        let note = |location, message| Note { place: program.place(callee, location), message };
+        let own = block_of(function, inst);
+        let mut before = Vec::new();
+        for block in function.blocks.values() {
+            block.terminator.for_each_successor(|next| before.extend((next == own).then_some(block)));
+        }
+        let test = match before[..] {
+            [&Block { terminator: Terminator::Branch { condition, then, .. }, location, .. }] => {
+                let location = operator_of(function, condition).unwrap_or(location);
+                let holds = Namer::new(program, body).condition(condition, then == own);
+                holds.map(|holds| note(location, format!("which needs `{holds}`")))
+            }
+            _ => None,
+        };
+        let result = note(set.location, format!("`{}` can return `{value}` here", program.display_name(callee)));
+        Some(test.into_iter().chain([result]).collect())
+    }
+}
+
+fn assuming(namer: Namer, condition: Operand, truth: bool) -> String {
+    match namer.condition(condition, truth) {
+        Some(condition) => format!("assuming `{condition}`"),
+        None => format!("assuming that this condition is {truth}"),
+    }
+}
+
+/// Where the comparison is written, or the mask that is tested.
+fn operator_of(function: &Function, condition: Operand) -> Option<Location> {
+    let inst_of = |operand| if let Operand::Inst(inst) = operand { Some(&function.insts[inst]) } else { None };
+    let inst = inst_of(condition)?;
+    let Op::Compare { left, right, .. } = inst.op else { return None };
+    let mask =
+        inst_of(left).filter(|it| matches!(it.op, Op::Binary { op: Binary::And, .. }) && right == Operand::Int(0));
+    Some(mask.unwrap_or(inst).location)
+}
+
+/// The first statement of a switch's case.
+fn arm_of(function: &Function, tested: Operand, case: i64) -> Option<Location> {
+    let arm = function.blocks.values().iter().find_map(|block| match &block.terminator {
+        Terminator::Switch { value, cases, .. } if *value == tested => cases.iter().find(|it| it.0 == case),
+        _ => None,
+    })?;
+    let arm = &function.blocks[arm.1];
+    Some(arm.insts().next().map_or(arm.location, |first| function.insts[first].location))
 }

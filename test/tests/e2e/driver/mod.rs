@@ -11,6 +11,7 @@ mod hosts;
 mod inputs;
 mod launchers;
 mod lsp;
+mod messages;
 mod outputs;
 mod programs;
 mod uncalled;
