@@ -116,10 +116,16 @@ pub fn stack(frames: Frames) {
     }
 }
 
+/// A driver tells each fault once, and the user has asked for no log.
+fn is_brief() -> bool {
+    log::has_listener() && OUTPUT.with(|(_, path)| path.is_empty())
+}
+
 pub fn print(event: &Event<Frames>) {
     match *event {
         Event::Process { .. } | Event::Reaped { .. } | Event::Succeeded | Event::Opens { .. } => {}
         Event::Fault(ref found) => fault(found),
+        Event::Leak { .. } if is_brief() => {}
         Event::Leak { blocks, bytes, indirect, allocated } => {
             let (plural, holder) =
                 (if blocks == 1 { "" } else { "s" }, if indirect { "only leaked memory" } else { "nothing" });
@@ -170,6 +176,9 @@ fn fault(fault: &Fault<Frames>) {
     let _ = fault.signal.map(|signal| write!(what, " (signal {signal})"));
     let level = if fault.kind.is_warning() { "warning" } else { "error" };
     say!("{level}: {}{}, in process {}", fault.kind.rule(), Lossy(&what), sys::process_id());
+    if is_brief() {
+        return;
+    }
     match fault.source {
         Some(source) => say!("  {}:{}:{}: {}", source.file, source.line, source.column, fault.detail),
         None if fault.detail.is_empty() => {}

@@ -213,4 +213,5 @@ fn the_same_fault_in_many_processes_is_one_finding() {
     assert_eq!(outcome.findings(), [found("heap-buffer-overflow", "overflow.c", 7)]);
     assert_eq!(outcome.json()["collection"]["bounds_errors"], 3);
     assert!(outcome.stderr.contains("[./three]"), "{outcome}");
+    assert_eq!(outcome.stderr.matches("==coretrace==").count(), 3, "one line for each process that stops: {outcome}");
 }
