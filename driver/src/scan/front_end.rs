@@ -107,6 +107,10 @@ impl Remedies {
         let flags = match missing {
             Some(name) if is_spare(name) => &unit.spare[..],
             None if messages.contains("__GNUC") || messages.lines().any(is_error_directive) => &unit.as_gcc[..],
+            // GCC allows it, and the facts are the same without the attribute.
+            None if says("non-ASM statement in naked function") => {
+                &["-Dnaked=__noinline__".to_owned(), "-D__naked__=__noinline__".to_owned()]
+            }
             // A pragma can make an error of a warning that the project's own compiler does not give.
             None if says("[-W") => &["-w".to_owned()],
             _ => &[],

@@ -15,11 +15,13 @@ use anyhow::{Context, Result};
 use coretrace_analysis::{Models, Options, USUAL_STACK};
 use coretrace_cache::{Digest, digest};
 use coretrace_compdb::{Kind, resolve};
+use coretrace_finding::words::count;
+use coretrace_finding::{Finding, Severity};
 use coretrace_ir::link::Modules;
 use coretrace_report::{FailOn, Format, FunctionStack, Gap, Report, ReportArgs, Reporter, STATIC_TOOL, output};
 use coretrace_stack::code::Code;
 use coretrace_stack::view::{self, Saved};
-use coretrace_stack::{Generated, Input, Model, RULES, Settings, Usage};
+use coretrace_stack::{Generated, Input, Model, RULES, Settings, TOO_LARGE, Usage};
 use coretrace_toolchain::Toolchain;
 use image::Linked;
 use libraries::Libraries;
@@ -93,6 +95,12 @@ impl Request {
         report.html_sections.extend(
             (!usage.entries.is_empty()).then(|| view::page(&usage.entries, self.settings.mode, None, &self.base)),
         );
+        let is_close = |it: &&Finding| it.rule == TOO_LARGE.id && it.severity == Severity::Info;
+        if let close @ 1.. = usage.findings.iter().filter(is_close).count() {
+            let stacks = count(close, "stack");
+            status
+                .caveat(format!("an estimate cannot tell whether {stacks} will suffice; `coretrace-driver stack` can"));
+        }
         project.findings.extend(usage.findings);
         Ok(())
     }

@@ -72,6 +72,12 @@ pub fn fixed_frame(module: &Module, body: &Function) -> u64 {
     rounded(fixed, Isa::of(&module.target.triple).stack_alignment())
 }
 
+/// The part of `fixed_frame` that an optimiser may do without: all but the locals that live in memory.
+pub fn in_registers(module: &Module, body: &Function) -> u64 {
+    let sizes = body.slots.values().iter().map(|slot| module.types[slot.ty].size);
+    fixed_frame(module, body).saturating_sub(sizes.fold(0, u64::saturating_add))
+}
+
 fn frame(context: &Context, id: Id, body: &Function) -> Node {
     let (module, name) = (context.linked.module(id), context.linked.name(id));
     let alignment = Isa::of(&module.target.triple).stack_alignment();

@@ -11,6 +11,7 @@ use crate::tasks::KERNEL_TASKS;
 use crate::{Analysis, Mode};
 use coretrace_finding::words::bare_name;
 use coretrace_ir::{Function, Operand};
+use rustc_hash::FxHashSet;
 
 /// The usual names of the code that runs first.
 const STARTS: [&str; 2] = ["Reset_Handler", "_start"];
@@ -51,6 +52,24 @@ impl Analysis<'_, '_, '_> {
         self.graph.reset.or_else(|| self.graph.nodes.iter().position(is_start).filter(|_| self.context.is_bare))
     }
 
+    /// It has no source, the image takes its address, and nothing says what for.
+    fn is_unexplained_library(&self, index: usize) -> bool {
+        let (context, node) = (self.context, &self.graph.nodes[index]);
+        node.kind == Kind::Library
+            && !KERNEL_TASKS.contains(&stem(&node.name))
+            && !context.model.explains(&node.name)
+            && context.image.is_some_and(|image| image.taken.iter().any(|taken| taken.0 == index))
+    }
+
+    /// The functions that would be taken for handlers but for their names.
+    fn passed_over(&self, handlers: &[Handler]) -> impl Iterator<Item = &Node> {
+        let nodes = &self.graph.nodes;
+        let edges = nodes.iter().flat_map(|node| &node.edges).map(|edge| edge.to);
+        let known: FxHashSet<_> = edges.chain(handlers.iter().map(|it| it.node)).chain(self.reset()).collect();
+        let others = (0..nodes.len()).filter(move |index| self.machine.cortex_m && !known.contains(index));
+        others.filter(|&index| self.is_unexplained_library(index)).map(|index| &nodes[index])
+    }
+
     pub(crate) fn handlers(&self) -> Vec<Handler> {
         let (context, nodes) = (self.context, &self.graph.nodes);
         let (linked, reset) = (context.linked, self.reset());
@@ -85,12 +104,7 @@ impl Analysis<'_, '_, '_> {
             let has_escaped =
                 |id| context.has_escaped(id) && !run_otherwise.contains(&id) && is_used_as_value(linked, id);
             // The C library's own names begin with an underscore.
-            let is_vendors = node.kind == Kind::Library
-                && !is_target[index]
-                && !node.name.starts_with('_')
-                && !KERNEL_TASKS.contains(&stem(&node.name))
-                && !context.model.explains(&node.name)
-                && context.image.is_some_and(|image| image.taken.iter().any(|taken| taken.0 == index));
+            let is_vendors = !is_target[index] && !node.name.starts_with('_') && self.is_unexplained_library(index);
             let is_guessed = !is_sure
                 && self.machine.cortex_m
                 && !IN_FIRST_FRAMES.contains(&stem(&node.name))
@@ -156,6 +170,10 @@ impl Analysis<'_, '_, '_> {
                 "",
                 &format!("code that is not read, such as {unread}, is taken to install no handler"),
             );
+        }
+        for node in self.passed_over(handlers) {
+            let text = format!("`{}` is taken for the C library's, and not for a handler", node.name);
+            entry.note(Cause::Premise, &node.name, &text);
         }
         for (index, (handler, figure)) in handlers.iter().zip(figures).enumerate() {
             entry.inherit(&figure.entry);

@@ -25,7 +25,7 @@ pub use entry::{Entry, Role};
 pub use flame::Flame;
 pub use image::{Image, is_linked};
 pub use model::Model;
-pub use rules::RULES;
+pub use rules::{RULES, TOO_LARGE};
 pub use worst::Bound;
 
 use code::{Code, Machine};

@@ -5,7 +5,7 @@ use crate::entry::{Cause, Role, Step, Via};
 use crate::link::{Id, Linked};
 use crate::recursion::Recursion;
 use crate::worst::{Bound, Cycle};
-use crate::{Analysis, Mode};
+use crate::{Analysis, Mode, estimate};
 use coretrace_finding::words::bare_name;
 use coretrace_finding::{Confidence, Finding, Note, Place, Rule, Severity};
 use coretrace_ir::InstId;
@@ -13,7 +13,7 @@ use coretrace_ir::InstId;
 /// How many calls of a path a finding shows.
 const STEPS_SHOWN: usize = 32;
 
-const TOO_LARGE: Rule = Rule {
+pub const TOO_LARGE: Rule = Rule {
     id: "StackFrameTooLarge",
     cwe: 121,
     severity: Severity::Error,
@@ -21,7 +21,8 @@ const TOO_LARGE: Rule = Rule {
     explanation: "A function and the deepest chain of calls under it need more stack than `--stack-limit`, or a thread or task \
         needs more than it is created with, or is created with more than its buffer holds. Without `--require-bounds` it is \
         a warning where the path rests on a choice among the targets of a pointer or among C libraries, on the bound of a \
-        block of variable size, or on an estimate of a task's frames.\n\n\
+        block of variable size, or on an estimate of a task's frames. It is advice where that estimate fits without its \
+        scalar locals, which an optimiser keeps in registers.\n\n\
         Move the largest locals to the heap or to static storage, or enlarge the stack. `coretrace-driver stack` shows \
         the path.",
 };
@@ -129,7 +130,9 @@ impl Analysis<'_, '_, '_> {
             };
             let limit = format!("but its stack has {size}{spare}");
             let finding = too_large(place, &what, &limit, (entry.bytes, entry.bound), &entry.path, is_sure);
-            return Some(Finding { subject: what, ..finding });
+            let may_fit = !is_sure && entry.needed().saturating_sub(self.in_registers(found.node)) <= size;
+            let severity = if may_fit { Severity::Info } else { finding.severity };
+            return Some(Finding { subject: what, severity, ..finding });
         }
         let message = match entry.reasons.iter().find(|reason| reason.cause == Cause::Size) {
             _ if !settings.require_bounds => return None,
@@ -141,6 +144,17 @@ impl Analysis<'_, '_, '_> {
             _ => return None,
         };
         Some(Finding { subject: what, ..NOT_BOUNDED.finding(place, message) })
+    }
+
+    /// How much of an estimate is for scalars, which an optimiser keeps in registers.
+    fn in_registers(&self, node: usize) -> u64 {
+        let linked = self.context.linked;
+        let hops = self.solution.path(node).filter(|_| self.context.settings.mode == Mode::Ir);
+        let bytes = hops.filter_map(|hop| {
+            let id = self.graph.nodes[hop.node].source?;
+            Some(estimate::in_registers(linked.module(id), linked.body(id)?).saturating_mul(hop.times))
+        });
+        bytes.fold(0, u64::saturating_add)
     }
 
     pub(crate) fn recursion(&self, recursion: &Recursion, id: Id, cycle: Cycle) -> Option<Finding> {

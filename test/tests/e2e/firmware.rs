@@ -437,8 +437,11 @@ fn a_handler_that_code_without_a_source_installs_is_on_the_main_stack() {
     firmware.bench.write("model", "version 1\ncost install 0\ncost Reset_Handler 0\ninterrupt UART_IRQHandler\n");
     firmware.bench.write("vectors.S", &VECTORS.replace("UART_IRQHandler", "0"));
     firmware.gate("--stack-model model").expect(0).says("such as `install`, is taken to install no handler");
-    let read = firmware.link_bare().gate("image").expect(0).says("`vendor_irq` may be installed at run time");
+    let firmware = firmware.link_bare();
+    let read = firmware.gate("image").expect(0).says("`vendor_irq` may be installed at run time");
     assert!(bound(&read, "mainStack") > 400, "{read}");
+    firmware.bench.write("vendor.S", &vendor.replace("vendor_irq", "_irq"));
+    firmware.link_bare().gate("image").expect(0).says("`_irq` is taken for the C library's");
 }
 
 #[test]
@@ -519,4 +522,24 @@ fn the_report_says_that_an_image_is_older_than_its_source() {
     let firmware = Firmware::new("gcc -O2", "int main(void) { USE(40); }", &[]).link("");
     firmware.bench.sh("touch -d yesterday image").expect(0);
     assert!(firmware.gate("image").expect(0).stdout.contains("main.c is newer than image"));
+}
+
+#[test]
+fn an_estimate_blames_a_task_only_for_what_must_lie_in_memory() {
+    let scalars: String = (0..70).map(|index| format!("long long v{index} = {index}; ")).collect();
+    let main = format!(
+        "static void busy(void *p) {{ {scalars} for (;;) {{}} }}
+        static void deep(void *p) {{ for (;;) large(p); }}
+        int main(void) {{ xTaskCreate(busy, \"b\", 128, 0, 1, 0); xTaskCreate(deep, \"d\", 128, 0, 1, 0); }}"
+    );
+    let outcome = Firmware::tasks(&main).bench.sh("coretrace-driver -p .").expect(0);
+    assert!(!outcome.stdout.contains("`busy`"), "{outcome}");
+    outcome.says("the task `deep` needs").says("cannot tell whether 1 stack will suffice");
+}
+
+#[test]
+fn a_naked_function_may_hold_c_as_gcc_allows() {
+    let main = "int main(void) { USE(400); } __attribute__((naked)) void Reset_Handler(void) { main(); }";
+    let firmware = Firmware::new(M3, main, &[]).link_bare();
+    assert!(bound(&firmware.gate("image"), "main") >= 400);
 }
