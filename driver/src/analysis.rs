@@ -65,12 +65,14 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
         if args.show_dropped {
             crate::debug::print_dropped(&results);
         }
+        let caveats: BTreeSet<_> = results.iter().flat_map(|found| &found.caveats).cloned().collect();
+        status.caveats(&Vec::from_iter(caveats));
         if let Some(solvers) = &solvers {
             status.note(solvers.summary(results.iter().map(|found| found.refuted).sum()));
         }
         if args.analysis_profile == Profile::Fast {
             status.caveat(
-                "the fast profile keeps fewer paths apart, runs fewer loop turns and follows fewer calls, so it can miss faults",
+                "the fast profile keeps fewer paths apart, runs fewer loop iterations and follows fewer calls, so it can miss faults",
             );
         }
 
@@ -83,7 +85,7 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
             report.add(STATIC_TOOL, coretrace_analysis::tags::RULES, Vec::new());
         }
         gather(&mut project, results, &mut report);
-        crate::front::entries::restrict(&project, &args.front.entry_points, &mut report);
+        crate::front::entries::restrict(&project, &args.front.entry_points, &mut report, &status);
         if !args.build.scan.silent {
             status.caveats(&crate::unknown::hints(&project, report.runs.iter().flat_map(|run| &run.findings)));
         }

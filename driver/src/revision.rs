@@ -17,6 +17,15 @@ pub(crate) struct Revision {
     overlay: Overlay,
     /// Holds the old texts.
     scratch: Scratch,
+    /// One of the changed files that can set flags or generate code.
+    pub build_file: Option<PathBuf>,
+}
+
+fn is_build_file(path: &Path) -> bool {
+    let names = ["CMakeLists.txt", "Makefile", "GNUmakefile", "meson.build", coretrace_compdb::FILE_NAME];
+    let endings = ["cmake", "mk", "am", "ac", "in", "y", "l", "proto"];
+    names.iter().any(|name| path.ends_with(name))
+        || path.extension().is_some_and(|own| endings.iter().any(|it| own == *it))
 }
 
 impl Revision {
@@ -27,7 +36,7 @@ impl Revision {
             let commit = git::ask(&root, &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
                 .ok()
                 .context("the repository has no such revision; a shallow clone must fetch it")?;
-            let mut revision = Self { overlay: Overlay::default(), scratch: Scratch::new()? };
+            let mut revision = Self { overlay: Overlay::default(), scratch: Scratch::new()?, build_file: None };
             revision.add(&root, String::from_utf8_lossy(&commit).trim())?;
             Ok(revision)
         };
@@ -68,6 +77,7 @@ impl Revision {
         };
         for (path, copy) in old.into_par_iter().map(write).collect::<Result<Vec<_>>>()? {
             self.overlay.replace(&path, copy);
+            self.build_file = self.build_file.take().or(is_build_file(&path).then_some(path));
         }
         // Git lists a repository that lies untracked in this one as a single name.
         let inside =

@@ -17,6 +17,8 @@ pub struct Editor {
     count: i32,
     /// The last `publishDiagnostics` for each file.
     published: HashMap<String, Value>,
+    /// What the server has asked to show.
+    pub messages: Vec<String>,
 }
 
 pub fn uri(path: &Path) -> String {
@@ -27,7 +29,14 @@ impl Editor {
     pub fn start(command: &mut Command, root: &Path) -> Result<Self> {
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = server.stdin.take().zip(server.stdout.take()).context("no pipes")?;
-        let mut editor = Self { server, input, output: BufReader::new(output), count: 0, published: HashMap::new() };
+        let mut editor = Self {
+            server,
+            input,
+            output: BufReader::new(output),
+            count: 0,
+            published: HashMap::new(),
+            messages: Vec::new(),
+        };
         editor.ask("initialize", json!({"capabilities": {}, "rootUri": uri(root)}))?;
         editor.tell("initialized", json!({}))?;
         Ok(editor)
@@ -50,6 +59,10 @@ impl Editor {
 
     fn read(&mut self) -> Result<Option<Value>> {
         let message = serde_json::to_value(Message::read(&mut self.output)?.context("the server has ended")?)?;
+        if message["method"] == "window/showMessage" {
+            self.messages.push(message["params"]["message"].to_string());
+            return Ok(None);
+        }
         let Some(uri) = message["params"]["uri"].as_str() else { return Ok(Some(message)) };
         self.published.insert(uri.to_owned(), message["params"].clone());
         Ok(None)

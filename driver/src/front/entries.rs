@@ -1,12 +1,14 @@
 //! `--entry-points`: keeps the findings in the code that the named functions can reach.
 
 use crate::Project;
+use crate::status::Status;
+use coretrace_finding::words::count;
 use coretrace_ir::{Linkage, Module, Operand, SymbolId, SymbolKind};
 use coretrace_report::{Gap, Report, names_function};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A function is reached if reached code calls it, or takes its address, or uses a table that holds its address.
-pub(crate) fn restrict(project: &Project, entries: &[String], report: &mut Report) {
+pub(crate) fn restrict(project: &Project, entries: &[String], report: &mut Report, status: &Status) {
     if entries.is_empty() || project.facts.is_empty() {
         return;
     }
@@ -41,10 +43,15 @@ pub(crate) fn restrict(project: &Project, entries: &[String], report: &mut Repor
 
     let defined: FxHashSet<_> = all().filter(|(_, s)| s.body().is_some()).map(|(_, s)| s.name.as_str()).collect();
     let counts = |function: &str| reached.contains(function) || !defined.contains(function);
+    let total = |report: &Report| report.runs.iter().map(|run| run.findings.len()).sum::<usize>();
+    let before = total(report);
     for run in &mut report.runs {
         run.findings.retain(|found| {
             found.trace.iter().take(1).map(|step| &step.place).chain([&found.place]).all(|at| counts(&at.function))
         });
+    }
+    if let hidden @ 1.. = before - total(report) {
+        status.caveat(format!("--entry-points hides {} in code that they do not reach", count(hidden, "finding")));
     }
     report.functions.retain(|function| counts(&function.name));
     report.coverage.unfinished.retain(|(place, _)| counts(&place.function));

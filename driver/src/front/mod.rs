@@ -13,6 +13,7 @@ pub use args::{FrontArgs, Ipc};
 pub use manual::Manual;
 
 use crate::revision::Revision;
+use crate::status::Status;
 use crate::{Args, ModelArgs, analyse, rules};
 use anyhow::{Context, Result, ensure};
 use coretrace_finding::words::printable;
@@ -46,11 +47,20 @@ fn review(args: &Args, reporter: &mut Reporter) -> Result<Reviewed> {
     let has_binaries = !others::list(&args.build)?.binaries.is_empty();
     ensure!(!has_binaries, "--changed-since needs sources: a binary cannot be read as it was at {name}");
     let revision = Revision::read(name, args.build.repo_root.as_deref().unwrap_or(Path::new(".")))?;
-    let report = gather(args, reporter)?.0;
+    let mut report = gather(args, reporter)?.0;
     if report.runs.iter().any(|run| !run.findings.is_empty()) || !report.coverage.unfinished.is_empty() {
         let earlier = check(&revision.arguments(args))?;
         for gap in &earlier.report.coverage.failed {
             output::status(&format!("note: {} fails at {name}, so its findings count as new\n", printable(&gap.name)));
+        }
+        if let Some(file) = &revision.build_file {
+            let status = Status::new(&args.build);
+            status.caveat(format!(
+                "{} has changed, but {name} is compiled with today's flags and generated files: a finding that those bring \
+                 counts as old",
+                status.name(file)
+            ));
+            report.coverage.caveats.extend(status.take_caveats());
         }
         reporter.compare_with(&earlier);
     }

@@ -9,8 +9,8 @@ use coretrace_report::Sources;
 use coretrace_text::Overlay;
 use coretrace_toolchain::{Cancel, Scratch};
 use lsp_server::Notification;
-use lsp_types::notification::{Notification as _, PublishDiagnostics};
-use lsp_types::{PublishDiagnosticsParams, Url};
+use lsp_types::notification::{Notification as _, PublishDiagnostics, ShowMessage};
+use lsp_types::{MessageType, PublishDiagnosticsParams, ShowMessageParams, Url};
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -74,6 +74,8 @@ struct Project {
     memory: Arc<Memory>,
     sources: Sources,
     shown: ByFile,
+    /// What narrows the analysis, each with whether the editor has been told.
+    caveats: BTreeMap<String, bool>,
 }
 
 struct Analyser {
@@ -91,6 +93,7 @@ impl Analyser {
             }
             Cancel::obey(Some(cancel));
             if self.analyse_all(&documents).is_ok() {
+                self.tell_caveats(send);
                 self.publish(&documents, send);
             }
         }
@@ -132,6 +135,15 @@ impl Analyser {
         Home { root: root.unwrap_or(file).to_owned(), database }
     }
 
+    fn tell_caveats(&mut self, send: &dyn Fn(Notification)) {
+        for (caveat, is_told) in self.projects.values_mut().flat_map(|project| &mut project.caveats) {
+            if !std::mem::replace(is_told, true) {
+                let message = ShowMessageParams { typ: MessageType::INFO, message: format!("coretrace: {caveat}") };
+                send(Notification::new(ShowMessage::METHOD.to_owned(), message));
+            }
+        }
+    }
+
     /// Sends each list that has changed, and each open document's for a new version, even if it is the same.
     fn publish(&self, documents: &Documents, send: &dyn Fn(Notification)) {
         let mut now: Published =
@@ -157,7 +169,7 @@ impl Analyser {
 }
 
 impl Project {
-    fn analyse(&self, given: &Args, home: &Home, open: &[PathBuf], documents: &Documents) -> Result<ByFile> {
+    fn analyse(&mut self, given: &Args, home: &Home, open: &[PathBuf], documents: &Documents) -> Result<ByFile> {
         let scratch = Scratch::new()?;
         let overlay = unsaved(documents, scratch.path())?;
         let mut args = given.clone();
@@ -176,6 +188,11 @@ impl Project {
         self.memory.begin_round();
         let reviewed = front::check(&args)?;
         let broken = self.memory.end_round(|path| documents.contains_key(&coretrace_text::real_path(path)));
+        let coverage = &reviewed.report.coverage;
+        let failures = coverage.failed_tools.iter().map(|gap| format!("{}: {}", gap.name, gap.reason));
+        for caveat in coverage.caveats.iter().cloned().chain(failures) {
+            self.caveats.entry(caveat).or_default();
+        }
         let mut shown = diagnostics::of(&reviewed, &broken, documents);
         if !overlay.texts().is_empty() {
             self.keep_precompiled(&mut shown, &overlay);

@@ -86,6 +86,8 @@ pub struct Outcome {
     pub functions: usize,
     pub reused: usize,
     pub unfinished: Vec<Unfinished>,
+    /// Searches that could not be made at all.
+    pub caveats: Vec<String>,
     /// How many findings were dropped because every path to them was refuted.
     pub refuted: usize,
     /// Only with [`Options::explains`]. Both are sorted.

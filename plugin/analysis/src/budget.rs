@@ -10,6 +10,8 @@ pub const GUARDED_NESTING: usize = 6;
 pub const TARGETS: usize = 6;
 /// The most instructions in a function that only passes a request on to the allocator.
 pub const WRAPPER: usize = 60;
+/// A function whose slice still grows after so many passes is walked whole by the concurrency rules.
+pub const SLICING_PASSES: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {

@@ -88,8 +88,7 @@ pub fn analyze(
     let mut outcome = Outcome { functions: functions.len(), ..Outcome::default() };
     // The concurrency rules need no summaries, so their serial parts run beside the engine.
     let run_engine = || scheduler.run(&functions);
-    let mut run_threads =
-        || crate::threads::analyze(program, models, options, scheduler.reuse.as_ref(), &mut outcome.unfinished);
+    let mut run_threads = || crate::threads::analyze(program, models, options, scheduler.reuse.as_ref(), &mut outcome);
     let (done, hazards) =
         if options.parallel { rayon::join(run_engine, run_threads) } else { (run_engine(), run_threads()) };
     let mut reports = Vec::new();

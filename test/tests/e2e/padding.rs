@@ -17,16 +17,12 @@ fn assert_nearly_all_stay(scores: Vec<(usize, Vec<String>, Vec<String>)>) {
     assert!(added.is_empty() && 100 * lost.len() <= 3 * all, "of {all} findings: {added:#?} {lost:#?}");
 }
 
-/// The concurrency rules have no summaries, and do skip a long callee.
 #[test]
 fn the_fixtures_findings_stay_when_every_function_is_padded() -> Result<()> {
     let copy = tempfile::tempdir()?;
     run(Command::new("cp").arg("-R").arg(checkout().join("test/fixtures/static/.")).arg(copy.path()))?;
     pad_all(copy.path())?;
-    let is_executors =
-        |it: &fixture::Fixture| !["concurrency/", "firmware/"].iter().any(|topic| it.name.starts_with(topic));
-    let scores =
-        fixture::all()?.into_par_iter().filter(is_executors).map(|fixture| fixture.moved_to(copy.path())?.score());
+    let scores = fixture::all()?.into_par_iter().map(|fixture| fixture.moved_to(copy.path())?.score());
     assert_nearly_all_stay(scores.collect::<Result<_>>()?);
     Ok(())
 }

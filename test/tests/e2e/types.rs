@@ -139,3 +139,15 @@ fn an_inferred_annotation_finds_the_odd_use() {
     let found = driver(&bench, "typechk --annot cell.lisp cell.c --format=json").findings();
     assert_eq!(found, [("TypeConfusion.TagMismatch".to_owned(), "cell.c".to_owned(), 6)]);
 }
+
+#[test]
+fn a_use_that_names_no_type_is_counted_as_unproved() {
+    let bench = Workbench::default();
+    let source = "struct V { int tag; union { long number; char text[8]; } as; }; void show(void *);
+        char first(struct V *v, int at) { show(&v->as); return v->as.text[at]; }";
+    bench.write("v.c", source);
+    let refiner = "(define-refiner t (cast-match ((== (deref $0) 1) i64)))";
+    bench.write("v.lisp", &format!("{refiner} (apply-refiner \"struct.V\" (fieldptr 1) (cast t (fieldptr 0)))"));
+    driver(&bench, "typechk --annot v.lisp v.c").expect(0).says("2 uses of tagged values could be neither");
+    driver(&bench, "typechk --annot v.lisp v.c --all").says("uses `v->as` through its address or as an array");
+}

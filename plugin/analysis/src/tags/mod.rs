@@ -40,6 +40,8 @@ pub(crate) enum Use {
     Retag,
     Downcast,
     Restrict,
+    /// The payload's address is passed on, or an array in it is indexed.
+    Untyped,
 }
 
 /// A use that only some tags allow.

@@ -23,6 +23,8 @@ pub enum Action {
     Write(Want),
     /// The payload gets bytes of no particular type.
     Fill,
+    /// The payload is used in a way that names no type.
+    Untyped,
     /// With whether the pointer is declared as the base, and not just used as one.
     Downcast(Want, bool),
     /// An upcast is made, or a restricted field is reached. If that is a pointer, the tag lies this far into what it points to.
@@ -64,6 +66,12 @@ pub fn plan<'a>(program: &Program, body: Body<'a>, schema: &Schema, pointees: &P
                 let name = callee(body, call).map(|callee| &program.entities[callee].symbol.name[..]);
                 if let (Some(name @ ("memcpy" | "memmove" | "memset")), [to, from, ..]) = (name, &call.arguments[..]) {
                     planner.copy(id, to.0, Some(from.0).filter(|_| name != "memset"));
+                } else {
+                    for &(argument, _) in &call.arguments {
+                        for (binding, offset) in planner.payloads(argument) {
+                            planner.add(id, binding, argument, offset, Action::Untyped);
+                        }
+                    }
                 }
             }
             &Op::Field { base, .. } => {
@@ -198,12 +206,13 @@ impl<'a, 's> Planner<'a, 's> {
             }
         }
         // The access may lie deep in a member of the payload: the step that leaves the payload's start names its type.
-        let (mut step, mut address, mut ty) = (id, address, ty);
+        let (mut step, mut address, mut ty, mut is_element) = (id, address, ty, false);
         loop {
             for (binding, offset) in self.payloads(address) {
                 let want = ty.clone().map(|ty| self.want(binding, ty));
                 let action = match (want, stored) {
                     (Some(want), None) => Action::Read(want),
+                    (None, None) if is_element => Action::Untyped,
                     (None, None) => continue,
                     // Zero clears a payload of any type.
                     (Some(want), Some(value)) if value != Operand::Int(0) || !matches!(want.ty, Type::Pointer(_)) => {
@@ -214,6 +223,7 @@ impl<'a, 's> Planner<'a, 's> {
                 self.add(step, binding, address, offset, action);
             }
             let (Operand::Inst(inst), Some(op)) = (address, self.op(address)) else { return };
+            is_element |= matches!(op, Op::Element { .. });
             (step, (address, ty)) = (
                 inst,
                 match *op {

@@ -78,6 +78,7 @@ fn cast(program: &Program, schema: &Schema, function: EntityId, seen: &Observati
         Use::Retag => format!("sets {what} to stand for {ty} and stores no such payload"),
         Use::Downcast => format!("casts {what} to {ty}"),
         Use::Restrict => format!("puts {what} in a field that is restricted to {ty}"),
+        Use::Untyped => format!("uses {what} through its address or as an array"),
     };
     let others = tags & !demand.want.allowed;
     let mut held: Vec<_> = schema.held(demand.binding, others).iter().map(|ty| ty.described()).collect();
@@ -89,6 +90,7 @@ fn cast(program: &Program, schema: &Schema, function: EntityId, seen: &Observati
     };
     let tag = if demand.how == Use::Retag { "the tag before" } else { "its tag" };
     let reason = match verdict {
+        _ if demand.how == Use::Untyped => ", which is not checked against its tag".to_owned(),
         Verdict::Safe => ", which its tag allows".to_owned(),
         Verdict::Required => ", which its callers answer for".to_owned(),
         Verdict::Wrong => format!(", but {tag} is {}, which stands for {held}", schema.spell(others, 4)),

@@ -151,6 +151,13 @@ impl Tracking<'_, '_, '_> {
             Action::Downcast(want, declared) => {
                 self.demand(state, address, Demand { is_guess: !declared, ..demand(Use::Downcast, want) })
             }
+            Action::Untyped => {
+                let (want, fact) =
+                    (Want { ty: Type::Void, allowed: Set::default() }, self.tag_at(state, binding, address));
+                if let Some(at) = self.observe_use(demand(Use::Untyped, &want), fact) {
+                    self.tracker.observations[at].verdict = Verdict::Unproved;
+                }
+            }
             Action::Restrict(want) => self.demand(state, address, demand(Use::Restrict, want)),
             Action::RestrictTag(tag, want) => {
                 let tag = self.executor.evaluate(registers, *tag);

@@ -1,10 +1,11 @@
 //! Which functions have to do with threads, locks or signals, and who calls them.
 
 use super::firmware::{self, Firmware};
+use super::slice::Slice;
 use super::tables::Tables;
 use crate::models::{Effect, Model, Models};
-use crate::program::{EntityId, Program, order};
-use coretrace_ir::{Linkage, Op, Operand, Table};
+use crate::program::{Body, EntityId, Program, order};
+use coretrace_ir::{InstId, Linkage, Op, Operand, Table};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
@@ -33,11 +34,14 @@ pub struct Index<'a> {
     pub callers: Table<EntityId, Vec<EntityId>>,
     pub callees: Table<EntityId, Vec<EntityId>>,
     pub tables: Tables<'a>,
+    /// Each function's calls through pointers that have one callee.
+    pub indirect: FxHashMap<EntityId, Vec<(InstId, EntityId)>>,
     /// The functions with bodies, each with its level: callees come before callers, cycles aside.
     order: Vec<EntityId>,
     level: Vec<u32>,
     /// How many of the user's functions lie on the shortest way from each to a start, and to a join.
     distances: [Table<EntityId, u8>; 2],
+    slices: Table<EntityId, OnceLock<Box<Slice>>>,
     names: OnceLock<FxHashMap<&'a str, EntityId>>,
     /// The effects that some function of the program has.
     pub effects: Vec<Effect>,
@@ -71,7 +75,6 @@ fn wrapper_among(program: &Program, reach: &Table<EntityId, Reach>, targets: &[E
     let mut found = Vec::new();
     for &id in targets {
         let insts = program.entities[id].symbol.body().map_or(&[][..], |function| function.insts.values());
-        (insts.len() <= WRAPPER_SIZE).then_some(())?;
         let calls =
             insts.iter().filter_map(|inst| if let Op::Call(call) = &inst.op { Some(call.callee) } else { None });
         let does = calls.clone().fold(reach[id], |sum, callee| match callee {
@@ -79,13 +82,15 @@ fn wrapper_among(program: &Program, reach: &Table<EntityId, Reach>, targets: &[E
             _ => sum,
         });
         match does {
-            LOCKS | UNLOCKS => found.push((insts.len(), does, id)),
+            LOCKS | UNLOCKS => found.push((does, id)),
             _ if calls.count() == 0 => {}
             _ => return None,
         }
     }
-    let &(_, does, plainest) = found.iter().min()?;
-    found.iter().all(|other| other.1 == does).then_some(plainest)
+    let size = |id| program.body(id).map_or(0, |body| Slice::new(body).size());
+    let &(does, plainest) = found.iter().min_by_key(|&&(_, id)| (size(id), id))?;
+    let are_small = targets.iter().all(|&id| size(id) <= WRAPPER_SIZE);
+    (are_small && found.iter().all(|other| other.0 == does)).then_some(plainest)
 }
 
 impl<'a> Index<'a> {
@@ -109,6 +114,7 @@ impl<'a> Index<'a> {
         let tables = Tables::new(program, |targets| wrapper_among(program, &reach, targets));
         let none = || vec![Vec::new(); models.len()].into();
         let (callers, callees, (order, level, distances, names)) = (none(), none(), Default::default());
+        let slices = program.entities.ids().map(|_| OnceLock::new()).collect();
         let mut index = Self {
             program,
             callers,
@@ -116,9 +122,11 @@ impl<'a> Index<'a> {
             models,
             reach,
             tables,
+            indirect: FxHashMap::default(),
             order,
             level,
             distances,
+            slices,
             names,
             effects,
             firmware: None,
@@ -176,7 +184,7 @@ impl<'a> Index<'a> {
         let add = |list: &mut Vec<EntityId>, id| list.extend((list.last() != Some(&id)).then_some(id));
         for (id, entity) in program.entities.iter().filter(|entry| self.models[entry.0].as_deref().is_none_or(is_label))
         {
-            for inst in entity.symbol.body().iter().flat_map(|it| it.insts.values()) {
+            for (at, inst) in entity.symbol.body().iter().flat_map(|it| it.insts.iter()) {
                 inst.op.for_each_operand(|operand| {
                     if let Operand::Symbol(symbol, _) = operand {
                         add(&mut users[program.resolve(id, symbol)], id);
@@ -185,7 +193,10 @@ impl<'a> Index<'a> {
                 if let Op::Call(call) = &inst.op
                     && let Some(callee) = match call.callee {
                         Operand::Symbol(symbol, _) => Some(program.resolve(id, symbol)),
-                        pointer => self.tables.callee(id, pointer),
+                        pointer => {
+                            let callee = self.tables.callee(id, pointer);
+                            callee.inspect(|&callee| self.indirect.entry(id).or_default().push((at, callee)))
+                        }
                     }
                     && callee != id
                     && self.callers[callee].last() != Some(&id)
@@ -213,6 +224,10 @@ impl<'a> Index<'a> {
                 }
             }
         }
+    }
+
+    pub fn slice(&self, body: Body) -> &Slice {
+        self.slices[body.entity].get_or_init(|| Box::new(Slice::new(body)))
     }
 
     pub fn has(&self, effect: Effect) -> bool {

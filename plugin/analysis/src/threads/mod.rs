@@ -12,6 +12,7 @@ mod log;
 mod order;
 mod reuse;
 mod scenario;
+mod slice;
 mod state;
 mod survey;
 mod tables;
@@ -21,11 +22,16 @@ mod walk;
 use crate::budget::ThreadBudget;
 use crate::program::{EntityId, Program};
 use crate::reuse::Reuse;
-use crate::{Models, Options, Unfinished};
+use crate::{Models, Options, Outcome, Unfinished};
 use hazard::Hazard;
 use index::Index;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+const NO_HANDLERS: &str =
+    "no interrupt handler is known, so none is checked; a model names one with `on_trap() { handler() }`";
+const NO_CALLERS: &str =
+    "only a part of the program is in sight, so data is not checked against the locks that guard it";
 
 struct Search<'i, 'a> {
     index: &'i Index<'a>,
@@ -58,11 +64,16 @@ pub fn analyze<'a>(
     models: &Models,
     options: Options,
     reuse: Option<&Reuse<'a>>,
-    unfinished: &mut Vec<Unfinished>,
+    Outcome { unfinished, caveats, .. }: &mut Outcome,
 ) -> Vec<Hazard> {
-    let Some(index) = (!options.without_concurrency).then(|| Index::new(program, models)).flatten() else {
+    if options.without_concurrency {
         return Vec::new();
-    };
+    }
+    let index = Index::new(program, models);
+    if firmware::lacks_handlers(program, index.as_ref()) {
+        caveats.push(NO_HANDLERS.to_owned());
+    }
+    let Some(index) = index else { return Vec::new() };
     let functions: Vec<_> = index.levels().flatten().copied().filter(|&id| index.is_users(id)).collect();
     let mut give_up = |id: EntityId, reason: &str| {
         let place = program.entities[id].symbol.body().map(|function| program.place(id, function.location));
@@ -74,6 +85,9 @@ pub fn analyze<'a>(
     };
     search.unfinished.iter().for_each(|&id| give_up(id, "the concurrency rules ran out of budget"));
     search.cut.iter().for_each(|(id, reason)| give_up(*id, reason));
+    if search.holders.0.keys().any(|id| !search.under_main.contains(id)) && !search.sees_callers() {
+        caveats.push(NO_CALLERS.to_owned());
+    }
     search.hazards
 }
 
@@ -100,8 +114,7 @@ impl<'i, 'a> Search<'i, 'a> {
         };
         search.survey_locks();
         search.run_scenarios(functions);
-        // One file of several cannot tell which of its functions are called with a lock held.
-        let sees_callers = options.whole_program || index.is_self_contained();
+        let sees_callers = search.sees_callers();
         if sees_callers && !search.holders.0.is_empty() || !search.edges.is_empty() {
             let setting = search.infer_guards(sees_callers);
             search.note_class_cycles(&setting);
@@ -109,5 +122,10 @@ impl<'i, 'a> Search<'i, 'a> {
         let kept = std::mem::take(&mut search.kept).into_iter().filter(|kept| !search.handing.contains(&kept.0));
         search.hazards.extend(kept.map(|kept| kept.1));
         search
+    }
+
+    /// One file of several cannot tell which of its functions are called with a lock held.
+    fn sees_callers(&self) -> bool {
+        self.options.whole_program || self.index.is_self_contained()
     }
 }

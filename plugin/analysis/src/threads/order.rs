@@ -88,9 +88,9 @@ impl<'l, 'a> Order<'l, 'a> {
         if is_exclusive { Relation::Apart } else { self.relate_by_signals(a, b) }
     }
 
-    /// Whether one thread releases something other than `except` that another acquires.
-    pub fn signals(&self, from: ThreadId, to: ThreadId, except: Value) -> bool {
-        let mut releases = self.releases.iter().filter(|it| it.thread == from && it.channel != except);
+    /// Whether one thread releases a channel that counts, and that another acquires.
+    pub fn signals(&self, from: ThreadId, to: ThreadId, counts: impl Fn(Value) -> bool) -> bool {
+        let mut releases = self.releases.iter().filter(|it| it.thread == from && counts(it.channel));
         releases
             .any(|release| self.acquires.iter().any(|it| it.thread == to && self.connects(it.channel, release.channel)))
     }

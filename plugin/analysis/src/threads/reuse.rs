@@ -9,7 +9,7 @@ use super::value::Kind;
 use super::walk::Scope;
 use crate::program::{EntityId, Program};
 use crate::reuse::Reuse;
-use coretrace_ir::Attributes;
+use coretrace_ir::{Attributes, InstId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,7 @@ struct Met {
     module: Option<Digest>,
     attributes: Attributes,
     reach: Reach,
+    indirect: Vec<(InstId, Digest)>,
     wrapper: Option<Wrapper>,
     keeps_lock: bool,
     is_trusted: bool,
@@ -70,8 +71,8 @@ impl<'a> Search<'_, 'a> {
         restore: impl FnOnce(&[u8], &Renaming<'a>) -> Option<T>,
     ) -> Option<T> {
         let (index, mut names) = (self.index, Names::new());
-        // With handlers, or with locks behind pointers, a walk also depends on code that it does not meet.
-        let Some(reuse) = self.reuse.filter(|_| index.firmware.is_none() && index.tables.wrappers.is_empty()) else {
+        // With handlers, a walk also depends on code that it does not meet.
+        let Some(reuse) = self.reuse.filter(|_| index.firmware.is_none()) else {
             return walk(&mut names);
         };
         let mut counted: Vec<_> = self.counted_locks.iter().map(|&class| stable(reuse, class)).collect();
@@ -99,11 +100,13 @@ impl<'a> Search<'_, 'a> {
     fn met(&self, reuse: &Reuse, id: EntityId) -> Met {
         let (program, (name, module)) = (self.index.program, reuse.identity(id));
         let entity = &program.entities[id];
+        let indirect = self.index.indirect.get(&id).into_iter().flatten();
         Met {
             name,
             module: (entity.symbol.is_defined() || entity.symbol.global().is_some()).then_some(module),
             attributes: entity.attributes(),
             reach: self.index.reach[id],
+            indirect: indirect.map(|&(inst, callee)| (inst, reuse.identity(callee).0)).collect(),
             wrapper: self.wrappers.get(&id).copied(),
             keeps_lock: self.kept.contains_key(&id),
             is_trusted: entity.trusted,

@@ -122,11 +122,12 @@ impl<'a> Search<'_, 'a> {
         };
         let inner = index.callees[root].iter().filter_map(|callee| self.wrappers.get(callee));
         let layers = inner.filter(|it| !it.counts).map(|wrapper| wrapper.layers + 1).max().unwrap_or(1);
-        let is_small = body.function.insts.len() <= budget.callee;
+        let size = index.slice(body).size();
+        let is_small = size <= budget.callee;
         let wraps =
             log.exits.iter().any(is_unbalanced) || is_small && log.exits.iter().any(|exit| exit.0.woken.is_some());
         let kept = self.kept_lock(walked);
-        let counts = kept.is_none() && body.function.insts.len() <= budget.trivial && counts_requests(walked);
+        let counts = kept.is_none() && size <= budget.trivial && counts_requests(walked);
         let wrapper = (wraps && (counts || layers <= self.budget.wrappers)).then_some(Wrapper { layers, counts });
         let mut hazards = self.incidents(walked);
         hazards.extend(self.relocks(walked).filter(|_| kept.is_none()));
@@ -155,8 +156,8 @@ impl<'a> Search<'_, 'a> {
     }
 
     pub(super) fn is_only_wrapper(&self, function: EntityId) -> bool {
-        let size = self.index.program.entities[function].symbol.body().map_or(0, |body| body.insts.len());
-        self.is_wrapper(function) && size <= self.budget.function.trivial
+        let is_small = |body| self.index.slice(body).size() <= self.budget.function.trivial;
+        self.is_wrapper(function) && self.index.program.body(function).is_none_or(is_small)
     }
 
     fn kept_lock(&self, walked: Walked) -> Option<Hazard> {

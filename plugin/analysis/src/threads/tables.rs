@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 pub struct Tables<'a> {
     program: &'a Program<'a>,
     /// Slots through which the program takes or releases locks, so that its users can plug in their own.
-    pub wrappers: FxHashMap<Slot, EntityId>,
+    wrappers: FxHashMap<Slot, EntityId>,
 }
 
 impl<'a> Tables<'a> {
@@ -23,8 +23,9 @@ impl<'a> Tables<'a> {
         self.program.indirect.of(caller, callee).filter(|call| !call.is_virtual).map(|call| call.set)
     }
 
-    /// The wrapper that a call through a pointer is taken to reach.
+    /// The lock wrapper that a call through a pointer is taken to reach, or else its only target in the call graph.
     pub fn callee(&self, caller: EntityId, callee: Operand) -> Option<EntityId> {
-        (!self.wrappers.is_empty()).then(|| self.wrappers.get(&self.slot(caller, callee)?).copied())?
+        let only = || if let &[only] = self.program.targets(caller, callee) { Some(only) } else { None };
+        self.wrappers.get(&self.slot(caller, callee)?).copied().or_else(only)
     }
 }

@@ -66,3 +66,12 @@ fn what_the_revision_cannot_speak_for_is_not_called_old() {
     scan(&bench, "src --changed-since HEAD").expect(2).finds(&[(OVERFLOW, "x.c", 1)]);
     scan(&bench, "old.o --changed-since HEAD").expect(1).says("needs sources");
 }
+
+#[test]
+fn a_changed_build_file_is_named() {
+    let (bench, note) = (repository(), "Makefile has changed");
+    bench.sh(&format!("touch Makefile; {COMMIT}")).expect(0);
+    assert!(!scan(&bench, "src --changed-since HEAD").stdout.contains(note));
+    bench.write("Makefile", "CFLAGS = -DNEW\n");
+    assert!(scan(&bench, "src --changed-since HEAD").expect(0).stdout.contains(note));
+}

@@ -171,6 +171,22 @@ fn what_narrows_an_analysis_is_in_the_report() {
 }
 
 #[test]
+fn a_search_that_cannot_be_made_is_named() {
+    let bench = Workbench::default();
+    let locked = "#include <pthread.h>\nstatic pthread_mutex_t m; int n;
+        void add(void) { pthread_mutex_lock(&m); n++; pthread_mutex_unlock(&m); }";
+    bench.write("locked.c", locked);
+    bench.write("x.c", &faulty());
+    bench.write("board.c", "int main(void) { for (;;) {} }\n#ifdef HANDLER\nvoid KEY_IRQHandler(void) {}\n#endif\n");
+    let (partial, bare) = ("not checked against the locks", "no interrupt handler is known");
+    let says = |words: &str, text: &str| scan(&bench, words).json()["coverage"]["caveats"].to_string().contains(text);
+    assert!(says("locked.c x.c --exclude x.c", partial) && !says("locked.c x.c", partial));
+    let board = "board.c --compile-arg=--target=riscv32-unknown-elf";
+    assert!(says(board, bare) && !says(&format!("{board} -DHANDLER"), bare) && !says("board.c", bare));
+    assert!(says("locked.c x.c --entry-points add", "--entry-points hides 1 finding"));
+}
+
+#[test]
 fn the_branches_that_gcc_takes_are_analysed_and_run() {
     let bench = Workbench::default();
     let choice = "#if defined __clang__ || __GNUC__ < 9\n#define INDEX 3\n#else\n#define INDEX 4\n#endif\n";

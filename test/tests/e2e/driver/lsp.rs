@@ -197,3 +197,17 @@ fn the_headers_are_parsed_once_and_nothing_is_left_behind() {
     editor.quit().unwrap();
     assert_eq!(temporary.sh("ls -A").stdout, "");
 }
+
+#[test]
+fn what_narrows_the_analysis_is_said_once() {
+    let bench = project();
+    database(&bench, &[("src/lib.c", "clang-99 -march=next -c src/lib.c")]);
+    let (mut editor, lib) = (start(&bench), bench.path("src/lib.c"));
+    editor.open(&lib, KEEPS).unwrap();
+    editor.edit(&lib, FREES).unwrap();
+    assert!(
+        matches!(&editor.messages[..], [only] if only.contains("clang refuses -march=next")),
+        "{:?}",
+        editor.messages
+    );
+}

@@ -1,12 +1,13 @@
 //! The faults of tasks and handlers that a walk has shown.
 
-use super::races;
+use super::{races, reaches};
+use crate::program::block_of;
 use crate::threads::describe::{Walked, spot_of};
 use crate::threads::hazard::{Hazard, Role};
-use crate::threads::log::Act;
+use crate::threads::log::{Access, Act};
 use crate::threads::order::Order;
-use crate::threads::value::Kind;
-use coretrace_ir::Terminator;
+use crate::threads::value::{Kind, Site};
+use coretrace_ir::{InstId, Terminator};
 
 pub fn hazards<'a>(walked: Walked<'_, 'a>, order: &Order<'_, 'a>) -> Vec<Hazard> {
     [races::hazards(walked, order), returning_tasks(walked), overruns(walked)].into_iter().flatten().collect()
@@ -27,21 +28,23 @@ fn returning_tasks(walked: Walked) -> Vec<Hazard> {
     hazards
 }
 
-/// A handler that tests nothing which it changes does the same each time, and the hardware decides how often.
+/// A path through a handler that changes nothing which the handler tests can be taken again and again, and the hardware
+/// decides how often.
 fn overruns(walked: Walked) -> Vec<Hazard> {
     let (log, mut hazards) = (walked.log, Vec::new());
     for (id, thread) in
         log.threads.iter().filter(|(_, thread)| thread.role == Role::Interrupt && !thread.is_partly_followed)
     {
         let written = || log.accesses.iter().filter(|access| access.at.thread == id && access.act == Act::Write);
-        if thread.cursors.is_empty() || written().any(|access| thread.tested.contains(&access.place)) {
-            continue;
-        }
         for cursor in &thread.cursors {
             let steps = written().find(|access| access.place == cursor.index && thread.raised.contains(&access.place));
             let can_pass = steps.is_some_and(|access| access.bytes >= 8 || 1 << (8 * access.bytes) > cursor.count);
-            if let Some(store) = written().find(|access| access.place.atom == cursor.element.atom).filter(|_| can_pass)
-            {
+            let is_limited = |store: &Access| {
+                let mut tested = written().filter(|access| thread.tested.contains(&access.place));
+                tested.any(|it| it.place == cursor.index || may_share_path(walked, it.at.site, store.at.site))
+            };
+            let store = written().find(|access| access.place.atom == cursor.element.atom);
+            if let Some(store) = store.filter(|store| can_pass && !is_limited(store)) {
                 hazards.push(Hazard::Overrun {
                     element: walked.name(cursor.element),
                     index: walked.name(cursor.index),
@@ -53,4 +56,17 @@ fn overruns(walked: Walked) -> Vec<Hazard> {
         }
     }
     hazards
+}
+
+/// Whether one run of a context can come to both sites, as far as the function where their calls part shows.
+fn may_share_path(Walked { index, names, .. }: Walked, a: Site, b: Site) -> bool {
+    let [a, b] = [a, b].map(|site| Vec::from_iter(names.chain(site)));
+    let mut pairs = a.iter().rev().zip(b.iter().rev());
+    let Some((a, b)) = pairs.find(|(a, b)| (a.function, a.position) != (b.function, b.position)) else { return true };
+    let function = index.program.entities[a.function].symbol.body().filter(|_| a.function == b.function);
+    function.is_none_or(|function| {
+        let [a, b] = [a, b].map(|step| block_of(function, InstId(step.position)));
+        let leads = |from, to| function.blocks.get(from).is_none() || reaches(function, from, to, |_| true);
+        a == b || leads(a, b) || leads(b, a)
+    })
 }

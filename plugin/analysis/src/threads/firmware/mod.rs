@@ -1,6 +1,7 @@
 //! Tasks and interrupts. They share one core, so a race is a matter of who can preempt whom, and of what that breaks.
 
 mod faults;
+mod kernel;
 mod polling;
 mod races;
 mod semaphores;
@@ -12,8 +13,7 @@ use super::index::{Index, is_label};
 use crate::models::{Effect, Model, Models};
 use crate::program::{EntityId, Program};
 use coretrace_graph::link::Linked;
-use coretrace_ir::{Linkage, Table};
-use rustc_hash::FxHashSet;
+use coretrace_ir::{BlockId, Function, Linkage, Table};
 use std::sync::Arc;
 
 type Found = Table<EntityId, Option<Arc<Model>>>;
@@ -30,13 +30,22 @@ pub struct Firmware<'a> {
 
 fn is_bare(program: &Program, id: EntityId) -> bool {
     let triple = &program.module_of(id).target.triple;
-    triple.contains("-none") || triple.ends_with("-elf") || triple.ends_with("-unknown-unknown")
+    let has_no_system = triple.contains("-none") || triple.ends_with("-elf") || triple.ends_with("-unknown-unknown");
+    has_no_system && !triple.starts_with("wasm")
+}
+
+/// It is a program for bare metal, and nothing says which of its functions serve interrupts.
+pub fn lacks_handlers(program: &Program, index: Option<&Index>) -> bool {
+    let knows_one = |index: &Index| {
+        index.has(Effect::OnInterrupt) || index.firmware.as_ref().is_some_and(|it| !it.handlers.is_empty())
+    };
+    let is_bare_main = |id| program.is_main(id) && program.entities[id].symbol.is_defined() && is_bare(program, id);
+    !index.is_some_and(knows_one) && program.entities.ids().any(is_bare_main)
 }
 
 /// Adds the kernels' models to those that are found, and says whether the program may be firmware.
 pub fn add_models(program: &Program, models: &Models, found: &mut Found) -> bool {
-    let mut kernels_files = FxHashSet::default();
-    let file_of = |id: EntityId| Some((program.entities[id].module, program.entities[id].symbol.body()?.location.file));
+    let mut replaced = Vec::new();
     for (id, entity) in program.entities.iter() {
         let Some(model) = models.find_for_firmware(&entity.symbol.name).filter(|_| found[id].is_none()) else {
             continue;
@@ -46,21 +55,14 @@ pub fn add_models(program: &Program, models: &Models, found: &mut Found) -> bool
         if is_for_data == entity.symbol.global().is_some() && (!is_guess || is_bare(program, id)) {
             found[id] = Some(model.clone());
             if !is_label(model) && entity.symbol.linkage == Linkage::External {
-                kernels_files.extend(file_of(id));
+                replaced.push(id);
             }
         }
     }
-    if !kernels_files.is_empty() {
-        for main in program.entities.ids().filter(|&id| program.entities[id].symbol.name == "main") {
-            file_of(main).iter().for_each(|file| _ = kernels_files.remove(file));
-        }
-        let cases = vec![vec![Effect::Opaque.statement([]), Effect::Inert.statement([])]];
-        let hidden = Arc::new(Model { cases, ..Model::default() });
-        for id in program.entities.ids().filter(|&id| file_of(id).is_some_and(|file| kernels_files.contains(&file))) {
-            if found[id].as_deref().is_none_or(is_label) {
-                found[id] = Some(hidden.clone());
-            }
-        }
+    let cases = vec![vec![Effect::Opaque.statement([]), Effect::Inert.statement([])]];
+    let hidden = Arc::new(Model { cases, ..Model::default() });
+    for id in kernel::insides(program, found, &replaced) {
+        found[id] = Some(hidden.clone());
     }
     found.values().iter().flatten().any(|model| model.applies(|effect, _| effect.concerns_firmware()))
         || !in_vector_table(program).is_empty()
@@ -109,4 +111,17 @@ impl<'a> Firmware<'a> {
     pub fn runs_beside(&self, program: &Program, root: EntityId, other: EntityId) -> bool {
         self.mains < 2 || program.entities[root].module == program.entities[other].module
     }
+}
+
+/// Whether one edge or more lead from a block to another, through blocks that `may_enter` allows.
+fn reaches(function: &Function, from: BlockId, to: BlockId, may_enter: impl Fn(BlockId) -> bool) -> bool {
+    let (mut pending, mut seen) = (vec![from], vec![false; function.blocks.len()]);
+    while let Some(block) = pending.pop() {
+        function.blocks[block].terminator.for_each_successor(|next| {
+            if may_enter(next) && !std::mem::replace(&mut seen[next.0 as usize], true) {
+                pending.push(next);
+            }
+        });
+    }
+    seen.get(to.0 as usize) == Some(&true)
 }

@@ -1,5 +1,6 @@
 //! Loops that wait for a variable to change, and in which a compiler may read it only once.
 
+use super::reaches;
 use crate::program::{EntityId, block_of};
 use crate::threads::describe::Walked;
 use crate::threads::index::Index;
@@ -83,16 +84,5 @@ fn spins(index: &Index, id: EntityId, function: &Function, read: InstId) -> bool
         let is_work = |inst: InstId| !is_fixed(function, inst);
         function.blocks[block].insts().all(|inst| (inst == read || is_plain(inst)) && !is_work(inst))
     };
-    if !uses(function, condition, &|inst| inst == read, DEEPEST) || !is_idle(start) {
-        return false;
-    }
-    let (mut pending, mut seen) = (vec![start], vec![false; function.blocks.len()]);
-    while let Some(block) = pending.pop() {
-        function.blocks[block].terminator.for_each_successor(|next| {
-            if is_idle(next) && !std::mem::replace(&mut seen[next.0 as usize], true) {
-                pending.push(next);
-            }
-        });
-    }
-    seen[start.0 as usize]
+    uses(function, condition, &|inst| inst == read, DEEPEST) && reaches(function, start, start, is_idle)
 }

@@ -6,12 +6,14 @@ use crate::threads::describe::Walked;
 use crate::threads::hazard::{Harm, Hazard, Role};
 use crate::threads::log::{Access, Act, Thread};
 use crate::threads::order::{Order, Relation, is_settled};
-use crate::threads::value::{Kind, Mask, ThreadId};
+use crate::threads::value::{Kind, Mask, ThreadId, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 struct Races<'r, 'a> {
     walked: Walked<'r, 'a>,
     order: &'r Order<'r, 'a>,
+    /// Whether a context writes anything under a lock that it holds. If it only reads, it hands nothing over.
+    writes_under: FxHashMap<(ThreadId, Value), bool>,
 }
 
 /// `rival` can run in the middle of what `victim` belongs to.
@@ -27,7 +29,13 @@ fn writes(access: &Access) -> bool {
 }
 
 pub fn hazards<'a>(walked: Walked<'_, 'a>, order: &Order<'_, 'a>) -> Vec<Hazard> {
-    let (races, Walked { log, names, .. }) = (Races { walked, order }, walked);
+    let (Walked { log, names, .. }, mut writes_under) = (walked, FxHashMap::default());
+    for access in &log.accesses {
+        for held in &access.at.held {
+            *writes_under.entry((access.at.thread, held.lock)).or_default() |= writes(access);
+        }
+    }
+    let races = Races { walked, order, writes_under };
     let (mut found, mut polled) = (Vec::new(), Vec::new());
     for_each_pair(log, names, |a, b| {
         let is_use = |access: &Access| !matches!(access.act, Act::Free | Act::Expire);
@@ -146,7 +154,11 @@ impl Races<'_, '_> {
             return None;
         }
         let race = Race { victim, rival, harm, is_sure: harm == Harm::Lost && (rival.updates || rival.changes) };
-        let signals = |from: &Access, to: &Access| self.order.signals(from.at.thread, to.at.thread, victim.place);
+        let signals = |from: &Access, to: &Access| {
+            let is_only_read = |lock| self.writes_under.get(&(from.at.thread, lock)) == Some(&false);
+            self.order
+                .signals(from.at.thread, to.at.thread, |channel| channel != victim.place && !is_only_read(channel))
+        };
         match (signals(victim, rival), signals(rival, victim)) {
             (false, false) => Some(race),
             _ if matches!(self.order.relate_by_signals(&victim.at, &rival.at), Relation::Together) => Some(race),
@@ -154,7 +166,8 @@ impl Races<'_, '_> {
             // The side that signals goes on, and comes round again.
             (forth, _) => {
                 let first = if forth { victim } else { rival };
-                (victim.updates && rival.updates && first.repeats).then_some(Race { is_sure: false, ..race })
+                let is_broken = rival.updates && (victim.updates || harm == Harm::Torn);
+                (is_broken && first.repeats).then_some(Race { is_sure: false, ..race })
             }
         }
     }

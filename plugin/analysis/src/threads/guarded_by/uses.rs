@@ -284,13 +284,8 @@ impl<'a> Pass<'_, 'a> {
         if let Operand::Symbol(symbol, _) = callee {
             return Some(Target::Function(program.resolve(self.id, symbol)));
         }
-        let stand_in = || {
-            tables
-                .callee(self.id, callee)
-                .or(<[_; 1]>::try_from(program.targets(self.id, callee)).ok().map(|[only]| only))
-        };
         if let Some(slot) = tables.slot(self.id, callee) {
-            return Some(stand_in().map_or(Target::Slot(slot), Target::Function));
+            return Some(tables.callee(self.id, callee).map_or(Target::Slot(slot), Target::Function));
         }
         let &Op::Load { address, .. } = self.op(callee)? else { return None };
         let &Op::Element { base, index: Operand::Int(position), .. } = self.op(address)? else { return None };

@@ -31,9 +31,9 @@ impl<'a> Walk<'_, 'a> {
     ) -> Result<Exits, OutOfSteps> {
         let (mut target, body) = (self.evaluate(registers, call.callee), self.frame().body);
         if !self.names.atoms.is_object(target)
-            && let Some(wrapper) = self.index.tables.callee(body.entity, call.callee)
+            && let Some(callee) = self.index.tables.callee(body.entity, call.callee)
         {
-            target = self.address_of(wrapper);
+            target = self.address_of(callee);
         }
         let arguments: SmallVec<[_; 6]> = call.arguments.iter().map(|it| self.evaluate(registers, it.0)).collect();
 
@@ -85,7 +85,7 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn inline(&mut self, body: Body<'a>, invocation: &Invocation, mut state: State) -> Result<Exits, OutOfSteps> {
-        let (reach, size) = (self.index.reach[body.entity], body.function.insts.len());
+        let (reach, size) = (self.index.reach[body.entity], self.index.slice(body).size());
         let starts_thread = self.frames[self.floor..].iter().all(|frame| frame.body.system);
         let wrapper = self.wrappers.get(&body.entity);
         // A wrapper's count is known only in an object that the walk has seen made.

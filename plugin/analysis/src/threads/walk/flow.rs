@@ -160,12 +160,12 @@ impl<'a> Walk<'_, 'a> {
 
     fn run_block(&mut self, work: &mut Work<'a>, id: BlockId, mut paths: Vec<Path>) -> Result<(), OutOfSteps> {
         let body @ Body { function, layout, .. } = work.body;
-        let block = &function.blocks[id];
+        let (block, slice) = (&function.blocks[id], self.index.slice(body));
         self.reduce_paths(body, id, &mut paths);
         let around = work.loops.iter().filter(|entry| layout.nest.loops[*entry.0].holds(layout.nest.position[id]));
         self.frame_mut().is_in_endless_loop = around.clone().any(|(_, active)| active.is_endless);
         self.frame_mut().iterations = around.fold(0, |sum, (id, active)| sum ^ digest((1, id, active.iteration)));
-        for inst in block.insts() {
+        for &inst in slice.insts_of(block) {
             self.steps += paths.len() as u64;
             let frame = self.frame_mut();
             (frame.position, frame.location) = (inst.0, function.insts[inst].location);
@@ -202,7 +202,14 @@ impl<'a> Walk<'_, 'a> {
         }
         let frame = self.frame_mut();
         (frame.position, frame.location) = (function.insts.len() as u32 + id.0, block.location);
-        paths.into_iter().for_each(|path| self.leave_block(work, id, path));
+        // A jump is taken as it is, since it may be the place of a `return`.
+        let join = slice.join_after(id).filter(|_| !matches!(block.terminator, Terminator::Jump(_)));
+        for path in paths {
+            match join {
+                Some(join) => self.go(work, path, id, join),
+                None => self.leave_block(work, id, path),
+            }
+        }
         Ok(())
     }
 

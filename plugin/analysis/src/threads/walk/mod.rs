@@ -101,7 +101,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             names,
             scope,
             budget: WalkBudget {
-                total: budget.total + budget.per_instruction * root.function.insts.len() as u64,
+                total: budget.total + budget.per_instruction * index.slice(root).size() as u64,
                 ..budget
             },
             log,
