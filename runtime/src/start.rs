@@ -3,8 +3,8 @@
 use crate::platform::{self, FRAMES, LARGE_HEAP, METADATA, SHADOW, SMALL_HEAP, sys};
 use crate::{exports, globals, heap, leaks, mappings, options, report, shadow, signals, thread, thread_locals, unset};
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
 unsafe extern "C" {
     static __libc_stack_end: *const usize;
@@ -24,6 +24,13 @@ unsafe extern "C" {
 #[unsafe(link_section = ".preinit_array")]
 static FIRST: extern "C" fn() = start;
 
+static FIRST_PROCESS: AtomicU32 = AtomicU32::new(0);
+
+/// The process that the runtime started in.
+pub fn first_process() -> u32 {
+    FIRST_PROCESS.load(Relaxed)
+}
+
 pub extern "C" fn start() {
     static STARTED: AtomicBool = AtomicBool::new(false);
     if STARTED.load(Relaxed) || STARTED.swap(true, Relaxed) {
@@ -31,6 +38,7 @@ pub extern "C" fn start() {
     }
     sys::keeping_errno(|| {
         claim_address_space();
+        FIRST_PROCESS.store(sys::process_id(), Relaxed);
         thread::start();
         // A test's process keeps its own allocator and handlers, and calls the runtime's directly.
         if cfg!(test) {

@@ -52,7 +52,7 @@ impl Extra {
 /// Equal for units whose options clang treats alike.
 pub fn dialect(unit: &Unit) -> Digest {
     let targets: Vec<_> = unit.fixed.iter().filter(|flag| flag.starts_with("--target=")).collect();
-    digest(&(language(unit), &unit.options, targets))
+    digest(&(language(unit), &unit.options, targets, unit.gcc_version()))
 }
 
 pub fn language(unit: &Unit) -> &'static str {
@@ -123,7 +123,8 @@ pub fn for_plugin(unit: &Unit, args: &BuildArgs) -> Vec<String> {
 pub fn gcc_macros(unit: &Unit, remedies: &Remedies, args: &BuildArgs) -> Vec<String> {
     let Some(version) = unit.gcc_version().filter(|_| !remedies.as_clang) else { return Vec::new() };
     let folders = others_folders(unit, args.include_compdb_deps).map(|folder| format!("system={}", folder.display()));
-    folders.chain([format!("gcc={version}")]).map(|argument| format!("{GCC_MACROS}{argument}")).collect()
+    let answers = remedies.answers.iter().map(|(question, answer)| format!("answer={question}={answer}"));
+    folders.chain(answers).chain([format!("gcc={version}")]).map(|argument| format!("{GCC_MACROS}{argument}")).collect()
 }
 
 /// Generated files, such as CMake's precompiled headers and unity sources, include others by their old absolute paths.

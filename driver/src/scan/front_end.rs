@@ -1,10 +1,11 @@
 //! Runs clang on a unit, again and again until it takes a command that was written for another compiler.
 
-use super::{Scanner, arguments, depfile};
+use super::{Scanner, arguments, depfile, questions};
 use anyhow::{Result, bail, ensure};
 use coretrace_compdb::{Unit, refused_flags};
 use coretrace_toolchain::process;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
@@ -23,6 +24,8 @@ pub struct Remedies {
     pub added: Vec<String>,
     /// GCC builds it, but clang cannot compile the branches that GCC takes.
     pub as_clang: bool,
+    /// GCC's answers to the [`questions`] that clang answers otherwise.
+    pub answers: BTreeMap<String, bool>,
 }
 
 impl Scanner<'_> {
@@ -42,14 +45,21 @@ impl Scanner<'_> {
         more: &[OsString],
         output: &Path,
     ) -> Result<(String, Remedies)> {
-        let mut remedies = Remedies { refused: self.learn(unit, &[]), ..Remedies::default() };
+        let mut remedies =
+            Remedies { refused: self.learn(unit, &[]), answers: self.known_answers(unit), ..Remedies::default() };
         loop {
             let mut command = self.command(unit, launcher, &remedies, more);
             let finished = process::capture(command.arg("-o").arg(output), Some(COMPILE_LIMIT))?;
-            let messages = finished.stderr_text();
+            let stderr = finished.stderr_text();
+            let (messages, asked) = questions::split(&stderr);
+            let answers = self.disagreements(unit, &remedies.refused, &asked)?;
+            if answers.keys().any(|question| !remedies.answers.contains_key(question)) {
+                remedies.answers.extend(answers);
+                continue;
+            }
             if finished.success() {
                 self.learn(unit, &remedies.refused);
-                return Ok((messages, remedies));
+                return Ok((messages, Remedies { answers, ..remedies }));
             }
             ensure!(!finished.timed_out, "clang did not finish in {} minutes", COMPILE_LIMIT.as_secs() / 60);
             ensure!(!messages.trim().is_empty(), "clang ended with status {} and no message", finished.exit_code());
@@ -68,6 +78,7 @@ impl Scanner<'_> {
         let macros = arguments::gcc_macros(unit, remedies, self.args);
         if launcher.is_empty() && !macros.is_empty() {
             command.arg(format!("-fplugin={}", self.toolchain.plugin().display())).args(macros);
+            command.arg(format!("{}list-questions", arguments::GCC_MACROS));
         }
         if let Some(overlay) = self.moves.as_ref().filter(|_| launcher.is_empty()) {
             command.arg("-ivfsoverlay").arg(overlay);

@@ -14,7 +14,7 @@ impl Scanner<'_> {
         let mut flags = self.plugin_with(unit, "-coretrace-save-declarations", &saved);
         flags.push("-fsyntax-only".into());
         let (_, remedies) = self.front_end(unit, &[], &flags, object).ok()?;
-        (!remedies.as_clang && saved.exists()).then_some(saved)
+        (!remedies.as_clang && remedies.answers.is_empty() && saved.exists()).then_some(saved)
     }
 
     pub(super) fn launch(

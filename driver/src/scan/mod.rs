@@ -10,6 +10,7 @@ mod launcher;
 mod memory;
 mod modules;
 mod preamble;
+mod questions;
 mod replace;
 mod search;
 mod triple;
@@ -72,6 +73,7 @@ pub(crate) struct Scanner<'a> {
     modules: modules::Precompiled,
     /// By a unit's [`arguments::dialect`], so that what one file teaches holds for its like, and for no other.
     refused: Mutex<HashMap<Digest, Vec<String>>>,
+    answers: Mutex<HashMap<Digest, questions::Answers>>,
     scratch: Scratch,
 }
 
@@ -115,6 +117,7 @@ impl<'a> Scanner<'a> {
             versions: memory::Versions::default(),
             modules: modules::Precompiled::default(),
             refused: Mutex::default(),
+            answers: Mutex::default(),
             moves: moves.map(|_| overlay),
             scratch,
         })

@@ -91,7 +91,8 @@ pub fn may_be_checked(instruction: Value) -> bool {
     // Those at which a thread can be cancelled do throw, and so do those that may load or call other code.
     const CANCELLABLE: &str = "readv writev recv recvfrom recvmsg send sendto sendmsg accept accept4 connect poll ppoll \
         epoll_wait epoll_pwait warn warnx vwarn vwarnx syslog dprintf fclose fflush getaddrinfo getnameinfo iconv \
-        nanosleep openat pthread_join sem_wait sem_timedwait sigwait wait waitpid backtrace argp_parse";
+        nanosleep openat pthread_join sem_wait sem_timedwait sigwait wait waitpid backtrace argp_parse \
+        _obstack_begin _obstack_begin_1 _obstack_newchunk";
     let like_libc = like_libc || name.starts_with("get") && name.ends_with("_r");
     like_libc || CANCELLABLE.split_whitespace().any(|it| it == name) || writer(&name).is_some() || only_borrows(&name)
 }

@@ -428,8 +428,8 @@ struct Action : PluginASTAction {
     auto action = compiler.getFrontendOpts().ProgramAction;
     bool makes_code = llvm::is_contained({frontend::EmitObj, frontend::EmitAssembly, frontend::EmitBC, frontend::EmitLLVM}, action);
     GccMacros *macros = nullptr;
-    if (!gcc.empty()) {
-      macros = new GccMacros(compiler.getPreprocessor(), gcc, others);
+    if (!gcc.version.empty()) {
+      macros = new GccMacros(compiler.getPreprocessor(), gcc);
       compiler.getPreprocessor().addPPCallbacks(std::unique_ptr<PPCallbacks>(macros));
     }
     if (!(makes_code || saves_declared()) || language.ObjC || language.CUDA || language.OpenCL || language.HLSL)
@@ -441,15 +441,18 @@ struct Action : PluginASTAction {
   bool ParseArgs(const CompilerInstance &, const std::vector<std::string> &arguments) override {
     for (StringRef argument : arguments)
       if (argument.consume_front("gcc="))
-        gcc = argument;
+        gcc.version = argument;
       else if (argument.consume_front("system="))
-        others.emplace_back(argument.rtrim('/'));
+        gcc.others.emplace_back(argument.rtrim('/'));
+      else if (argument.consume_front("answer="))
+        gcc.answers[argument.split('=').first] = argument.ends_with("true");
+      else if (argument == "list-questions")
+        gcc.lists_questions = true;
     return true;
   }
   ActionType getActionType() override { return AddBeforeMainAction; }
 
-  std::string gcc;
-  std::vector<std::string> others;
+  GccMacros::Settings gcc;
 };
 
 } // namespace

@@ -2,13 +2,13 @@
 #include "coretrace-llvm/src/bridge/front_end.rs.h"
 
 #include "clang/Lex/ExternalPreprocessorSource.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace clang;
 
 namespace coretrace {
 
-GccMacros::GccMacros(Preprocessor &preprocessor, StringRef version, std::vector<std::string> others)
-    : preprocessor(preprocessor), others(std::move(others)) {
+GccMacros::GccMacros(Preprocessor &preprocessor, Settings given) : preprocessor(preprocessor), settings(std::move(given)) {
   auto define = [&](StringRef name, StringRef number) {
     Token token;
     token.startToken();
@@ -19,7 +19,7 @@ GccMacros::GccMacros(Preprocessor &preprocessor, StringRef version, std::vector<
     macro->setDefinitionEndLoc(token.getLocation());
     hidden[preprocessor.getIdentifierInfo(name)] = macro;
   };
-  auto [major, rest] = version.split('.');
+  auto [major, rest] = StringRef(settings.version).split('.');
   define("__GNUC__", major);
   define("__GNUC_MINOR__", rest.split('.').first);
   define("__GNUC_PATCHLEVEL__", rest.split('.').second);
@@ -42,7 +42,7 @@ bool GccMacros::is_users(const char *file) {
   auto [known, is_new] = users_files.try_emplace(file);
   auto holds = [name = StringRef(file)](const std::string &folder) { return name.starts_with(folder + "/"); };
   if (is_new)
-    known->second = *file != '<' && llvm::none_of(others, holds) && !is_system_header(rust::String::lossy(file));
+    known->second = *file != '<' && llvm::none_of(settings.others, holds) && !is_system_header(rust::String::lossy(file));
   return known->second;
 }
 
@@ -59,8 +59,41 @@ void GccMacros::show(bool gcc) {
   }
 }
 
-void GccMacros::MacroExpands(const Token &name, const Definition &, SourceRange, const MacroArgs *) {
+void GccMacros::MacroExpands(const Token &name, const Definition &macro, SourceRange, const MacroArgs *) {
   mattered |= shows_gcc && hidden.contains(name.getIdentifierInfo());
+  if (shows_gcc && macro.getMacroInfo()->isBuiltinMacro())
+    asked(name.getIdentifierInfo()->getName());
+}
+
+// Clang is about to read the operator's argument. That is swapped for a name to which it gives GCC's answer.
+void GccMacros::asked(StringRef about) {
+  StringRef granted = llvm::StringSwitch<StringRef>(about)
+                          .Case("__has_attribute", "__noreturn__")
+                          .Case("__has_builtin", "__builtin_trap")
+                          .Case("__has_feature", "attribute_analyzer_noreturn")
+                          .Case("__has_extension", "attribute_analyzer_noreturn")
+                          .Default("");
+  if (granted.empty())
+    return;
+  auto tokens = std::make_unique<Token[]>(3);
+  unsigned count = 0;
+  auto takes = [&](auto is_wanted) {
+    preprocessor.LexUnexpandedToken(tokens[count]);
+    return is_wanted(tokens[count++]);
+  };
+  if (takes([](Token &token) { return token.is(tok::l_paren); }) &&
+      takes([](Token &token) { return !token.isAnnotation() && token.getIdentifierInfo(); }) &&
+      takes([](Token &token) { return token.is(tok::r_paren); })) {
+    std::string question = (about + "(" + tokens[1].getIdentifierInfo()->getName() + ")").str();
+    if (settings.lists_questions && listed.insert(question).second)
+      llvm::errs() << "coretrace asks: " + question + "\n";
+    if (auto answer = settings.answers.find(question); answer != settings.answers.end()) {
+      tokens[1].setKind(tok::identifier);
+      tokens[1].setIdentifierInfo(preprocessor.getIdentifierInfo(answer->second ? granted : "__coretrace_absent"));
+      mattered = true;
+    }
+  }
+  preprocessor.EnterTokenStream(std::move(tokens), count, false, true);
 }
 
 void GccMacros::tested(const Token &name, const Definition &macro) {

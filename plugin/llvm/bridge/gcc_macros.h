@@ -4,13 +4,24 @@
 
 #include "clang/Lex/PPCallbacks.h"
 #include "clang/Lex/Preprocessor.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace coretrace {
 
 class GccMacros : public clang::PPCallbacks {
 public:
-  // `version` is MAJOR.MINOR.PATCH. `others` are more folders whose headers are not the user's.
-  GccMacros(clang::Preprocessor &preprocessor, llvm::StringRef version, std::vector<std::string> others);
+  struct Settings {
+    // MAJOR.MINOR.PATCH.
+    std::string version;
+    // More folders whose headers are not the user's.
+    std::vector<std::string> others;
+    // GCC's, to questions such as `__has_builtin(__builtin_assume)` that clang answers otherwise.
+    llvm::StringMap<bool> answers;
+    // Prints each such question, for the driver to put to GCC.
+    bool lists_questions = false;
+  };
+
+  GccMacros(clang::Preprocessor &preprocessor, Settings settings);
 
   // A precompiled header must end with clang's macros, as the next compile begins with them.
   void show_clang() { show(false); }
@@ -32,13 +43,15 @@ private:
   void If(Location, clang::SourceRange condition, ConditionValueKind) override { evaluated(condition); }
   void Elif(Location, clang::SourceRange condition, ConditionValueKind, Location) override { evaluated(condition); }
 
+  void asked(llvm::StringRef about);
   void tested(const Token &name, const Definition &macro);
   void evaluated(clang::SourceRange condition);
   bool is_users(const char *file);
   void show(bool gcc);
 
   clang::Preprocessor &preprocessor;
-  std::vector<std::string> others;
+  Settings settings;
+  llvm::StringSet<> listed;
   // For each name, the definition that is not in force. Null stands for none.
   llvm::SmallDenseMap<clang::IdentifierInfo *, clang::MacroInfo *, 16> hidden;
   llvm::DenseMap<const char *, bool> users_files;

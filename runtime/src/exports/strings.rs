@@ -211,7 +211,7 @@ both! {
         }
         token
     }
-    fn strxfrm | strxfrm_l | strftime, wcsxfrm | wcsxfrm_l | wcsftime(to, second, third, fourth) {
+    fn strxfrm | strxfrm_l | __strxfrm_l | strftime, wcsxfrm | wcsxfrm_l | __wcsxfrm_l | wcsftime(to, second, third, fourth) {
         let (length, limit) = (call!(), if NAME.ends_with("xfrm") || NAME.ends_with("xfrm_l") { third } else { second });
         writes(NAME, to, (length + 1).min(limit) * C::SIZE);
         length

@@ -44,6 +44,16 @@ pub extern "C" fn at_exit() {
     platform::with_registers_saved(0, from);
 }
 
+/// Says so if the program's first process ends in a way that leaves its leaks unchecked. For a child that is usual.
+pub fn note_skipped(function: &str) {
+    if sys::process_id() == start::first_process()
+        && !options::any(options::NO_LEAKS_AT_EXIT | options::ENDING)
+        && is_on()
+    {
+        report::note_limit(format_args!("leaks are not checked in a program that ends with `{function}`"));
+    }
+}
+
 /// The check that would be made at exit, now and in its place.
 pub extern "C" fn check_once() {
     if options::set_first(options::NO_LEAKS_AT_EXIT) && check_now() {
@@ -54,6 +64,7 @@ pub extern "C" fn check_once() {
 /// Ends a program that was built for LeakSanitizer as that would. A driver has its own exit code.
 fn fail() {
     if options::any(feature::LEAKS_FAIL) && !options::any(options::LEAKS_PASS) && !report::has_listener() {
+        options::set(options::ENDING);
         report::hooks::before_death();
         // SAFETY: they take numbers.
         unsafe {
@@ -112,6 +123,9 @@ fn check(lowest_used: usize) -> bool {
         suppressed = merge(search(Verdict::Draft).unwrap_or_default());
         for leak in suppressed.iter_mut() {
             report::on_own_stack(|| leak.blocks *= u64::from(suppressions::covers_stack("leak", &leak.site.stack())));
+        }
+        if suppressed.iter().any(|leak| leak.blocks != 0) {
+            report::note_suppressed();
         }
     }
     let Some(leaks) = search(Verdict::Final { suppressed }) else {

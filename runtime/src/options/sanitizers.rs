@@ -74,7 +74,8 @@ pub fn read() {
             }
         }
     }
-    for (name, _) in SWITCHES.iter().filter(|&&(_, bit)| options::any(bit)) {
+    let switches = SWITCHES.iter().filter(|&&(_, bit)| options::any(bit)).map(|(name, _)| name);
+    for name in switches.chain(SIGNALS.iter().filter(|&&(_, signal)| !reports_signal(signal)).map(|(name, _)| name)) {
         report::note_limit(format_args!("a check is off, since the sanitizers' options have `{name}=0`"));
     }
     if aborts == Some(true) {

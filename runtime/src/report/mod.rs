@@ -83,6 +83,8 @@ impl Finding<'_> {
         });
         if counts {
             hooks::after_fault(&self);
+        } else {
+            note_suppressed();
         }
         counts
     }
@@ -290,13 +292,18 @@ pub fn notice(message: Arguments) {
 
 /// Says what a check cannot do in this run. Only the driver's report has it: tests compare what programs print.
 pub fn note_limit(message: Arguments) {
-    if has_listener() {
-        exclusively(|_| {
+    exclusively(|_| {
+        if has_listener() {
             let mut text = text::Buffer::<400>::new();
             let _ = text.write_fmt(message);
             log::write(&Event::Notice { level: Level::Note, text: text.as_str() });
-        });
-    }
+        }
+    });
+}
+
+pub fn note_suppressed() {
+    static SAID: Once = Once::new();
+    SAID.note(format_args!("the sanitizers' suppressions or options have hidden a finding"));
 }
 
 /// Such a note that a process gives only once.

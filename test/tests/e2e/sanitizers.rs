@@ -84,7 +84,8 @@ fn suppressions_hide_only_what_they_name() {
         ("UBSAN", "shift-base:habits.c", "overflow", 2),
     ] {
         bench.write("my list", &format!("\u{feff}# A comment\r\n\r\n{line}\r\n"));
-        exec(&bench, &format!("{variable}_OPTIONS=\"suppressions='my list'\" ./a.out {fault}")).expect(code);
+        let ran = exec(&bench, &format!("{variable}_OPTIONS=\"suppressions='my list'\" ./a.out {fault}")).expect(code);
+        assert_eq!(ran.stderr.contains("have hidden a finding"), code == 0, "{ran}");
     }
     exec(&bench, "LSAN_OPTIONS=suppressions=missing ./a.out").expect(3).says("cannot read the suppressions in missing");
 }

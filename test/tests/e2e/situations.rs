@@ -131,6 +131,8 @@ fn a_check_that_is_off_is_named_in_the_report_alone() {
     };
     assert!(!run("plain.c", "int table[2];", "").to_string().contains("note"));
     run("plain.c", "", "--env ASAN_OPTIONS=detect_leaks=0").says("`detect_leaks=0`");
+    run("plain.c", "", "--env ASAN_OPTIONS=handle_segv=0").says("`handle_segv=0`");
+    run("hasty.c", "__attribute__((constructor)) void end(void) { _Exit(0); }", "").says("ends with `_Exit`");
     run("table.c", r#"__attribute__((section("entries"))) int entry;"#, "").says("such as `entry`, have no redzones");
     assert_eq!(bench.sh("./program 2>&1").expect(0).stdout, "");
     let pool = "alignas(16) char pool[64]; void *operator new(size_t) { return pool; } int *made = new int;";

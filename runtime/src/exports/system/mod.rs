@@ -31,8 +31,15 @@ enum Use {
     Updates(usize, Size),
     Writes(usize, Size),
     WritesText(usize),
-    /// It writes a pointer that is null or to a struct, and the strings that the fields at these offsets point to.
-    WritesEntry(usize, &'static [usize]),
+    /// It writes a pointer that is null or to a struct, and what that points to.
+    WritesEntry(usize, &'static Entry),
+}
+
+/// An entry of one of the system's databases, by the offsets of its fields.
+struct Entry {
+    texts: &'static [usize],
+    /// Arrays of strings that end with a null.
+    lists: &'static [usize],
 }
 
 #[derive(Clone, Copy)]
@@ -92,19 +99,24 @@ unsafe fn checked(
             // SAFETY: it has just been written.
             WritesText(index) if given[index] != 0 => unsafe { wrote_string::<u8>(name, given[index]) },
             // SAFETY: as above.
-            WritesEntry(index, texts) => unsafe { wrote_entry(name, given[index], texts) },
+            WritesEntry(index, fields) => unsafe { wrote_entry(name, given[index], fields) },
             _ => {}
         }
     }
     result
 }
 
-unsafe fn wrote_entry(name: &'static str, result: usize, texts: &[usize]) {
+unsafe fn wrote_entry(name: &'static str, result: usize, fields: &Entry) {
     // SAFETY: the pointers that the function has just written.
     unsafe {
         let pointer_at = |place: usize| Some(*(place as *const usize)).filter(|&pointer| pointer != 0);
         let Some(entry) = pointer_at(result) else { return };
-        texts.iter().filter_map(|offset| pointer_at(entry + offset)).for_each(|text| wrote_string::<u8>(name, text));
+        let pointers = |offsets: &'static [usize]| offsets.iter().filter_map(move |offset| pointer_at(entry + offset));
+        pointers(fields.texts).for_each(|text| wrote_string::<u8>(name, text));
+        for list in pointers(fields.lists) {
+            let places = (list..).step_by(size_of::<usize>()).inspect(|&place| writes(name, place, size_of::<usize>()));
+            places.map_while(pointer_at).for_each(|text| wrote_string::<u8>(name, text));
+        }
     }
 }
 

@@ -22,7 +22,7 @@ unsafe fn looked_up(name: &'static str, error: usize, entry: usize, result: usiz
         writes(name, entry, size_of::<hostent>());
         writes(name, result, size_of::<usize>());
         // SAFETY: the function has just written it.
-        unsafe { wrote_entry(name, result, &[core::mem::offset_of!(hostent, h_name)]) };
+        unsafe { wrote_entry(name, result, super::stated::HOST) };
     }
     error
 }

@@ -8,16 +8,20 @@ use libc::{
     timespec, tm,
 };
 
-/// The strings in an entry of one of the system's databases.
-const USER: &[usize] = &[
-    offset_of!(passwd, pw_name),
-    offset_of!(passwd, pw_passwd),
-    offset_of!(passwd, pw_gecos),
-    offset_of!(passwd, pw_dir),
-    offset_of!(passwd, pw_shell),
-];
-const GROUP: &[usize] = &[offset_of!(group, gr_name), offset_of!(group, gr_passwd)];
-const NAMED: &[usize] = &[offset_of!(hostent, h_name)];
+const USER: &Entry = &Entry {
+    texts: &[
+        offset_of!(passwd, pw_name),
+        offset_of!(passwd, pw_passwd),
+        offset_of!(passwd, pw_gecos),
+        offset_of!(passwd, pw_dir),
+        offset_of!(passwd, pw_shell),
+    ],
+    lists: &[],
+};
+const GROUP: &Entry =
+    &Entry { texts: &[offset_of!(group, gr_name), offset_of!(group, gr_passwd)], lists: &[offset_of!(group, gr_mem)] };
+pub const HOST: &Entry = &Entry { texts: &[offset_of!(hostent, h_name)], lists: &[offset_of!(hostent, h_aliases)] };
+const PROTOCOL: &Entry = &Entry { texts: &[offset_of!(protoent, p_name)], lists: &[offset_of!(protoent, p_aliases)] };
 
 const fn of<T>() -> Size {
     Bytes(size_of::<T>())
@@ -30,6 +34,9 @@ const fn stream(argument: usize) -> Use {
 
 /// The signals that the kernel knows, of the many that a `sigset_t` has room for.
 const SIGNALS: Size = of::<u64>();
+
+/// A `struct obstack`: ten words, and then its flags.
+const OBSTACK: Size = Bytes(10 * size_of::<usize>() + 1);
 
 // Files and folders.
 table! {
@@ -48,6 +55,7 @@ table! {
 // Streams.
 table! {
     freopen | freopen64: Always [Text(0), Text(1), stream(2)];
+    __underflow | __woverflow | __wuflow | __wunderflow: Always [stream(0)];
     fmemopen: Always [Text(2)];
     open_memstream | open_wmemstream: Pointer [Writes(0, of::<usize>()), Writes(1, of::<usize>())];
 }
@@ -64,17 +72,17 @@ table! {
     accept | accept4: Count [Updates(2, of::<socklen_t>()), Writes(1, Returned(2))];
     inet_aton: Positive [Text(0), Writes(1, of::<in_addr>())];
     ether_aton: Always [Text(0)];
-    gethostbyname_r: Zero [Text(0), Writes(1, of::<hostent>()), Writes(4, of::<usize>()), WritesEntry(4, NAMED)];
-    gethostent_r: Zero [Writes(0, of::<hostent>()), Writes(3, of::<usize>()), WritesEntry(3, NAMED)];
-    getprotoent_r: Zero [Writes(0, of::<protoent>()), Writes(3, of::<usize>()), WritesEntry(3, NAMED)];
+    gethostbyname_r: Zero [Text(0), Writes(1, of::<hostent>()), Writes(4, of::<usize>()), WritesEntry(4, HOST)];
+    gethostent_r: Zero [Writes(0, of::<hostent>()), Writes(3, of::<usize>()), WritesEntry(3, HOST)];
+    getprotoent_r: Zero [Writes(0, of::<protoent>()), Writes(3, of::<usize>()), WritesEntry(3, PROTOCOL)];
     recvmmsg | sendmmsg: Count [Writes(1, Result(2, size_of::<libc::mmsghdr>()))];
     dn_expand: Positive [WritesText(3)];
     dn_comp: Positive [Text(0), Writes(1, Result(2, 1))];
     ether_hostton: Zero [Text(0), Writes(1, Bytes(6))];
     ether_line: Zero [Text(0), Writes(1, Bytes(6)), WritesText(2)];
     ether_ntohost: Zero [Reads(1, Bytes(6)), WritesText(0)];
-    getprotobyname_r: Zero [Text(0), Writes(1, of::<protoent>()), Writes(4, of::<usize>()), WritesEntry(4, NAMED)];
-    getprotobynumber_r: Zero [Writes(1, of::<protoent>()), Writes(4, of::<usize>()), WritesEntry(4, NAMED)];
+    getprotobyname_r: Zero [Text(0), Writes(1, of::<protoent>()), Writes(4, of::<usize>()), WritesEntry(4, PROTOCOL)];
+    getprotobynumber_r: Zero [Writes(1, of::<protoent>()), Writes(4, of::<usize>()), WritesEntry(4, PROTOCOL)];
     getaddrinfo: Zero [Text(0), Text(1), Reads(2, of::<addrinfo>()), Writes(3, of::<usize>())];
     ether_aton_r: Pointer [Text(0), Writes(1, Bytes(6))];
     ether_ntoa: Always [Reads(0, Bytes(6))];
@@ -98,6 +106,7 @@ table! {
     getgrouplist: Count [Text(0), Updates(3, of::<c_int>())];
     confstr: Pointer [Writes(1, Result(2, 1))];
     argp_parse: Always [Reads(2, EachInt(1, size_of::<usize>()))];
+    _obstack_begin | _obstack_begin_1 | _obstack_newchunk: Always [Updates(0, OBSTACK)];
     random_r: Zero [Writes(1, of::<i32>())];
     regexec | regfree: Always [Reads(0, of::<regex_t>())];
     regerror: Pointer [Writes(2, Result(3, 1))];
@@ -108,6 +117,7 @@ table! {
 
 // Signals and threads.
 table! {
+    pthread_mutexattr_getrobust_np: Zero [Writes(1, of::<c_int>())];
     sigaltstack: Zero [Reads(0, of::<libc::stack_t>()), Writes(1, of::<libc::stack_t>())];
     sigwaitinfo | sigtimedwait: Positive [Reads(0, SIGNALS), Writes(1, of::<siginfo_t>())];
 }

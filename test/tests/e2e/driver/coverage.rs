@@ -207,6 +207,35 @@ fn the_branches_that_gcc_takes_are_analysed_and_run() {
 }
 
 #[test]
+fn gcc_answers_for_its_attributes_and_builtins() {
+    let bench = Workbench::default();
+    // The first answer uncovers the other questions.
+    let choice = "#define HAS(name) __has_builtin(name)
+        #if !HAS(__builtin_debugtrap)
+        #if __has_attribute(noipa) && __has_attribute(unused) && !__has_attribute(overloadable) && HAS(__builtin_expect)
+        #if !__has_feature(c_atomic) || __GNUC__ >= 14
+        #define INDEX 4
+        #endif
+        #endif
+        #endif
+        #ifndef INDEX
+        #define INDEX 3
+        #endif
+        #include <stdlib.h>";
+    bench.write("choice.h", choice);
+    let main = "int main(int count, char **words) { char *p = malloc(4); p[INDEX - 1 + count] = 1; free(p); }";
+    bench.write("x.c", &format!("#include \"choice.h\"\n{WRITES_AT_INDEX}{main}\n"));
+    for major in coretrace_test::scan::clangs() {
+        database(&bench, &[("x.c", &format!("clang-{major} -c x.c"))]);
+        scan(&bench, &format!("--clang {major}")).finds(&[]);
+        database(&bench, &[("x.c", "gcc -c x.c")]);
+        scan(&bench, &format!("--clang {major}")).finds(&[(OVERFLOW, "x.c", 2)]);
+    }
+    scan(&bench, "--launcher env").finds(&[(OVERFLOW, "x.c", 2)]);
+    assert!(scan(&bench, "--dyn").stdout.contains("heap-buffer-overflow"));
+}
+
+#[test]
 fn a_fault_behind_many_backward_gotos_or_many_scopes_is_found() {
     let labels: String = (0..300).map(|index| format!("l{index}: n++;")).collect();
     let jumps: String = (0..300).rev().map(|index| format!("if (*p++) goto l{index};")).collect();
