@@ -6,16 +6,21 @@ PROFILE ?= release
 DRIVER_NAMES := coretrace-cc coretrace-c++ coretrace-analyze-cc coretrace-analyze-c++ coretrace-scan-deps ctrace stack_usage_analyzer runtime-analyzer
 CARGO := cargo
 HOST ?= $(shell rustc --print host-tuple)
-RUNTIME_HOSTS := x86_64-unknown-linux-gnu
+RUNTIME_HOSTS := x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu
+# On x86-64, the tests and the archive also have the runtime for AArch64.
+CROSS := $(if $(filter x86_64-unknown-linux-gnu,$(HOST)),arm64-runtime-files)
 LAB = $(CARGO) run --quiet -p coretrace-test --bin lab --
 export CARGO_TARGET_DIR := $(CURDIR)/target
 export PREFIX DESTDIR
 
 # Copies by renaming, so that a compiler that is running keeps the file that it has open.
 place = mkdir -p $(dir $2) && { cmp -s $1 $2 || { cp $1 $2.$$$$ && mv -f $2.$$$$ $2; }; }
+# Usage: $(call package,BUILD_FOLDER,FOLDER,TOOL_PREFIX)
+package = runtime/link/package $1/libcoretrace_rt.a $1/package $3 && \
+	$(foreach kind,a o so stub exports,$(call place,$1/package/libcoretrace_rt.$(kind),$2/libcoretrace_rt.$(kind)) &&) true
 manual = mkdir -p $(dir target/share/$2) && target/bin/coretrace-driver manual $1 >target/share/$2
 
-.PHONY: build plugins runtime runtime-files driver names files dist check-dist check-macos demo test lint install rules-page libc-checks lint-actions corpus bench fuzz
+.PHONY: build plugins runtime runtime-files arm64-runtime arm64-runtime-files driver names files dist check-dist check-arm64 check-macos demo test lint install rules-page libc-checks lint-actions corpus bench fuzz
 .NOTPARALLEL:
 
 plugin_for = --no-default-features --features coretrace-plugin/llvm$1
@@ -39,10 +44,14 @@ runtime:
 	mkdir -p target/lib/coretrace && \
 	echo "The runtime does not support $(HOST), so this build has the static analysis alone." | tee target/lib/coretrace/no-runtime)
 
-runtime-files:
+# Once there is one for AArch64, it keeps in step.
+runtime-files: $(if $(wildcard target/lib/coretrace/aarch64),$(CROSS))
 	$(CARGO) build --profile runtime -p coretrace-runtime
-	@runtime/link/package target/runtime/libcoretrace_rt.a target/runtime/package
-	@$(foreach kind,a o so stub exports,$(call place,target/runtime/package/libcoretrace_rt.$(kind),target/lib/coretrace/libcoretrace_rt.$(kind)) &&) true
+	@$(call package,target/runtime,target/lib/coretrace)
+
+arm64-runtime-files:
+	.ci/arm64-cargo build --profile runtime -p coretrace-runtime
+	@$(call package,target/arm64/aarch64-unknown-linux-gnu/runtime,target/lib/coretrace/aarch64,aarch64-linux-gnu-)
 
 driver: names
 	$(CARGO) build --profile $(PROFILE) -p coretrace-driver $(WITH_PLUGIN)
@@ -67,9 +76,13 @@ demo:
 	@major=$$(.ci/llvm-versions --with-clang | head -n 1) && \
 	$(MAKE) --no-print-directory build LLVM_VERSIONS=$$major && CT_CLANG=$$major test/demo/run
 
+arm64-runtime:
+	@.ci/setup arm64
+	@$(MAKE) --no-print-directory runtime $(CROSS)
+
 test:
 	@.ci/setup test
-	@$(MAKE) --no-print-directory lint build
+	@$(MAKE) --no-print-directory lint build $(CROSS)
 	@# The runtime starts before a process has threads, so its tests must not race to start it.
 	$(CARGO) test -p coretrace-runtime --lib -- --test-threads=1
 	CT_CACHE_DIR="$(CURDIR)/target/cache" $(CARGO) test --workspace --exclude coretrace-runtime --tests --no-fail-fast
@@ -111,12 +124,17 @@ fuzz:
 
 dist:
 	@.ci/setup dist
-	@$(MAKE) --no-print-directory build
+	@$(MAKE) --no-print-directory build $(CROSS)
 	@.ci/dist/archive
 
 check-dist: dist
 	@.ci/setup check-dist
 	@test/dist/run archive root cargo
+
+check-arm64:
+	@.ci/setup test
+	@$(MAKE) --no-print-directory build $(CROSS)
+	$(CARGO) test -p coretrace-test --test e2e arm64 -- --include-ignored
 
 # Only the Rust is checked: without Apple's SDK the C and C++ cannot be compiled.
 check-macos:

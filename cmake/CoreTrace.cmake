@@ -117,6 +117,9 @@ endfunction()
 
 # Gives the runtime to the target and to all that link it, where they are of one of these types.
 function(_coretrace_link_options target types)
+  foreach(triple ${CMAKE_C_COMPILER_TARGET} ${CMAKE_CXX_COMPILER_TARGET})
+    list(APPEND ARGN "--target=${triple}")
+  endforeach()
   _coretrace_ask(arguments cc --ct-print-link-args ${ARGN})
   if(arguments_ERROR)
     message(FATAL_ERROR "CoreTrace: ${arguments_ERROR}")

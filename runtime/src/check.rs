@@ -1,6 +1,7 @@
 //! Exact checks of ranges of memory.
 
 use crate::heap::{Block, State};
+use crate::platform::untagged;
 use crate::shadow::{self, RUN};
 use crate::{options, report};
 use coretrace_abi::event::Access;
@@ -15,6 +16,7 @@ fn in_live_block(start: usize, length: usize) -> Option<bool> {
 
 /// Whether a loop may run unchecked over this range. It says no rather than scan more than `limit` bytes.
 pub extern "C" fn whole_range_valid(start: usize, length: usize, limit: usize) -> bool {
+    let start = untagged(start);
     in_live_block(start, length).unwrap_or_else(|| {
         length <= limit && shadow::covers(start, length) && shadow::first_invalid(start, length).is_none()
     })
@@ -24,6 +26,7 @@ pub extern "C" fn whole_range_valid(start: usize, length: usize, limit: usize) -
 pub fn first_invalid(start: usize, length: usize) -> Option<usize> {
     /// How far a range of impossible length is searched for the object that it leaves.
     const SEARCHED: usize = 1 << 30;
+    let start = untagged(start);
     if length == 0 || !shadow::enabled() || length > 4 * RUN && in_live_block(start, length) == Some(true) {
         None
     } else if shadow::covers(start, length) {
@@ -45,7 +48,7 @@ pub fn access(function: &'static str, start: usize, length: usize, write: bool) 
 #[inline(never)]
 pub fn access_exactly(function: &'static str, start: usize, length: usize, write: bool) {
     if let Some(address) = first_invalid(start, length) {
-        report::bad_access(function, start, address, Access { write, size: length as u64 });
+        report::bad_access(function, untagged(start), address, Access { write, size: length as u64 });
     }
 }
 

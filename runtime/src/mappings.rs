@@ -2,7 +2,7 @@
 
 use crate::heap::Site;
 use crate::lock::Lock;
-use crate::platform::PAGE;
+use crate::platform::space;
 use crate::shadow;
 
 #[derive(Clone, Copy)]
@@ -29,8 +29,8 @@ pub fn hold_lock(take: bool) {
 
 /// Drops all that is known of pages that were just mapped, or are about to be unmapped by the call at `unmapped`.
 pub fn forget(start: usize, size: usize, unmapped: Option<Site>) {
-    let size = size.next_multiple_of(PAGE);
-    if !shadow::enabled() || !start.is_multiple_of(PAGE) || !shadow::covers(start, size) {
+    let size = size.next_multiple_of(space().page);
+    if !shadow::enabled() || !start.is_multiple_of(space().page) || !shadow::covers(start, size) {
         return;
     }
     // SAFETY: the program has just given up what was there.
@@ -46,7 +46,7 @@ pub fn forget(start: usize, size: usize, unmapped: Option<Site>) {
 
 /// The rest of the last page is the program's too.
 pub fn add(start: usize, size: usize, mapped: Site) {
-    let size = size.next_multiple_of(PAGE);
+    let size = size.next_multiple_of(space().page);
     RECENT.with(|(recent, seen)| {
         recent[*seen % REMEMBERED] = Some(Mapping { start, size, mapped, unmapped: None });
         *seen += 1;

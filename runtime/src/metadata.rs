@@ -1,6 +1,6 @@
 //! Memory for the runtime's own tables. It is never given back, and the leak check does not scan it.
 
-use crate::platform::METADATA;
+use crate::platform::space;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -10,10 +10,10 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 pub fn allocate<T>(count: usize) -> *mut T {
     let size = (count * size_of::<T>()).next_multiple_of(64);
     let start = USED.fetch_add(size, Relaxed);
-    if start + size > METADATA.len() {
+    if start + size > space().metadata.len() {
         crate::report::fatal(format_args!("the runtime's tables have outgrown their address space"));
     }
-    (METADATA.start + start) as *mut T
+    (space().metadata.start + start) as *mut T
 }
 
 pub fn keep<T>(value: T) -> &'static mut T {

@@ -1,13 +1,13 @@
 //! The memory, other than the runtime's own, in which the program may keep a pointer.
 
 use crate::platform::maps::{each_mapping, each_used_part};
-use crate::platform::{LARGE_HEAP, METADATA, SHADOW};
+use crate::platform::space;
 use core::ops::Range;
 
 /// Calls `each` with every writable page that the program has touched, less `holes`, which are in order. Returns false
 /// if `/proc` cannot be read.
 pub fn each(holes: &[Range<usize>], mut each: impl FnMut(Range<usize>)) -> bool {
-    let ours = [SHADOW, LARGE_HEAP.start..METADATA.end];
+    let ours = [space().shadow.clone(), space().areas()];
     each_mapping(|mapping| {
         let device = mapping.path.starts_with(b"/dev/") && !mapping.path.starts_with(b"/dev/zero");
         if mapping.writable && !device && !crate::report::is_spill(mapping.range.start) {

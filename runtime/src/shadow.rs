@@ -1,10 +1,10 @@
 //! The shadow: for each granule of 8 bytes, how many bytes are valid from there on.
 
 use crate::exports::memory::fill;
-use crate::platform::{ADDRESS_LIMIT, PAGE, SHADOW, sys};
+use crate::platform::{SHADOW_OFFSET, space, sys, untagged};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use coretrace_abi::layout::{self, POISON, SHADOW_OFFSET, shadow_byte};
+use coretrace_abi::layout::{self, POISON, shadow_byte};
 
 pub const RUN: usize = layout::RUN as usize;
 const GRANULE: usize = layout::GRANULE as usize;
@@ -28,18 +28,23 @@ pub fn enabled() -> bool {
 
 #[inline(always)]
 pub const fn of(address: usize) -> *mut u8 {
-    (address / GRANULE + SHADOW_OFFSET as usize) as *mut u8
+    (untagged(address) / GRANULE + SHADOW_OFFSET) as *mut u8
 }
 
 /// The address that a byte of the shadow stands for.
 pub fn source(shadow: usize) -> usize {
-    (shadow - SHADOW_OFFSET as usize) * GRANULE
+    (shadow - SHADOW_OFFSET) * GRANULE
+}
+
+/// The shadow of the shadow. It is inaccessible, so that an access to the shadow faults in its check.
+pub fn gap() -> core::ops::Range<usize> {
+    of(space().shadow.start) as usize..of(space().shadow.end) as usize
 }
 
 /// Whether a program can have memory at all of these addresses.
 #[inline(always)]
 pub fn covers(start: usize, length: usize) -> bool {
-    let limit = if start < SHADOW.end { SHADOW.start } else { ADDRESS_LIMIT };
+    let limit = if start < space().shadow.end { space().shadow.start } else { space().limit };
     start < limit && length <= limit - start
 }
 
@@ -158,7 +163,8 @@ pub unsafe fn resize(start: usize, old: usize, new: usize) {
 /// Makes a range unknown memory again, and gives back the pages of a large shadow.
 pub unsafe fn forget(start: usize, size: usize) {
     let (first, end) = (of(start) as usize, of(start + size + GRANULE - 1) as usize);
-    let pages = first.next_multiple_of(PAGE)..end / PAGE * PAGE;
+    let page = space().page;
+    let pages = first.next_multiple_of(page)..end / page * page;
     // Reading first leaves an untouched page of the shadow untouched.
     let clear = |range: core::ops::Range<usize>| {
         // SAFETY: the caller owns the range, and so its shadow.
@@ -170,7 +176,7 @@ pub unsafe fn forget(start: usize, size: usize) {
             }
         }
     };
-    if pages.len() < 4 * PAGE {
+    if pages.len() < 4 * page {
         return clear(first..end);
     }
     clear(first..pages.start);

@@ -51,7 +51,7 @@ fn walk(mut visitor: Visitor) -> bool {
     true
 }
 
-/// Whether a call that is still running was made with the stack pointer here, as a signal handler's is at its context.
+/// Whether a call that is still running was made with the stack pointer here.
 pub fn has_frame_at(pointer: usize) -> bool {
     let mut found = false;
     walk(&mut |frame| {

@@ -1,6 +1,6 @@
 //! Start-up, which the first allocation or the first instrumented module sets off, and `fork`.
 
-use crate::platform::{self, FRAMES, LARGE_HEAP, METADATA, SHADOW, SMALL_HEAP, sys};
+use crate::platform::{self, space, sys};
 use crate::{exports, globals, heap, leaks, mappings, options, report, shadow, signals, thread, thread_locals, unset};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
@@ -85,22 +85,22 @@ pub fn variable(name: &str) -> Option<&'static [u8]> {
 }
 
 fn claim_address_space() {
-    // The shadow has no shadow, and so an access to it faults in its check.
-    let gap = shadow::of(SHADOW.start) as usize..shadow::of(SHADOW.end) as usize;
+    platform::measure_space();
+    let gap = shadow::gap();
     for (range, protection) in [
-        (SHADOW.start..gap.start, sys::READ_WRITE),
-        (gap.end..SHADOW.end, sys::READ_WRITE),
+        (space().shadow.start..gap.start, sys::READ_WRITE),
+        (gap.end..space().shadow.end, sys::READ_WRITE),
         (gap, libc::PROT_NONE),
-        (LARGE_HEAP, libc::PROT_NONE),
-        (SMALL_HEAP, sys::READ_WRITE),
-        (FRAMES, sys::READ_WRITE),
-        (METADATA, sys::READ_WRITE),
+        (space().large_heap.clone(), libc::PROT_NONE),
+        (space().small_heap.clone(), sys::READ_WRITE),
+        (space().frames.clone(), sys::READ_WRITE),
+        (space().metadata.clone(), sys::READ_WRITE),
     ] {
         match sys::reserve(&range, protection) {
             Ok(()) => {}
             Err(libc::EEXIST) => start_again(),
             Err(_) => report::fatal(format_args!(
-                "cannot reserve 26 TiB of address space, which takes no memory: {}",
+                "cannot reserve the address space for the checks, which takes no memory: {}",
                 if sys::limit(libc::RLIMIT_AS).rlim_cur != libc::RLIM_INFINITY {
                     "lift the limit with `ulimit -v unlimited`"
                 } else if sys::limit(libc::RLIMIT_DATA).rlim_cur != libc::RLIM_INFINITY {
@@ -118,13 +118,13 @@ fn claim_address_space() {
     }
 }
 
-/// With an unlimited stack and many bits of randomisation the kernel may put libraries where the shadow goes. A finite
-/// limit moves them, and so the program is run again with one, unless some of it has run already.
+/// With an unlimited stack the kernel may put libraries where the shadow or the heap goes. A finite limit moves them, and
+/// so the program is run again with one, unless some of it has run already.
 fn start_again() -> ! {
-    const FINITE_STACK: u64 = 1 << 40;
-    let is_unlimited = sys::limit(libc::RLIMIT_STACK).rlim_cur > FINITE_STACK;
+    let finite_stack = space().limit as u64 / 128;
+    let is_unlimited = sys::limit(libc::RLIMIT_STACK).rlim_cur > finite_stack;
     // SAFETY: reads a word that libc sets once.
-    if is_unlimited && unsafe { environ.is_null() } && sys::set_limit(libc::RLIMIT_STACK, FINITE_STACK) {
+    if is_unlimited && unsafe { environ.is_null() } && sys::set_limit(libc::RLIMIT_STACK, finite_stack) {
         let (arguments, environment) = arguments();
         // SAFETY: the kernel's own name for the program, its arguments and its environment.
         unsafe {

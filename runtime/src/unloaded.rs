@@ -2,7 +2,7 @@
 
 use crate::metadata;
 use crate::platform::maps::{self, Module, each_mapping};
-use crate::platform::{PAGE, sys};
+use crate::platform::{PATH_MAX, space, sys};
 use crate::report::Buffer;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
@@ -30,7 +30,7 @@ pub fn note(code: usize) {
     let Some(module) = maps::module_at(code).filter(is_new).filter(|_| COUNT.fetch_add(1, Relaxed) < MOST) else {
         return;
     };
-    let path = metadata::keep(Buffer::<PAGE>::new());
+    let path = metadata::keep(Buffer::<PATH_MAX>::new());
     each_mapping(|mapping| path.push(if mapping.range.contains(&code) { mapping.path } else { &[] }));
     let library =
         Library { module: Module { name: path, ..module }, is_reserved: false.into(), earlier: LAST.load(Relaxed) };
@@ -40,8 +40,8 @@ pub fn note(code: usize) {
 /// Keeps other code from taking the place of the libraries that have just gone.
 pub fn reserve() {
     for library in all().take_while(|library| !library.is_reserved.swap(true, Relaxed)) {
-        let [start, end] = library.module.segment;
-        _ = sys::reserve(&(start / PAGE * PAGE..end.next_multiple_of(PAGE)), libc::PROT_NONE);
+        let ([start, end], page) = (library.module.segment, space().page);
+        _ = sys::reserve(&(start / page * page..end.next_multiple_of(page)), libc::PROT_NONE);
     }
 }
 

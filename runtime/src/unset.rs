@@ -6,7 +6,7 @@
 //! A value of one or two bytes is believed only inside a word that is all pattern, in an object that was made in the
 //! thread's present *epoch*. Instrumented code changes the epoch wherever a write may have left such a word as it was.
 
-use crate::platform::{Caller, FRAMES, SMALL_HEAP, sys, unset_epoch};
+use crate::platform::{Caller, space, sys, unset_epoch, untagged};
 use crate::report::Finding;
 use crate::{locate, options, shadow, thread};
 use core::sync::atomic::Ordering::Relaxed;
@@ -51,7 +51,7 @@ pub fn is_on() -> bool {
 /// Whether a word is an uninitialised pointer, or what an access through one or its check makes of that.
 pub fn is_pattern(word: usize) -> bool {
     let pointer = __ct_unset_pattern.load(Relaxed) as usize;
-    let forms = [pointer, pointer / GRANULE as usize, shadow::of(pointer) as usize];
+    let forms = [pointer, untagged(pointer) / GRANULE as usize, shadow::of(pointer) as usize];
     is_on() && forms.iter().any(|form| form.abs_diff(word) < NULL_AREA as usize)
 }
 
@@ -73,7 +73,7 @@ fn word() -> u32 {
 /// Fills a new object.
 #[inline(never)]
 pub unsafe extern "C" fn fill(start: usize, size: usize) {
-    let has_room = SMALL_HEAP.contains(&start) || FRAMES.contains(&start);
+    let has_room = space().small_heap.contains(&start) || space().frames.contains(&start);
     let size = if has_room { size.next_multiple_of(WORD) } else { size }.min(MOST_FILLED);
     // SAFETY: the caller owns the object, and a slot or a frame has a redzone after it.
     let bytes = unsafe { core::slice::from_raw_parts_mut(start as *mut u8, size) };

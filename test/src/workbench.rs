@@ -1,5 +1,6 @@
 //! A temporary folder in which a test builds and runs programs, as a user would.
 
+use crate::machine::Machine;
 use crate::{checkout, driver};
 use serde_json::Value;
 use std::ffi::OsStr;
@@ -8,12 +9,19 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-pub struct Workbench(tempfile::TempDir);
+pub struct Workbench {
+    folder: tempfile::TempDir,
+    /// Where [`Self::exec`] runs.
+    pub machine: Machine,
+}
 
 impl Default for Workbench {
     /// Its path has a space and an accent, as users' paths do.
     fn default() -> Self {
-        Self(tempfile::TempDir::with_prefix("atelier é ").expect("a temporary folder"))
+        Self {
+            folder: tempfile::TempDir::with_prefix("atelier é ").expect("a temporary folder"),
+            machine: Machine::Here,
+        }
     }
 }
 
@@ -30,8 +38,12 @@ impl Workbench {
         bench
     }
 
+    pub fn on(self, machine: Machine) -> Self {
+        Self { machine, ..self }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -54,7 +66,7 @@ impl Workbench {
         let ours = driver().parent().map(Path::to_owned);
         let mut command = Command::new(program);
         command
-            .current_dir(self.0.path())
+            .current_dir(self.folder.path())
             .stdin(Stdio::null())
             .env("CT_CACHE_DIR", checkout().join("target/test-cache"));
         command.env("PATH", std::env::join_paths(ours.into_iter().chain(std::env::split_paths(&path))).expect("PATH"));
@@ -75,6 +87,14 @@ impl Workbench {
     /// Runs a line of shell.
     pub fn sh(&self, script: &str) -> Outcome {
         self.run("sh", ["-ec", script])
+    }
+
+    /// Runs one under the driver's `exec`, for a report in JSON.
+    pub fn exec(&self, script: &str) -> Outcome {
+        // An emulated machine is slow, and may be busy with another test.
+        let timeout = if self.machine == Machine::Here { "--timeout=60" } else { "--timeout=1800" };
+        let options = ["exec", "--format=json", timeout, "--"].map(String::from);
+        self.run("coretrace-driver", options.into_iter().chain(self.machine.shell(script)))
     }
 }
 

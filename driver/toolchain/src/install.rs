@@ -46,13 +46,17 @@ impl Install {
         LLVM_MAJORS.rev().filter(|&major| self.plugin(major).is_file()).collect()
     }
 
-    /// The folder of the runtime's libraries.
-    pub fn lib_dir(&self) -> PathBuf {
+    pub(crate) fn lib_dir(&self) -> PathBuf {
         self.root.join("lib/coretrace")
     }
 
     pub fn runtime(&self) -> PathBuf {
         self.lib_dir().join("libcoretrace_rt.a")
+    }
+
+    /// The runtime for another processor, such as `aarch64`, if this tree has one.
+    pub fn cross_runtime(&self, processor: &str) -> Option<PathBuf> {
+        Some(self.lib_dir().join(processor).join("libcoretrace_rt.a")).filter(|runtime| runtime.is_file())
     }
 
     /// Whether `make` has left the runtime out, as it does on a host that the runtime does not support.
@@ -66,7 +70,7 @@ impl Install {
         }
         ensure!(
             !self.omits_runtime(),
-            "checks at run time need the runtime, which is built only on x86-64 Linux with glibc"
+            "checks at run time need the runtime, which is built only on x86-64 and AArch64 Linux with glibc"
         );
         bail!("{} is missing; run `make install` again", self.runtime().display())
     }

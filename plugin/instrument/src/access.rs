@@ -1,7 +1,8 @@
 //! The reads and writes that an instruction makes.
 
 use crate::context::{Context, called};
-use coretrace_llvm::read::{IntPredicate, Opcode, Value};
+use crate::vectors;
+use coretrace_llvm::read::{Opcode, Value};
 
 #[derive(Clone, Copy)]
 pub struct Access<'m> {
@@ -24,7 +25,12 @@ pub enum Mark {
     Covered,
 }
 
-impl Access<'_> {
+impl<'m> Access<'m> {
+    /// One of several that an instruction makes, at any alignment.
+    pub fn unmarkable(instruction: Value<'m>, pointer: Value<'m>, size: Value<'m>, write: bool) -> Self {
+        Self { instruction, pointer, size, write, alignment: 1, markable: false }
+    }
+
     pub fn fixed_size(&self) -> Option<u64> {
         self.size.as_int().map(|size| size as u64)
     }
@@ -65,16 +71,16 @@ pub fn bulk(instruction: Value) -> Option<Bulk> {
 
 /// For an intrinsic that is a plain access, or a function of libm, whose floats the runtime cannot pass on: each argument
 /// that is a pointer, its bytes, and whether they are written.
-fn fixed_ranges(instruction: Value) -> Option<&'static [(u32, u64, bool)]> {
-    const VA_LIST: u64 = 24;
+fn fixed_ranges(context: &Context, instruction: Value) -> Option<Vec<(u32, u64, bool)>> {
+    let (va_list, long_double) = (context.machine.va_list_bytes(), context.machine.long_double_bytes());
     let ranges: &[_] = match &*called(instruction).filter(|callee| callee.is_declaration())?.name() {
         "frexp" | "frexpf" | "frexpl" | "lgamma_r" | "lgammaf_r" | "lgammal_r" | "modff" => &[(1, 4, true)],
         "modf" => &[(1, 8, true)],
-        "modfl" => &[(1, 10, true)],
+        "modfl" => &[(1, long_double, true)],
         "remquo" | "remquof" | "remquol" => &[(2, 4, true)],
         "sincosf" => &[(1, 4, true), (2, 4, true)],
         "sincos" => &[(1, 8, true), (2, 8, true)],
-        "sincosl" => &[(1, 10, true), (2, 10, true)],
+        "sincosl" => &[(1, long_double, true), (2, long_double, true)],
         // XDR is in a library that the program may not have, and so the runtime cannot stand in for it.
         "xdr_char" | "xdr_u_char" | "xdr_int8_t" | "xdr_uint8_t" => &[(1, 1, false)],
         "xdr_short" | "xdr_u_short" | "xdr_int16_t" | "xdr_uint16_t" => &[(1, 2, false)],
@@ -85,21 +91,21 @@ fn fixed_ranges(instruction: Value) -> Option<&'static [(u32, u64, bool)]> {
         | "xdr_quad_t" | "xdr_u_quad_t" | "xdr_int64_t" | "xdr_uint64_t" | "xdr_double" => &[(1, 8, false)],
         "llvm.x86.sse3.ldu.dq" => &[(0, 16, false)],
         "llvm.x86.avx.ldu.dq.256" => &[(0, 32, false)],
-        "llvm.va_start.p0" => &[(0, VA_LIST, true)],
-        "llvm.va_copy.p0" => &[(1, VA_LIST, false), (0, VA_LIST, true)],
-        _ => return None,
+        "llvm.va_start.p0" => &[(0, va_list, true)],
+        "llvm.va_copy.p0" => &[(1, va_list, false), (0, va_list, true)],
+        name => &[vectors::interleaved(context, instruction, name)?],
     };
     // A program may declare a function of the same name as it likes.
     let count = instruction.arguments().count();
-    Some(ranges).filter(|_| ranges.iter().map(|&(index, ..)| index as usize + 1).max() == Some(count))
+    (ranges.iter().map(|&(index, ..)| index as usize + 1).max() == Some(count)).then(|| ranges.to_vec())
 }
 
 /// Reads come before writes.
 pub fn of<'m>(context: &Context<'m>, instruction: Value<'m>) -> impl Iterator<Item = Access<'m>> + use<'m> {
     let operand = |index| instruction.operand(index);
-    let single = |pointer, data, write| {
-        let size = context.unit.word(instruction.stored_size(data));
-        Access { instruction, pointer, size, write, alignment: instruction.alignment(), markable: true }
+    let single = |pointer, data: Value<'m>, write| {
+        let (size, alignment) = (context.unit.word(instruction.stored_size(data)), instruction.alignment());
+        (!data.ty().is_scalable()).then_some(Access { instruction, pointer, size, write, alignment, markable: true })
     };
     let argument = |index, size, write, markable| {
         let alignment = instruction.parameter_alignment(index);
@@ -107,15 +113,15 @@ pub fn of<'m>(context: &Context<'m>, instruction: Value<'m>) -> impl Iterator<It
     };
     let (mut first, mut rest) = (None, Vec::new());
     match instruction.opcode() {
-        Some(Opcode::LLVMLoad) => first = Some(single(operand(0), instruction, false)),
-        Some(Opcode::LLVMStore) => first = Some(single(operand(1), operand(0), true)),
-        Some(Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg) => first = Some(single(operand(0), operand(1), true)),
+        Some(Opcode::LLVMLoad) => first = single(operand(0), instruction, false),
+        Some(Opcode::LLVMStore) => first = single(operand(1), operand(0), true),
+        Some(Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg) => first = single(operand(0), operand(1), true),
         Some(Opcode::LLVMCall | Opcode::LLVMInvoke) => match bulk(instruction) {
             Some(kind) => {
                 first = (kind != Bulk::Set).then(|| argument(1, operand(2), false, true));
                 rest.push(argument(0, operand(2), true, true));
             }
-            None if let Some(ranges) = fixed_ranges(instruction) => {
+            None if let Some(ranges) = fixed_ranges(context, instruction) => {
                 rest.extend(
                     ranges.iter().map(|&(index, size, write)| argument(index, context.unit.word(size), write, false)),
                 );
@@ -132,76 +138,4 @@ pub fn of<'m>(context: &Context<'m>, instruction: Value<'m>) -> impl Iterator<It
             && access.fixed_size() != Some(0)
             && !instruction.has_metadata("nosanitize")
     })
-}
-
-/// Where the lanes of a masked access lie.
-enum Layout<'m> {
-    /// One after another, from a pointer. If packed, only those that are used take room.
-    Row {
-        start: Value<'m>,
-        packed: bool,
-    },
-    Pointers(Value<'m>),
-    Indexed {
-        base: Value<'m>,
-        indices: Value<'m>,
-        scale: Value<'m>,
-    },
-}
-
-/// The layout, the mask and the data of a masked intrinsic, and whether it writes.
-fn masked<'m>(instruction: Value<'m>) -> Option<(Layout<'m>, Value<'m>, Value<'m>, bool)> {
-    let name = called(instruction).filter(|callee| callee.is_intrinsic())?.name();
-    let is =
-        |starts: &[&str]| starts.iter().any(|start| name.strip_prefix("llvm.").is_some_and(|it| it.starts_with(start)));
-    let row = |start| Layout::Row { start, packed: is(&["masked.expandload", "masked.compressstore"]) };
-    let either = |place: Value<'m>| if place.ty().lanes().is_some() { Layout::Pointers(place) } else { row(place) };
-    let arguments: Vec<_> = instruction.arguments().collect();
-    Some(match arguments[..] {
-        [place, .., mask, _] if is(&["masked.load", "masked.gather", "masked.expandload"]) => {
-            (either(place), mask, instruction, false)
-        }
-        [data, place, .., mask] if is(&["masked.store", "masked.scatter", "masked.compressstore"]) => {
-            (either(place), mask, data, true)
-        }
-        [start, mask] if is(&["x86.avx.maskload", "x86.avx2.maskload"]) => (row(start), mask, instruction, false),
-        [start, mask, data] if is(&["x86.avx.maskstore", "x86.avx2.maskstore"]) => (row(start), mask, data, true),
-        [data, mask, start] if is(&["x86.sse2.maskmov.dqu"]) => (row(start), mask, data, true),
-        [_, base, indices, mask, scale] if is(&["x86.avx2.gather", "x86.avx512.mask.gather"]) => {
-            (Layout::Indexed { base, indices, scale }, mask, instruction, false)
-        }
-        [base, mask, indices, data, scale] if is(&["x86.avx512.mask.scatter"]) => {
-            (Layout::Indexed { base, indices, scale }, mask, data, true)
-        }
-        _ => return None,
-    })
-}
-
-/// The lanes of a masked vector access. It adds code that points each unused lane at null, whose shadow is clear.
-pub fn lanes<'m>(context: &Context<'m>, instruction: Value<'m>) -> Option<Vec<Access<'m>>> {
-    let (layout, mask, data, write) = masked(instruction)?;
-    let (element, mut count) = data.ty().lanes()?;
-    if let Layout::Indexed { indices, .. } = layout {
-        count = count.min(indices.ty().lanes()?.1);
-    }
-    let (at, size) = (context.before(instruction), context.unit.word(context.unit.size_of(element)));
-    let mut offset = context.unit.word(0);
-    let accesses = (0..count).map(|lane| {
-        let bit = at.to_bits(at.lane(mask, lane));
-        let used = at.compare(IntPredicate::LLVMIntSLT, bit, bit.ty().zero());
-        let pointer = match layout {
-            Layout::Row { start, packed } => {
-                let pointer = at.advance(start, offset);
-                offset = at.add(offset, if packed { at.mul(at.to_word(used), size) } else { size });
-                pointer
-            }
-            Layout::Pointers(pointers) => at.lane(pointers, lane),
-            Layout::Indexed { base, indices, scale } => {
-                at.advance(base, at.mul(at.to_int(at.lane(indices, lane), 64, true), at.to_word(scale)))
-            }
-        };
-        let pointer = at.select(used, pointer, pointer.ty().zero());
-        Access { instruction, pointer, size, write, alignment: 1, markable: false }
-    });
-    Some(accesses.filter(|access| access.pointer.ty().is_plain_pointer()).collect())
 }

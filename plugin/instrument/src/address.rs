@@ -30,7 +30,7 @@ pub fn steps<'m>(unit: Unit<'m>, gep: Value<'m>) -> Option<Vec<Step<'m>>> {
     if gep.opcode() != Some(Opcode::LLVMGetElementPtr) || !gep.ty().is_plain_pointer() {
         return None;
     }
-    let mut ty = gep.indexed_type();
+    let mut ty = Some(gep.indexed_type()).filter(|ty| !ty.is_scalable())?;
     let steps = gep.operands().skip(1).enumerate().map(|(position, index)| {
         let (index, stride, kind, reaches) = match ty.shape() {
             _ if position == 0 => (index, unit.size_of(ty), Kind::Pointer, ty),

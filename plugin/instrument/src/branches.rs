@@ -51,7 +51,9 @@ pub fn add<'m>(context: &Context<'m>, branches: Vec<Branch<'m>>, optimised: bool
         };
         for Call { position, function, mut arguments, shift } in calls {
             let at = context.before(place).with_position_of(position);
-            arguments[0] = at.offset(arguments[0], shift);
+            if shift != 0 {
+                arguments[0] = at.offset(arguments[0], shift);
+            }
             let call = call_as(&at, &function, convention, context.unit.void(), &arguments);
             if place != before {
                 call.add_attribute("cold", 0);

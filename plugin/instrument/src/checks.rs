@@ -10,9 +10,9 @@ use crate::branches::{Branch, Call};
 use crate::context::{Context, call, called};
 use crate::marker::Marker;
 use crate::order::{Epoch, Order};
-use coretrace_abi::layout::{GRANULE, RUN, SHADOW_OFFSET, outside};
+use coretrace_abi::layout::{GRANULE, RUN, outside};
 use coretrace_llvm::edit::Builder;
-use coretrace_llvm::read::{IntPredicate, Opcode, Value};
+use coretrace_llvm::read::{IntPredicate, Opcode, Shape, Value};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -69,11 +69,6 @@ struct Planner<'c, 'm> {
     branches: Vec<Branch<'m>>,
 }
 
-/// The shadow of an address.
-pub fn shadow_of<'m>(at: &Builder<'m>, address: Value<'m>) -> Value<'m> {
-    at.to_pointer(at.add(at.shift_right(address, GRANULE.ilog2()), at.unit.word(SHADOW_OFFSET)))
-}
-
 /// Computes anew an address that one instruction can form from a base and an index. If the check used the pointer itself,
 /// the access would have to wait for that sum, which lengthens every chain of lookups.
 fn indexed_address<'m>(at: &Builder<'m>, pointer: Value<'m>) -> Option<Value<'m>> {
@@ -98,6 +93,9 @@ pub fn plan<'m>(
             accesses(instruction).into_iter().for_each(|access| planner.gather(access, epoch, &mut open));
             if bulk(instruction) == Some(Bulk::Copy) {
                 planner.keep_apart(instruction);
+            }
+            if !context.machine.division_traps() {
+                planner.guard_division(instruction);
             }
             if order.is_barrier(instruction) {
                 epoch = Epoch::after(instruction);
@@ -188,7 +186,7 @@ impl<'m> Planner<'_, 'm> {
                 Some(address) => (at.add(address, unit.word(bytes as u64 + GRANULE)), granules - 1),
                 None => (at.add(at.to_word(pointer), unit.word(bytes as u64)), granules),
             };
-            let byte = at.load(unit.int(8), at.offset(shadow_of(&at, address), granules));
+            let byte = at.load(unit.int(8), at.offset(self.context.shadow_of(&at, address), granules));
             // An array is seldom read at its very end, but a small object or a string always is.
             let walks_array = base.root.opcode() == Some(Opcode::LLVMPHI) && alignment > 1;
             if alignment == GRANULE as i64 || !base.terms.is_empty() || walks_array {
@@ -220,6 +218,28 @@ impl<'m> Planner<'_, 'm> {
             let calls = vec![Call::new(before, "__ct_outside", &marker.arguments())];
             self.branches.push(Branch { before, condition: marker.fails(&self.context.before(before)), calls });
         }
+    }
+
+    /// Finds the divisions of integers that would raise a signal on another processor.
+    fn guard_division(&mut self, division: Value<'m>) {
+        let is_signed = match division.opcode() {
+            Some(Opcode::LLVMSDiv | Opcode::LLVMSRem) => true,
+            Some(Opcode::LLVMUDiv | Opcode::LLVMURem) => false,
+            _ => return,
+        };
+        let (dividend, divisor, ty) = (division.operand(0), division.operand(1), division.ty());
+        let Shape::Int { bits } = ty.shape() else { return };
+        if divisor.is_constant() {
+            return;
+        }
+        let at = self.context.before(division);
+        let is = |value, number| at.compare(IntPredicate::LLVMIntEQ, value, ty.constant(number));
+        let mut condition = is(divisor, 0);
+        if is_signed && bits <= 64 {
+            condition = at.or(condition, at.and(is(divisor, -1), is(dividend, -1 << (bits - 1))));
+        }
+        let calls = vec![Call::new(division, "__ct_division", &[])];
+        self.branches.push(Branch { before: division, condition, calls });
     }
 
     /// Checks that a `memcpy` which will be done inline does not overlap.

@@ -2,6 +2,8 @@
 
 use crate::settings::Settings;
 use coretrace_abi::event::Storage;
+use coretrace_abi::layout::GRANULE;
+use coretrace_abi::machine::Machine;
 use coretrace_llvm::edit::{Builder, Convention};
 use coretrace_llvm::read::{Node, Opcode, Unit, Value};
 use rustc_hash::FxHashMap;
@@ -14,6 +16,7 @@ pub const CHECKED: &str = "sanitize_address";
 
 pub struct Context<'m> {
     pub unit: Unit<'m>,
+    pub machine: Machine,
     pub settings: Settings,
     /// The module poisons memory itself, so that being inside a variable does not make an access valid.
     pub poisons: bool,
@@ -36,7 +39,7 @@ pub struct Variable<'m> {
 }
 
 impl<'m> Context<'m> {
-    pub fn new(unit: Unit<'m>, settings: Settings) -> Self {
+    pub fn new(unit: Unit<'m>, machine: Machine, settings: Settings) -> Self {
         let poisoners =
             ["coretrace_poison", "__asan_poison_memory_region", "__sanitizer_annotate_contiguous_container"];
         let poisons = poisoners.iter().any(|name| unit.function(name).is_some());
@@ -44,6 +47,7 @@ impl<'m> Context<'m> {
             && unit.functions().any(|it| ["_Z", "_GLOBAL__"].iter().any(|start| it.name().starts_with(start)));
         Self {
             unit,
+            machine,
             settings,
             poisons,
             constructs,
@@ -73,6 +77,14 @@ impl<'m> Context<'m> {
 
     pub fn null(&self) -> Value<'m> {
         self.unit.pointer().zero()
+    }
+
+    /// The shadow of an address.
+    pub fn shadow_of(&self, at: &Builder<'m>, mut address: Value<'m>) -> Value<'m> {
+        if self.machine.address_mask() != u64::MAX {
+            address = at.and(address, at.unit.word(self.machine.address_mask()));
+        }
+        at.to_pointer(at.add(at.shift_right(address, GRANULE.ilog2()), at.unit.word(self.machine.shadow_offset())))
     }
 
     /// The address of a C string.

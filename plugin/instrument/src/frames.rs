@@ -1,6 +1,5 @@
 //! Moves the locals that need redzones into a frame that the runtime lends, off the real stack.
 
-use crate::checks::shadow_of;
 use crate::context::{self, Context, call, call_as, calls, instructions};
 use crate::order::Order;
 use crate::origin::Origin;
@@ -58,7 +57,7 @@ fn stack_is_scanned<'m>(at: &Builder<'m>, frame: Value<'m>) -> Value<'m> {
     at.compare(IntPredicate::LLVMIntNE, flag, flag.ty().zero())
 }
 
-fn mark<'m>(at: &Builder<'m>, frame: Value<'m>, local: &Local, valid: bool) {
+fn mark<'m>(context: &Context<'m>, at: &Builder<'m>, frame: Value<'m>, local: &Local, valid: bool) {
     let (unit, size) = (at.unit, local.size);
     if size > LARGEST_INLINE {
         call(
@@ -70,7 +69,7 @@ fn mark<'m>(at: &Builder<'m>, frame: Value<'m>, local: &Local, valid: bool) {
     }
     let offsets = (0..size.next_multiple_of(ALIGNMENT)).step_by(GRANULE as usize);
     let bytes: Vec<_> = offsets.map(|offset| if valid { shadow_byte(size, offset) } else { POISON }).collect();
-    let shadow = shadow_of(at, at.to_word(frame));
+    let shadow = context.shadow_of(at, at.to_word(frame));
     for (index, chunk) in bytes.chunks(8).enumerate() {
         let number = chunk.iter().rev().fold(0, |number, &byte| number << 8 | i64::from(byte));
         let place = at.offset(shadow, (local.offset / GRANULE) as i64 + 8 * index as i64);
@@ -220,7 +219,7 @@ pub fn fixed<'m>(context: &Context<'m>, function: Value<'m>, allocas: &[(Value<'
             at = context
                 .before(change.before.precede_if(at.compare(IntPredicate::LLVMIntNE, frame, context.null()), false));
         }
-        change.locals.iter().for_each(|&(number, valid)| mark(&at, frame, &locals[number], valid));
+        change.locals.iter().for_each(|&(number, valid)| mark(context, &at, frame, &locals[number], valid));
         if change.leaves {
             at.store_volatile(context.null(), at.offset(frame, offset_of!(FrameHeader, owner) as i64));
         }

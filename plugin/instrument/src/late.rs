@@ -9,7 +9,7 @@ use crate::marker::{self, Marker};
 use crate::order::Order;
 use crate::origin::{self, Origin};
 use crate::scopes::{self, Scopes};
-use crate::{branches, frames, globals, library, stack_users, vcalls};
+use crate::{branches, frames, globals, library, stack_users, vcalls, vectors};
 use coretrace_abi::layout::feature;
 use coretrace_llvm::edit::Convention;
 use coretrace_llvm::read::{Opcode, Value};
@@ -107,7 +107,7 @@ fn check<'m>(context: &Context<'m>, function: Value<'m>, barriers: &Barriers<'m>
     let planned = checks::plan(context, &order, |instruction| {
         let unsettled =
             |access: &Access<'m>| !access.is(Mark::Covered) && !library::is_always_valid(context.unit, access);
-        access::lanes(context, instruction)
+        vectors::lanes(context, instruction)
             .unwrap_or_else(|| access::of(context, instruction).filter(unsettled).collect())
     });
     branches::add(context, planned, !function.has_attribute("optnone"));

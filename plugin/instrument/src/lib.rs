@@ -24,10 +24,12 @@ mod scopes;
 mod settings;
 mod stack_users;
 mod vcalls;
+mod vectors;
 
 pub use settings::FLAGS;
 
 use context::Context;
+use coretrace_abi::machine::Machine;
 use coretrace_llvm::edit::{Flow, Loop};
 use coretrace_llvm::inkwell::module::Module;
 use coretrace_llvm::read::{Unit, Value};
@@ -38,10 +40,12 @@ fn stage(module: &Module, run: fn(&Context)) -> Result<bool, String> {
     let unit = Unit::new(module);
     let Some(settings) = Settings::read()?.filter(|_| unit.variable(globals::UNIT).is_none()) else { return Ok(false) };
     let triple = unit.triple();
-    if !(triple.starts_with("x86_64-") && triple.contains("-linux") && unit.pointer_bytes() == 8) {
-        return Err(format!("only code for x86-64 Linux can be instrumented, and this is for {triple}"));
-    }
-    run(&Context::new(unit, settings));
+    let Some(machine) = Machine::of_triple(&triple).filter(|_| unit.pointer_bytes() == 8) else {
+        return Err(format!(
+            "only code for x86-64 or AArch64 with glibc can be instrumented, and this is for {triple}"
+        ));
+    };
+    run(&Context::new(unit, machine, settings));
     Ok(true)
 }
 

@@ -9,7 +9,7 @@ use crate::marker::Marker;
 use crate::scopes::Scopes;
 use crate::stack_users;
 use coretrace_abi::event::Storage;
-use coretrace_abi::layout::outside;
+use coretrace_abi::layout::{SMALLEST_PAGE, outside};
 use coretrace_llvm::edit::Builder;
 use coretrace_llvm::read::{Opcode, Shape, Unit, Value};
 
@@ -30,7 +30,7 @@ impl<'m> Origin<'m> {
         let object = if calls(pointer, "llvm.threadlocal.address") { pointer.operand(0) } else { pointer };
         let sized = |storage, count, each| Some(Self { object, storage, size: (count, each, 1), open_ended: false });
         if object.opcode() == Some(Opcode::LLVMAlloca) {
-            if stack_users::is_landmark(object) {
+            if stack_users::is_landmark(object) || object.allocated_type().is_scalable() {
                 return None;
             }
             return sized(Storage::Stack, object.operand(0), unit.word(unit.size_of(object.allocated_type())));
@@ -55,7 +55,7 @@ impl<'m> Origin<'m> {
             Size::Pages(index) if object.operand(0).is_zero() => Some(Self {
                 object,
                 storage: Storage::Heap,
-                size: (argument(index)?, unit.word(1), 4096),
+                size: (argument(index)?, unit.word(1), SMALLEST_PAGE),
                 open_ended: false,
             }),
             Size::Pages(_) | Size::Unknown => None,
@@ -93,7 +93,8 @@ impl<'m> Origin<'m> {
                 Storage::Heap => (context.null(), access.pointer),
                 _ => (context.description(function, self.object, self.fixed_extent().unwrap_or(0)), context.null()),
             };
-            let kind = context.unit.word(if access.write { outside::WRITE } else { 0 });
+            let pages = if self.size.2 == SMALLEST_PAGE { outside::PAGES } else { 0 };
+            let kind = context.unit.word(pages | if access.write { outside::WRITE } else { 0 });
             let (offset, size, extent) = (offset.build(&at), at.to_word(access.size), self.extent(&at));
             Marker { offset, size, extent, kind, variable, pointer }.place(context, &at);
         }

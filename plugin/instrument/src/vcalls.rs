@@ -5,7 +5,6 @@
 
 use crate::access::{self, Mark};
 use crate::branches::{self, Branch, Call};
-use crate::checks::shadow_of;
 use crate::context::{Context, call, called, calls, instructions, is_exempt};
 use crate::marker::HIDDEN_MEMORY;
 use coretrace_abi::layout::{GRANULE, NULL_AREA, RUN, VERDICT_PLACE};
@@ -126,7 +125,7 @@ pub fn check(context: &Context) {
             let at = context.before(marker);
             let address = at.to_word(object);
             let is_null = at.compare(IntPredicate::LLVMIntULT, address, unit.word(NULL_AREA));
-            let shadow = at.load(unit.int(8), shadow_of(&at, address));
+            let shadow = at.load(unit.int(8), context.shadow_of(&at, address));
             let is_invalid = at.compare(IntPredicate::LLVMIntUGT, shadow, unit.int(8).constant((RUN - GRANULE) as i64));
             let (is_bad, table) = (at.or(is_null, is_invalid), at.load(unit.int(64), object));
             branch(table, is_bad, "__ct_vcall_object", &[object, site]);

@@ -5,8 +5,6 @@ use core::ffi::c_char;
 
 /// One shadow byte describes this many bytes.
 pub const GRANULE: u64 = 8;
-/// The shadow byte of an address is at `address / GRANULE + SHADOW_OFFSET`.
-pub const SHADOW_OFFSET: u64 = 0x7fff_8000;
 /// A shadow byte `s` below this says that `RUN - s` bytes are valid from the start of its granule. So 0, which memory
 /// that the runtime knows nothing about has, vouches for the longest run.
 pub const RUN: u64 = 240;
@@ -105,6 +103,8 @@ pub const VERDICT_LINE: u64 = 64;
 pub const NEAR_UNSET: u32 = 1 << 22;
 /// Every byte of that pattern has these bits, so that none ends a string, is a `bool` or is ASCII.
 pub const UNSET_BYTE_BITS: u8 = 0x82;
+/// Every size of page is a multiple of it.
+pub const SMALLEST_PAGE: u64 = 4096;
 /// The kernel maps nothing below this.
 pub const NULL_AREA: u64 = 64 << 10;
 
@@ -128,4 +128,6 @@ pub mod outside {
     pub const FIELD: u64 = 1 << 1;
     /// The object is a local whose scope has ended.
     pub const ENDED: u64 = 1 << 2;
+    /// The object is a mapping, whose extent is given as if pages were of the smallest size.
+    pub const PAGES: u64 = 1 << 3;
 }

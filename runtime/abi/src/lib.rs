@@ -5,3 +5,4 @@
 pub mod channel;
 pub mod event;
 pub mod layout;
+pub mod machine;

@@ -1,6 +1,7 @@
 //! The signatures of libc's functions and the sizes of its types, as `bindgen` reads them from the system's headers.
 
 use anyhow::Result;
+use coretrace_abi::machine::Machine;
 use std::collections::HashMap;
 use syn::{Expr, FnArg, ForeignItem, Item, Lit, ReturnType, Stmt};
 
@@ -56,10 +57,11 @@ fn asserted_size(assertions: &Expr) -> Option<(String, usize)> {
 }
 
 impl Headers {
-    pub fn read() -> Result<Self> {
+    pub fn read(machine: Machine) -> Result<Self> {
         let includes: String = HEADERS.split_whitespace().map(|name| format!("#include <{name}>\n")).collect();
         // As C++, in which the address of a socket is a plain pointer.
         let builder = bindgen::builder().header_contents("libc.hpp", &includes).clang_arg("-nostdinc++");
+        let builder = builder.clang_arg(format!("--target={}-linux-gnu", machine.name()));
         let mut headers = Self::default();
         for item in syn::parse_file(&builder.formatter(bindgen::Formatter::None).generate()?.to_string())?.items {
             match item {

@@ -12,6 +12,7 @@ mod models {
 }
 
 use anyhow::{Context, Result, anyhow, ensure};
+use coretrace_abi::machine::Machine;
 use headers::Headers;
 use std::collections::BTreeSet;
 use std::fs;
@@ -19,12 +20,11 @@ use std::path::PathBuf;
 
 const MODELS: [&str; 8] = ["c", "strings", "stdio", "files", "sockets", "process", "pthread", "posix"];
 const TABLE: &str = "runtime/src/exports/system/derived.rs";
-const HEADING: &str = "//! Written by `make libc-checks`, from `models/` and the headers of glibc for x86-64.
+const HEADING: &str = "//! Written by `make libc-checks`, from `models/` and the headers of glibc.
 
 use super::*;
-
-table! {
 ";
+const MACHINES: [Machine; 2] = [Machine::X86_64, Machine::AArch64];
 /// The runtime passes on no more arguments than fit in registers.
 const MOST_PARAMETERS: usize = 6;
 
@@ -37,7 +37,7 @@ fn in_checkout(path: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "../..", path].iter().collect()
 }
 
-fn table() -> Result<String> {
+fn rows(machine: Machine) -> Result<Vec<String>> {
     let read = |name| fs::read_to_string(in_checkout(&format!("models/{name}.model"))).context(name);
     let texts = MODELS.into_iter().map(read).collect::<Result<Vec<_>>>()?;
     let mut entries = Vec::new();
@@ -46,9 +46,9 @@ fn table() -> Result<String> {
     }
     let with = |test: &dyn Fn(&str) -> bool| entries.iter().rfind(|it| it.patterns.iter().any(|&(it, _)| test(it)));
 
-    let headers = Headers::read()?;
+    let headers = Headers::read(machine)?;
     let lines = include_str!("../functions.txt").lines().filter(|line| !line.starts_with('#'));
-    let mut table = HEADING.to_owned();
+    let mut rows = Vec::new();
     for name in lines.flat_map(str::split_whitespace).collect::<BTreeSet<_>>() {
         let matches = |pattern: &str| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name));
         let model = with(&|pattern| pattern == name).or_else(|| with(&matches));
@@ -57,9 +57,23 @@ fn table() -> Result<String> {
         ensure!(signature.parameters.len() <= MOST_PARAMETERS, "`{name}` has too many parameters");
         let row =
             uses::row(&model.cases, &signature).with_context(|| format!("the model of `{name}` gives no check"))?;
-        table += &format!("    {name}: {row};\n");
+        rows.push(format!("    {name}: {row};\n"));
     }
-    Ok(table + "}\n")
+    Ok(rows)
+}
+
+/// The rows that all machines share, and then each one's own.
+fn table() -> Result<String> {
+    let all = MACHINES.into_iter().map(rows).collect::<Result<Vec<_>>>()?;
+    let part = |rows: &[String], shared: bool| {
+        let is_shared = |row: &String| all.iter().all(|rows| rows.contains(row));
+        format!("table! {{\n{}}}\n", rows.iter().filter(|row| is_shared(row) == shared).cloned().collect::<String>())
+    };
+    let mut table = format!("{HEADING}\n{}", part(&all[0], true));
+    for (machine, rows) in MACHINES.iter().zip(&all) {
+        table += &format!("\n#[cfg(target_arch = \"{}\")]\n{}", machine.name(), part(rows, false));
+    }
+    Ok(table)
 }
 
 fn main() -> Result<()> {

@@ -1,12 +1,13 @@
 //! The functions of `coretrace.h`, which also answer to the names that libraries use for AddressSanitizer's.
 
 use crate::heap::{self, Block, Mark, State};
-use crate::platform::local;
+use crate::platform::{local, untagged};
 use crate::{check, leaks, options, shadow, start};
 
 /// Poisons a range with a mark, or unpoisons it.
 pub fn set(start: usize, size: usize, mark: Option<u8>) {
     start::start();
+    let start = untagged(start);
     if size == 0 || !shadow::covers(start, size) {
         return;
     }

@@ -2,7 +2,7 @@
 
 use crate::heap::{self, Block, State};
 use crate::locate::{self, Found};
-use crate::platform::{Caller, local};
+use crate::platform::{Caller, local, space};
 use crate::report::Finding;
 use crate::{check, collectors, frames, globals, options, shadow, start, thread_locals, trace, unloaded, unset};
 use coretrace_abi::event::{Access, Kind, Storage};
@@ -56,6 +56,10 @@ pub extern "C" fn outside(
     pointer: usize,
 ) {
     let start = if pointer == 0 { 0 } else { pointer.wrapping_sub(offset) };
+    let extent = if kind & outside::PAGES == 0 { extent } else { extent.next_multiple_of(space().page) };
+    if kind & outside::PAGES != 0 && offset <= extent && size <= extent - offset {
+        return;
+    }
     if size == 0 || variable.is_none() && start == 0 {
         // The allocation failed, and the access itself will show it.
         return;

@@ -3,7 +3,7 @@
 use super::io::uses_stream;
 use super::strings::{Character, UNLIMITED, Wide, reads_up_to, wrote_string};
 use super::writes;
-use crate::platform::VaList;
+use crate::platform::{MACHINE, VaList};
 
 /// Reads a format string. The parts that decide what the arguments are are all ASCII.
 struct Format<C>(*const C);
@@ -210,7 +210,9 @@ unsafe fn scanned<C: Character>(function: &'static str, format: usize, mut argum
                 _ if allocates => writes(function, place, size_of::<usize>()),
                 b'p' => writes(function, place, size_of::<usize>()),
                 b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'n' => writes(function, place, size.min(8)),
-                b'a' | b'A' | b'e' | b'E' | b'f' | b'F' | b'g' | b'G' => writes(function, place, size.min(10)),
+                b'a' | b'A' | b'e' | b'E' | b'f' | b'F' | b'g' | b'G' => {
+                    writes(function, place, size.min(MACHINE.long_double_bytes() as usize))
+                }
                 b'c' | b'C' => {
                     writes(function, place, width.unwrap_or(1).saturating_mul(if wide { Wide::SIZE } else { 1 }))
                 }

@@ -3,7 +3,7 @@
 use super::memory::copy;
 use super::strings::{Character, UNLIMITED, Wide, reads_up_to};
 use crate::heap::{self, Block, HEADER, State};
-use crate::platform::{Caller, PAGE, loader, sys};
+use crate::platform::{Caller, loader, space, sys, untagged};
 use crate::stack::is_runtime;
 use crate::{options, report};
 use coretrace_abi::event::Family::Malloc;
@@ -96,16 +96,17 @@ with_caller! {
         0
     }
     fn valloc(size, _, _, caller) {
-        heap::allocate_aligned(size, PAGE, Malloc, caller)
+        heap::allocate_aligned(size, space().page, Malloc, caller)
     }
     fn pvalloc(size, _, _, caller) {
-        heap::allocate_aligned(size.max(1).checked_next_multiple_of(PAGE).unwrap_or(usize::MAX), PAGE, Malloc, caller)
+        let page = space().page;
+        heap::allocate_aligned(size.max(1).checked_next_multiple_of(page).unwrap_or(usize::MAX), page, Malloc, caller)
     }
     fn malloc_usable_size(start, _, _, _caller) {
         if heap::is_foreign(start) {
             return super::foreign::usable_size(start);
         }
-        Block::containing(start).filter(|block| block.state() == State::Live).map_or(0, Block::size)
+        Block::containing(untagged(start)).filter(|block| block.state() == State::Live).map_or(0, Block::size)
     }
     fn strdup | __strdup(string, _, _, caller) {
         duplicate::<u8>("strdup", string, UNLIMITED, caller)

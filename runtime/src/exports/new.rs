@@ -6,7 +6,7 @@
 
 use super::malloc::with_caller;
 use crate::heap::{Block, State};
-use crate::platform::{Caller, PAGE, loader};
+use crate::platform::{Caller, loader, space};
 use crate::report::Once;
 use crate::stack::is_runtime;
 use crate::{heap, options, report};
@@ -49,7 +49,7 @@ fn live_block(start: usize) -> Option<Block> {
 extern "C" fn made(start: usize, size: usize, family: Family) {
     static SAID: Once = Once::new();
     // It may round the size up to an alignment.
-    match live_block(start).filter(|block| block.size() <= size.max(1).next_multiple_of(PAGE)) {
+    match live_block(start).filter(|block| block.size() <= size.max(1).next_multiple_of(space().page)) {
         Some(block) if options::any(options::MIXED_FAMILIES) => block.set_family(family),
         // It is a library's private one, whose blocks the runtime's `free` will see.
         Some(_) => {}

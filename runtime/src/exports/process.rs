@@ -2,7 +2,7 @@
 
 use super::malloc::with_caller;
 use super::writes;
-use crate::platform::{self, Caller, LARGE_HEAP, SMALL_HEAP, sys};
+use crate::platform::{self, Caller, space, sys};
 use crate::{heap, leaks, mappings, options, report, signals, start, thread};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -112,7 +112,7 @@ wrap! {
     }
     fn mmap | mmap64(place, size, protection, flags, file, offset) {
         let start = call!();
-        if start != FAILED && !is_heap(start) {
+        if start != FAILED && !space().is_heap(start) {
             mappings::forget(start, size, None);
         }
         start
@@ -126,20 +126,16 @@ wrap! {
         start
     }
     fn mprotect(start, size, protection) {
-        if is_heap(start) {
+        if space().is_heap(start) {
             options::set(options::PROTECTS_HEAP);
         }
         call!()
     }
 }
 
-fn is_heap(address: usize) -> bool {
-    SMALL_HEAP.contains(&address) || LARGE_HEAP.contains(&address)
-}
-
 with_caller! {
     fn munmap(start, size, _, caller) {
-        if crate::shadow::enabled() && !is_heap(start) {
+        if crate::shadow::enabled() && !space().is_heap(start) {
             mappings::forget(start, size, Some(heap::site_of(caller)));
         }
         // SAFETY: the program's own call.

@@ -2,6 +2,7 @@
 
 use super::{reads, writes};
 use crate::heap::{self, Block, State};
+use crate::platform::{SHADOW_OFFSET, space};
 use crate::report::hooks::{HOOKS, LastFault};
 use crate::report::{self, Buffer};
 use crate::stack::{DEPTH, Stack};
@@ -9,7 +10,7 @@ use crate::{frames, locate, options, thread, trace};
 use core::ffi::{c_char, c_int};
 use core::fmt::Write;
 use coretrace_abi::event::{Access, Storage};
-use coretrace_abi::layout::{GRANULE, SHADOW_OFFSET};
+use coretrace_abi::layout::GRANULE;
 
 /// Defines each function under its own name.
 macro_rules! functions {
@@ -152,12 +153,12 @@ functions! {
     }
     fn __asan_get_shadow_mapping(scale: Option<&mut usize>, offset: Option<&mut usize>) {
         put(scale, GRANULE.ilog2() as usize);
-        put(offset, SHADOW_OFFSET as usize);
+        put(offset, SHADOW_OFFSET);
     }
 
     // A collector that knows of AddressSanitizer follows these to the locals that are off the real stack.
     fn __asan_get_current_fake_stack() -> usize {
-        crate::platform::FRAMES.start
+        space().frames.start
     }
     fn __asan_addr_is_in_fake_stack(_: usize, address: usize, start: Option<&mut usize>, end: Option<&mut usize>) -> usize {
         let Some(frame) = frames::containing(address).filter(|frame| !frame.owner.is_null()) else { return 0 };

@@ -6,7 +6,7 @@
 use super::{Frame, in_use, locals, reach, release, set_reached, snapshots};
 use crate::heap::{self, State};
 use crate::platform::maps::each_used_part;
-use crate::platform::{FRAMES, PAGE, SMALL_HEAP, sys};
+use crate::platform::{SMALLEST_PAGE, space, sys};
 use crate::{options, report, roots};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
@@ -40,16 +40,16 @@ pub unsafe fn release_unreached<Frames: Iterator<Item = Frame>>(unclaimed: impl 
 
 /// Marks the frames that a range has the addresses of. A copy of a stack may start at any byte.
 unsafe fn reach_within(range: Range<usize>) {
-    /// The place and the value of a byte that the addresses of all frames have.
+    /// The place of a byte that is the same in the addresses of all frames.
     const PLACE: usize = 5;
-    const BYTE: u8 = (FRAMES.start >> (8 * PLACE)) as u8;
     const ONES: usize = usize::MAX / 0xff;
+    let byte = (space().frames.start >> (8 * PLACE)) as u8;
     // SAFETY: the caller vouches for the range.
     let word_at = |place: usize| unsafe { (place as *const usize).read_unaligned() };
     let end = range.end.saturating_sub(WORD - 1);
     for start in (range.start..end).step_by(WORD) {
         let may_hold = start + PLACE >= end || {
-            let differences = word_at(start + PLACE) ^ (ONES * BYTE as usize);
+            let differences = word_at(start + PLACE) ^ (ONES * byte as usize);
             differences.wrapping_sub(ONES) & !differences & ONES << 7 != 0
         };
         if may_hold {
@@ -69,20 +69,25 @@ fn search() -> Option<usize> {
             // SAFETY: the caller says that it is mapped.
             return unsafe { reach_within(range) };
         }
-        // An address may go on into the next page.
-        let mut copy = [0; PAGE / WORD + 1];
-        if let Some((last, words)) = copy[..range.len().div_ceil(WORD) + 1].split_last_mut()
-            && sys::read_memory(range.start, words).is_ok()
-        {
-            *last = sys::peek(range.start + size_of_val(words)).unwrap_or(0);
-            // SAFETY: the copy.
-            unsafe { reach_within(copy.as_ptr() as usize..copy.as_ptr() as usize + size_of_val(&copy)) };
+        for start in range.clone().step_by(SMALLEST_PAGE) {
+            // An address may go on into the next page.
+            let mut copy = [0; SMALLEST_PAGE / WORD + 1];
+            let length = (range.end - start).min(SMALLEST_PAGE);
+            if let Some((last, words)) = copy[..length.div_ceil(WORD) + 1].split_last_mut()
+                && sys::read_memory(start, words).is_ok()
+            {
+                *last = sys::peek(start + size_of_val(words)).unwrap_or(0);
+                // SAFETY: the copy.
+                unsafe { reach_within(copy.as_ptr() as usize..copy.as_ptr() as usize + size_of_val(&copy)) };
+            }
         }
     };
     let readable = roots::each(&[], |page| scan(page, false));
     for block in heap::blocks().filter(|block| block.state() == State::Live) {
         let range = block.start()..block.start() + block.size();
-        if SMALL_HEAP.contains(&range.start) && (range.len() < PAGE || !options::any(options::PROTECTS_HEAP)) {
+        if space().small_heap.contains(&range.start)
+            && (range.len() < SMALLEST_PAGE || !options::any(options::PROTECTS_HEAP))
+        {
             scan(range, true);
         } else {
             each_used_part(range, |page| scan(page, false));

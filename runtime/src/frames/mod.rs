@@ -7,7 +7,7 @@
 mod abandoned;
 pub mod snapshots;
 
-use crate::platform::{FRAMES, local, sys};
+use crate::platform::{local, part_of, space, sys};
 use crate::thread::{self, Thread};
 use crate::{options, report, shadow};
 use core::ops::Range;
@@ -17,7 +17,6 @@ use coretrace_abi::layout::{FRAME_CLASSES, FrameHeader, SMALLEST_FRAME, Variable
 
 type Frame = *mut FrameHeader;
 
-const REGION: usize = 1 << 35;
 /// A new ring spans this much, so that it stays in the cache, unless that is fewer than [`FEWEST`] frames.
 const RING_BYTES: usize = 8 << 10;
 const FEWEST: usize = 4;
@@ -37,12 +36,18 @@ pub struct Ring {
     skipped: usize,
 }
 
+/// The size of each class's share of the area.
+#[inline(always)]
+fn region() -> usize {
+    part_of(&space().frames, FRAME_CLASSES.next_power_of_two())
+}
+
 const fn size_of_class(class: usize) -> usize {
     (SMALLEST_FRAME as usize) << class
 }
 
 fn size_of_frame(frame: Frame) -> usize {
-    size_of_class((frame as usize - FRAMES.start) / REGION)
+    size_of_class((frame as usize - space().frames.start) / region())
 }
 
 /// Takes a frame for the call that has `owner` on its stack, when the ring's next one is in use.
@@ -79,7 +84,7 @@ unsafe fn make_room(thread: &mut Thread, class: usize, at: Frame) -> Frame {
         let in_use = || members(at, count).filter(|&frame| !(*frame).owner.is_null());
         let is_unclaimed = |&frame: &Frame| {
             let owner = (*frame).owner as usize;
-            let is_mapped = stack.contains(&owner) || FRAMES.contains(&owner);
+            let is_mapped = stack.contains(&owner) || space().frames.contains(&owner);
             let mark = if is_mapped { Ok(*(owner as *const usize)) } else { sys::peek(owner) };
             mark.map_or_else(|error| error == libc::EFAULT, |mark| mark != frame as usize)
         };
@@ -101,10 +106,10 @@ unsafe fn make_room(thread: &mut Thread, class: usize, at: Frame) -> Frame {
         }
         let added = count.max(RING_BYTES / size).max(if size > LARGE { 1 } else { FEWEST });
         let offset = USED[class].fetch_add(added * size, Relaxed);
-        if offset + added * size > REGION {
+        if offset + added * size > region() {
             report::stack_exhausted();
         }
-        let first = FRAMES.start + class * REGION + offset;
+        let first = space().frames.start + class * region() + offset;
         shadow::poison(first, added * size);
         let after = if at.is_null() { first as Frame } else { (*at).next };
         for index in 0..added {
@@ -190,17 +195,17 @@ pub unsafe extern "C" fn leave_dynamic(latest: &mut *mut Dynamic, stack_pointer:
 
 /// The frame that holds an address.
 pub fn containing(address: usize) -> Option<&'static FrameHeader> {
-    let offset = address.checked_sub(FRAMES.start)?;
-    let class = offset / REGION;
+    let offset = address.checked_sub(space().frames.start)?;
+    let class = offset / region();
     // SAFETY: a frame that has been handed out.
-    (offset % REGION < USED.get(class)?.load(Relaxed))
+    (offset % region() < USED.get(class)?.load(Relaxed))
         .then(|| unsafe { &*((address & !(size_of_class(class) - 1)) as Frame) })
 }
 
 fn all() -> impl Iterator<Item = Frame> {
     USED.iter().enumerate().flat_map(|(class, used)| {
-        let start = FRAMES.start + class * REGION;
-        (start..start + used.load(Relaxed).min(REGION)).step_by(size_of_class(class)).map(|frame| frame as Frame)
+        let start = space().frames.start + class * region();
+        (start..start + used.load(Relaxed).min(region())).step_by(size_of_class(class)).map(|frame| frame as Frame)
     })
 }
 
@@ -218,7 +223,7 @@ pub fn locals(frame: Frame) -> Range<usize> {
 /// was not marked.
 #[inline(always)]
 pub fn reach(word: usize) -> Option<Frame> {
-    let frame = FRAMES.contains(&word).then(|| containing(word))??;
+    let frame = space().frames.contains(&word).then(|| containing(word))??;
     let is_new = core::ptr::from_ref(frame) as usize == word && !frame.owner.is_null() && !frame.reached;
     is_new.then_some(word as Frame).inspect(|&frame| set_reached(frame, true))
 }

@@ -7,7 +7,7 @@
 
 use super::{Frame, containing, enter, locals, size_of_frame};
 use crate::exports::memory::copy;
-use crate::platform::FRAMES;
+use crate::platform::space;
 use crate::{shadow, thread};
 use core::mem::offset_of;
 use coretrace_abi::layout::{FrameHeader, GRANULE, frame_class};
@@ -16,7 +16,7 @@ const WORD: usize = size_of::<usize>();
 
 /// The frame in use that a word is the address of.
 fn frame_at(word: usize) -> Option<Frame> {
-    let frame = FRAMES.contains(&word).then(|| containing(word))??;
+    let frame = space().frames.contains(&word).then(|| containing(word))??;
     (core::ptr::from_ref(frame) as usize == word && !frame.owner.is_null()).then_some(word as Frame)
 }
 
@@ -24,7 +24,7 @@ fn frame_at(word: usize) -> Option<Frame> {
 pub fn original(frame: Frame) -> Option<Frame> {
     // SAFETY: a frame that has been handed out.
     let address = (unsafe { (*frame).owner } as usize).wrapping_sub(offset_of!(FrameHeader, owner));
-    let header = FRAMES.contains(&address).then(|| containing(address))??;
+    let header = space().frames.contains(&address).then(|| containing(address))??;
     (core::ptr::from_ref(header) as usize == address).then_some(address as Frame)
 }
 

@@ -1,18 +1,26 @@
 //! Size classes. Each has a region of its own, so that an address alone gives its block.
 
 use crate::options;
-use crate::platform::{LARGE_HEAP, SMALL_HEAP};
+use crate::platform::{part_of, space};
 
 /// The header before each block, which is also the least redzone.
 pub const HEADER: usize = 16;
 pub const SMALL_CLASSES: usize = 64;
 /// The small classes, and then those whose blocks have pages of their own.
 pub const CLASSES: usize = SMALL_CLASSES + 16;
-pub const SMALL_REGION: usize = SMALL_HEAP.end.abs_diff(SMALL_HEAP.start) / SMALL_CLASSES;
-const LARGE_REGION: usize = LARGE_HEAP.end.abs_diff(LARGE_HEAP.start) / (CLASSES - SMALL_CLASSES);
 const SMALLEST_LARGE: usize = 4 << 20;
 /// The largest size that [`of_common`] takes.
 pub const COMMON: usize = 8192;
+
+#[inline(always)]
+pub fn small_region() -> usize {
+    part_of(&space().small_heap, SMALL_CLASSES)
+}
+
+#[inline(always)]
+fn large_region() -> usize {
+    part_of(&space().large_heap, CLASSES - SMALL_CLASSES)
+}
 
 /// The distance between the slots of a class: steps of 16 up to 256, then four steps to each doubling.
 pub const fn stride(class: usize) -> usize {
@@ -54,10 +62,11 @@ pub fn of_large(span: usize) -> Option<usize> {
     (SMALL_CLASSES..CLASSES).find(|&class| span <= stride(class))
 }
 
-pub const fn region(class: usize) -> core::ops::Range<usize> {
+#[inline(always)]
+pub fn region(class: usize) -> core::ops::Range<usize> {
     let (start, size) = match class.checked_sub(SMALL_CLASSES) {
-        None => (SMALL_HEAP.start + class * SMALL_REGION, SMALL_REGION),
-        Some(index) => (LARGE_HEAP.start + index * LARGE_REGION, LARGE_REGION),
+        None => (space().small_heap.start + class * small_region(), small_region()),
+        Some(index) => (space().large_heap.start + index * large_region(), large_region()),
     };
     start..start + size
 }
@@ -68,20 +77,23 @@ pub fn first_slot(class: usize) -> usize {
     static TABLE: [usize; CLASSES] = {
         let (mut table, mut class) = ([0; CLASSES], 0);
         while class < CLASSES {
-            table[class] = region(class).start + ((288 << 10) + class * 2624).next_multiple_of(stride(class));
+            table[class] = ((288 << 10) + class * 2624).next_multiple_of(stride(class));
             class += 1;
         }
         table
     };
-    TABLE[class]
+    region(class).start + TABLE[class]
 }
 
 #[inline(always)]
 pub fn of_address(address: usize) -> Option<usize> {
-    if SMALL_HEAP.contains(&address) {
-        Some((address - SMALL_HEAP.start) / SMALL_REGION)
+    if space().small_heap.contains(&address) {
+        Some((address - space().small_heap.start) / small_region())
     } else {
-        LARGE_HEAP.contains(&address).then(|| SMALL_CLASSES + (address - LARGE_HEAP.start) / LARGE_REGION)
+        space()
+            .large_heap
+            .contains(&address)
+            .then(|| SMALL_CLASSES + (address - space().large_heap.start) / large_region())
     }
 }
 
@@ -98,7 +110,7 @@ pub fn slot_of(class: usize, address: usize) -> usize {
         table
     };
     let Some(&(stride, reciprocal)) = DIVISORS.get(class) else { return address & !(stride(class) - 1) };
-    let offset = address % SMALL_REGION;
+    let offset = address % small_region();
     address - offset + ((offset as u128 * reciprocal as u128) >> 64) as usize * stride as usize
 }
 
@@ -106,7 +118,7 @@ pub fn slot_of(class: usize, address: usize) -> usize {
 pub fn quarantine(class: usize) -> usize {
     match options::quarantine() {
         // A large block waits without its pages.
-        _ if class >= SMALL_CLASSES => (LARGE_REGION / stride(class) / 4).min(64),
+        _ if class >= SMALL_CLASSES => (large_region() / stride(class) / 4).min(64),
         Some(bytes) => bytes.div_ceil(stride(class)),
         None => ((1 << 20) / stride(class)).clamp(4, 10_240),
     }

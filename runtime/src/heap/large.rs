@@ -9,9 +9,9 @@ use super::class::{self, CLASSES, SMALL_CLASSES};
 use super::queue::Cache;
 use crate::exports::memory::copy;
 use crate::lock::Lock;
-use crate::options;
-use crate::platform::{HUGE_PAGE, PAGE, sys};
+use crate::platform::{HUGE_PAGE, SMALLEST_PAGE, space, sys};
 use crate::shadow::{self, RUN};
+use crate::{options, report};
 use core::ops::Range;
 
 /// Blocks start this far into their slots, so that the header has a page to itself and they can have huge ones.
@@ -24,6 +24,8 @@ const MOST_HUGE: usize = 8;
 const LARGEST_HUGE: usize = 128 << 20;
 /// How many slots of each class are not dense, and how many freed dense blocks are inaccessible.
 const GUARDED: usize = 512;
+/// So much is poisoned on either side of a block's pages.
+const REDZONE: usize = SMALLEST_PAGE;
 /// What it costs to move a block's pages, in bytes copied.
 pub const MOVE_COST: usize = 256 << 10;
 
@@ -59,11 +61,11 @@ pub fn hold_lock(take: bool) {
 }
 
 fn pages(start: usize, size: usize) -> Range<usize> {
-    start..start + size.max(1).next_multiple_of(PAGE)
+    start..start + size.max(1).next_multiple_of(space().page)
 }
 
 pub fn has_same_pages(block: Block, size: usize) -> bool {
-    size.div_ceil(PAGE) == block.size().div_ceil(PAGE)
+    size.div_ceil(space().page) == block.size().div_ceil(space().page)
 }
 
 fn is_dense(address: usize) -> bool {
@@ -76,7 +78,7 @@ pub unsafe fn open_slot(class: usize, slot: usize) -> bool {
     unsafe {
         match is_dense(slot) {
             true => sys::protect(&(slot..slot + class::stride(class)), sys::READ_WRITE),
-            false => sys::commit(&(slot..slot + PAGE)),
+            false => sys::commit(&(slot..slot + space().page)),
         }
     }
 }
@@ -130,7 +132,7 @@ impl State {
                 }
                 (Contents::Anything, _) => sys::commit(new),
             };
-            let huge = self.live < MOST_HUGE && new.len() <= LARGEST_HUGE;
+            let huge = space().page == SMALLEST_PAGE && self.live < MOST_HUGE && new.len() <= LARGEST_HUGE;
             sys::advise(new, if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE });
             filled
         }
@@ -139,10 +141,12 @@ impl State {
 
 /// A slot whose block is valid.
 pub fn allocate(size: usize, alignment: usize, contents: Contents) -> Option<Block> {
-    let least = class::of_large(size.checked_add(alignment)?.checked_add(2 * PAGE)?)?;
+    let least = class::of_large(size.checked_add(alignment)?.checked_add(2 * space().page)?)?;
+    let mut is_full = false;
     let slot = STATE.with(|state| {
-        let (class, slot) =
-            (least..CLASSES).find_map(|class| Some((class, state.caches[class - SMALL_CLASSES].take(class)?)))?;
+        let found = (least..CLASSES).find_map(|class| Some((class, state.caches[class - SMALL_CLASSES].take(class)?)));
+        is_full = found.is_none();
+        let (class, slot) = found?;
         // SAFETY: the slot is ours.
         if unsafe { state.fill(&pages(slot + alignment, size), contents) } {
             state.live += 1;
@@ -150,14 +154,21 @@ pub fn allocate(size: usize, alignment: usize, contents: Contents) -> Option<Blo
         }
         state.caches[class - SMALL_CLASSES].give(class, slot);
         None
-    })?;
+    });
+    if is_full {
+        static SAID: report::Once = report::Once::new();
+        SAID.note(format_args!(
+            "an allocation of {size} bytes has failed, since the runtime's heap has no addresses left"
+        ));
+    }
+    let slot = slot?;
     let new = pages(slot + alignment, size);
     let end = new.start + size.next_multiple_of(8);
     // SAFETY: the slot is ours.
     unsafe {
-        shadow::forget(new.start, new.len() + PAGE);
-        shadow::poison(new.start - PAGE, PAGE);
-        shadow::poison(end, new.end + PAGE - end);
+        shadow::forget(new.start, new.len() + REDZONE);
+        shadow::poison(new.start - REDZONE, REDZONE);
+        shadow::poison(end, new.end + REDZONE - end);
         shadow::mark_end(new.start, size);
     }
     Some(Block(slot))
@@ -168,8 +179,8 @@ pub fn release(class: usize, block: Block, has_pages: bool) {
     let old = pages(block.start(), block.size());
     // SAFETY: the block has just been freed. Its start is poisoned too, for the system calls that would not fault.
     unsafe {
-        shadow::forget(old.start, old.len() + PAGE);
-        shadow::poison(old.start, block.size().clamp(RUN, PAGE));
+        shadow::forget(old.start, old.len() + REDZONE);
+        shadow::poison(old.start, block.size().clamp(RUN, REDZONE));
     }
     STATE.with(|state| {
         let number = (0..SPARES).min_by_key(|&number| state.spares[number]).unwrap_or(0);

@@ -15,7 +15,7 @@ pub use site::{Site, note_libraries};
 
 use crate::exports::foreign;
 use crate::exports::memory::{copy, fill};
-use crate::platform::{Caller, PAGE, SMALL_HEAP, prefetch, sys};
+use crate::platform::{Caller, SMALLEST_PAGE, prefetch, space, sys, untagged};
 use crate::{options, report, shadow, thread, trace, unset};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -89,7 +89,7 @@ pub fn allocate_aligned(size: usize, alignment: usize, family: Family, caller: C
     if start != 0 {
         // SAFETY: the block is new. A zero that happened to be there would hide a string with no end.
         unsafe {
-            fill(start as *mut u8, UNSET, size.min(PAGE));
+            fill(start as *mut u8, UNSET, size.min(SMALLEST_PAGE));
             if unset::is_on() {
                 unset::fill(start, size);
             }
@@ -154,8 +154,8 @@ pub fn allocate_zeroed(size: usize, caller: Caller) -> usize {
 /// Frees a block. `size` is what a sized `delete` says that it has.
 #[inline(always)]
 pub fn release(start: usize, family: Family, size: Option<usize>, caller: Caller) {
-    if SMALL_HEAP.contains(&start) {
-        let class = (start - SMALL_HEAP.start) / class::SMALL_REGION;
+    if space().small_heap.contains(&start) {
+        let class = (start - space().small_heap.start) / class::small_region();
         let block = Block(start - HEADER);
         if class::slot_of(class, start) == block.0
             && block.is_plain(family)
@@ -182,13 +182,13 @@ pub fn release(start: usize, family: Family, size: Option<usize>, caller: Caller
 fn release_checked(start: usize, family: Family, size: Option<usize>, caller: Caller) {
     if is_foreign(start) {
         foreign::release(start);
-    } else if let Some(block) = releasable(start, family, size) {
+    } else if let Some(block) = releasable(untagged(start), family, size) {
         retire(block, site_of(caller), true);
     }
 }
 
 pub fn is_foreign(start: usize) -> bool {
-    class::of_address(start).is_none() && options::any(options::FOREIGN_HEAP)
+    class::of_address(untagged(start)).is_none() && options::any(options::FOREIGN_HEAP)
 }
 
 /// The live block that starts here. If there is none, or it may not be released in this way, that is reported.
@@ -253,6 +253,7 @@ pub fn reallocate(start: usize, size: usize, caller: Caller) -> usize {
     if is_foreign(start) {
         return foreign::reallocate(start, size);
     }
+    let start = untagged(start);
     let Some(old) = releasable(start, Family::Malloc, None) else { return 0 };
     if !trace::watches_heap() && stays(old, size) {
         // SAFETY: the slot has room for either size.
@@ -260,7 +261,7 @@ pub fn reallocate(start: usize, size: usize, caller: Caller) -> usize {
         old.set_size(size);
         return start;
     }
-    if !SMALL_HEAP.contains(&start) && small_class(size, HEADER).is_none() {
+    if !space().small_heap.contains(&start) && small_class(size, HEADER).is_none() {
         let site = site_of(caller);
         if let Some(moved) = place(size, HEADER, Family::Malloc, site, Contents::Of(old)) {
             retire(old, site, false);

@@ -3,7 +3,7 @@
 
 use super::class::{self, CLASSES, SMALL_CLASSES};
 use crate::lock::Lock;
-use crate::platform::{HUGE_PAGE, PAGE, prefetch, sys};
+use crate::platform::{HUGE_PAGE, SMALLEST_PAGE, prefetch, space, sys};
 use crate::{metadata, shadow};
 use core::ops::Range;
 use core::ptr::null_mut;
@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 const BATCH: usize = 62;
 /// Unused slots are poisoned this far before the first and after the last.
-const MARGIN: usize = 4 * PAGE;
+const MARGIN: usize = 4 * SMALLEST_PAGE;
 /// How many slots ahead the next ones are fetched into the cache.
 const AHEAD: usize = 3;
 /// A class gets huge pages once this much has been allocated from it. They waste up to half as much.
@@ -204,7 +204,7 @@ impl Queue {
             return;
         }
         if self.bits.is_null() {
-            self.bits = metadata::allocate(class::SMALL_REGION / stride / BITS + 1);
+            self.bits = metadata::allocate(class::small_region() / stride / BITS + 1);
         }
         // SAFETY: the queue's own batches, which are full, and its own bits.
         unsafe {
@@ -238,8 +238,8 @@ impl Queue {
 /// A quarantine spreads a class's blocks over more pages than the processor keeps addresses for.
 fn use_huge_pages(class: usize) {
     const MADV_COLLAPSE: i32 = 25;
-    // Larger blocks often leave pages untouched.
-    if class::stride(class) > 4 * PAGE {
+    // Larger blocks often leave pages untouched. Larger pages make huge ones that would waste too much.
+    if class::stride(class) > 4 * SMALLEST_PAGE || space().page != SMALLEST_PAGE {
         return;
     }
     let shadow = |range: &Range<usize>| shadow::of(range.start) as usize..shadow::of(range.end) as usize;

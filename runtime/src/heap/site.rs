@@ -3,7 +3,7 @@
 //! Walking and storing a stack costs more than an allocation. So a call site gets its stack recorded until it turns out
 //! to be hot, and from then on only itself and its caller.
 
-use crate::platform::{Caller, METADATA, maps::module_at};
+use crate::platform::{Caller, SMALLEST_PAGE, maps::module_at, return_address, space};
 use crate::stack::{DEPTH, Stack};
 use crate::thread::Thread;
 use crate::{metadata, options};
@@ -53,6 +53,7 @@ fn step(frame: usize, stack: &Range<usize>) -> Option<[usize; 2]> {
     // SAFETY: the words are in this thread's stack.
     (frame >= stack.start && frame < stack.end.saturating_sub(16))
         .then(|| unsafe { (frame as *const [usize; 2]).read_unaligned() })
+        .map(|[outer, saved]| [outer, return_address(saved)])
 }
 
 #[inline(always)]
@@ -111,7 +112,7 @@ impl Site {
     }
 
     pub fn stack(self) -> Stack {
-        if !METADATA.contains(&self.inner) {
+        if !space().metadata.contains(&self.inner) {
             return Stack::of(&[self.inner, self.outer]).verified();
         }
         // SAFETY: the tables are always mapped, and `addresses` stays near.
@@ -123,8 +124,7 @@ impl Site {
 
 /// Keeps most data out of stored stacks, where it would make each one differ.
 fn may_be_code(address: usize) -> bool {
-    use crate::platform::{ADDRESS_LIMIT, LARGE_HEAP, PAGE};
-    (PAGE..ADDRESS_LIMIT).contains(&address) && !(LARGE_HEAP.start..METADATA.end).contains(&address)
+    (SMALLEST_PAGE..space().limit).contains(&address) && !space().areas().contains(&address)
 }
 
 fn addresses(stored: &Stored) -> &[usize] {

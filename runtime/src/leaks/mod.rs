@@ -9,7 +9,7 @@ mod world;
 use crate::heap::{self, Block, Mark, Site, State};
 use crate::options::suppressions;
 use crate::platform::maps::each_used_part;
-use crate::platform::{self, ADDRESS_LIMIT, LARGE_HEAP, PAGE, local, sys};
+use crate::platform::{self, SMALLEST_PAGE, local, space, sys};
 use crate::{frames, metadata, options, report, roots, start};
 use core::ops::Range;
 use coretrace_abi::event::Event;
@@ -260,13 +260,15 @@ impl Marker {
     fn scan(&mut self, range: Range<usize>) {
         /// A pointer may have a tag in the bits that its block's alignment leaves free.
         const LOW_TAG: usize = heap::HEADER - 1;
+        /// And in those from this one up, which no address of the heap has.
+        const HIGH_TAG: usize = 1 << 47;
         // A packed pointer may go on into the next page, if there is one.
-        let goes_on = self.step == 1 && range.end.is_multiple_of(PAGE) && sys::peek(range.end).is_ok();
+        let goes_on = self.step == 1 && range.end.is_multiple_of(SMALLEST_PAGE) && sys::peek(range.end).is_ok();
         let end = if goes_on { range.end } else { range.end.saturating_sub(WORD - 1) };
         for place in (range.start.next_multiple_of(self.step)..end).step_by(self.step) {
             // SAFETY: the range is mapped, and the threads that could unmap it are stopped.
             let tagged = unsafe { (place as *const usize).read_unaligned() };
-            let word = tagged % ADDRESS_LIMIT;
+            let word = tagged % HIGH_TAG;
             // A pointer may be just past the end, as with an empty array from `new`.
             if let Some(block) = Block::containing(word)
                 && (block.state(), block.mark()) == (State::Live, Mark::Unreached)
@@ -286,8 +288,8 @@ impl Marker {
             self.count -= 1;
             // SAFETY: `push` wrote it.
             let range = unsafe { self.pending.add(self.count).read() };
-            let is_plain = !LARGE_HEAP.contains(&range.start);
-            if is_plain && (range.len() < PAGE || !options::any(options::PROTECTS_HEAP)) {
+            let is_plain = !space().large_heap.contains(&range.start);
+            if is_plain && (range.len() < SMALLEST_PAGE || !options::any(options::PROTECTS_HEAP)) {
                 self.scan(range);
             } else {
                 each_used_part(range, |part| {

@@ -1,6 +1,6 @@
 //! The sanitizers' suppressions: lines of the form `kind:pattern`.
 
-use crate::platform::PAGE;
+use crate::platform::PATH_MAX;
 use crate::platform::sys::File;
 use crate::report::{self, Buffer};
 use crate::{metadata, options};
@@ -32,7 +32,7 @@ pub fn add(lines: &'static str) {
 pub fn add_file(name: &str) {
     const LONGEST: usize = 16 << 20;
     let open = |folder: &[u8]| {
-        let mut path = Buffer::<{ 2 * PAGE }>::new();
+        let mut path = Buffer::<{ 2 * PATH_MAX }>::new();
         [folder, name.as_bytes(), b"\0"].iter().for_each(|part| path.push(part));
         File::open(core::ffi::CStr::from_bytes_with_nul(&path).ok()?, libc::O_RDONLY).ok()
     };

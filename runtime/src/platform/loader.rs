@@ -4,7 +4,7 @@
 //! 2.36, and answers with the executable's stub for a function whose address that takes. Nothing here may call a
 //! function that the runtime wraps, since this is how those find the originals.
 
-use super::{PAGE, syscall};
+use super::{space, syscall};
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use libc::{Elf64_Phdr, Elf64_Sym};
@@ -201,8 +201,8 @@ impl Symbol {
         if self.kind() != STT_GNU_IFUNC {
             return address;
         }
-        // SAFETY: such a symbol names the function that chooses the real one.
-        unsafe { core::mem::transmute::<usize, extern "C" fn() -> usize>(address)() }
+        // SAFETY: such a symbol names the function that chooses the real one, on AArch64 by what the processor has.
+        unsafe { core::mem::transmute::<usize, extern "C" fn(u64) -> usize>(address)(libc::getauxval(libc::AT_HWCAP)) }
     }
 
     pub fn extent(self) -> Range<usize> {
@@ -224,7 +224,7 @@ impl Symbol {
         let Some(segment) = self.image.segment_at(entry as usize) else { return };
         let rights = [(libc::PF_R, libc::PROT_READ), (libc::PF_W, libc::PROT_WRITE), (libc::PF_X, libc::PROT_EXEC)];
         let protection = rights.iter().filter(|(flag, _)| segment.p_flags & flag != 0).map(|(_, right)| right).sum();
-        let (page, end) = (entry as usize / PAGE * PAGE, entry as usize + size_of::<Elf64_Sym>());
+        let (page, end) = (entry as usize / space().page * space().page, entry as usize + size_of::<Elf64_Sym>());
         // SAFETY: a private copy of the module's table, which is left as protected as it was.
         unsafe {
             let protect = |protection: c_int| syscall(libc::SYS_mprotect, [page, end - page, protection as usize]) == 0;

@@ -1,7 +1,7 @@
 //! What is mapped in this process.
 
-use super::PAGE;
 use super::sys::File;
+use super::{PATH_MAX, space};
 use core::ffi::{CStr, c_int, c_void};
 use core::ops::Range;
 
@@ -14,9 +14,17 @@ pub struct Mapping<'a> {
 
 /// Returns false if `/proc` cannot be read.
 pub fn each_mapping(mut each: impl FnMut(Mapping)) -> bool {
-    let Ok(file) = File::open(c"/proc/thread-self/maps", libc::O_RDONLY) else { return false };
-    file.lines(&mut [0; PAGE + 128], |line| parse(line).into_iter().for_each(&mut each));
-    true
+    // An emulator answers only for the first, which is empty once the first thread has ended.
+    [c"/proc/self/maps", c"/proc/thread-self/maps"].into_iter().any(|path| {
+        let mut any = false;
+        if let Ok(file) = File::open(path, libc::O_RDONLY) {
+            file.lines(&mut [0; PATH_MAX + 128], |line| {
+                any = true;
+                parse(line).into_iter().for_each(&mut each);
+            });
+        }
+        any
+    })
 }
 
 fn parse(line: &[u8]) -> Option<Mapping<'_>> {
@@ -35,16 +43,16 @@ fn parse(line: &[u8]) -> Option<Mapping<'_>> {
 pub fn each_used_part(range: Range<usize>, mut each: impl FnMut(Range<usize>)) {
     const PRESENT_OR_SWAPPED: u8 = 0xc0;
     let Ok(pages) = File::open(c"/proc/thread-self/pagemap", libc::O_RDONLY) else { return each(range) };
-    let mut buffer = [0; PAGE];
+    let (page, mut buffer) = (space().page, [0; 4096]);
     let mut at = range.start;
     while at < range.end {
-        let wanted = (range.end.div_ceil(PAGE) - at / PAGE).min(PAGE / 8) * 8;
-        let entries = pages.read_at(&mut buffer[..wanted], at / PAGE * 8);
+        let wanted = ((range.end.div_ceil(page) - at / page) * 8).min(buffer.len());
+        let entries = pages.read_at(&mut buffer[..wanted], at / page * 8);
         if entries.is_empty() {
             return each(at..range.end);
         }
         for entry in entries.chunks_exact(8) {
-            let end = (at + 1).next_multiple_of(PAGE).min(range.end);
+            let end = (at + 1).next_multiple_of(page).min(range.end);
             if entry[7] & PRESENT_OR_SWAPPED != 0 {
                 each(at..end);
             }

@@ -60,7 +60,29 @@ pub fn read_memory(address: usize, words: &mut [usize]) -> Result<(), c_int> {
     let arguments = [process_id() as usize, to.as_ptr() as usize, 1, from.as_ptr() as usize, 1];
     // SAFETY: writes only `words`.
     let result = unsafe { syscall(libc::SYS_process_vm_readv, arguments) };
-    if result < 0 { Err(-result as c_int) } else { Ok(()) }
+    match -result as c_int {
+        ..=0 => Ok(()),
+        libc::ENOSYS | libc::EPERM => read_if_mapped(address, words),
+        error => Err(error),
+    }
+}
+
+/// For emulators and sandboxes that lack the call above. It takes no more than a page.
+fn read_if_mapped(address: usize, words: &mut [usize]) -> Result<(), c_int> {
+    let is_mapped = |address: usize| {
+        let (word, operation) = (address & !3, (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG) as usize);
+        // SAFETY: it compares the word, and moves none of its waiters.
+        unsafe { syscall(libc::SYS_futex, [word, operation, 0, 0, word, 0]) != -libc::EFAULT as isize }
+    };
+    if !is_mapped(address) || !is_mapped(address.wrapping_add(size_of_val(words).max(1) - 1)) {
+        return Err(libc::EFAULT);
+    }
+    for (index, word) in words.iter_mut().enumerate() {
+        // SAFETY: it is mapped. A volatile read is not made into a call of `memcpy`, which would check it.
+        *word =
+            usize::from_ne_bytes(unsafe { (address as *const [u8; size_of::<usize>()]).add(index).read_volatile() });
+    }
+    Ok(())
 }
 
 pub fn peek(address: usize) -> Result<usize, c_int> {

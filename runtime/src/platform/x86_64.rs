@@ -1,63 +1,40 @@
 //! x86-64 Linux: the address space, thread-local storage, calling conventions and signal contexts.
 
+use super::{Interrupted, SHADOW_OFFSET, SMALLEST_PAGE, Space};
 use crate::thread::Local;
 use core::arch::{asm, global_asm, naked_asm};
-use core::ops::Range;
-use coretrace_abi::layout::{FRAME_CLASSES, RUN, SHADOW_OFFSET, VERDICT_LINE, VERDICT_PLACE};
+use coretrace_abi::layout::{RUN, VERDICT_LINE, VERDICT_PLACE};
 
-pub const PAGE: usize = 4096;
-pub const HUGE_PAGE: usize = 2 << 20;
-pub const ADDRESS_LIMIT: usize = 1 << 47;
-pub const SHADOW: Range<usize> = SHADOW_OFFSET as usize..SHADOW_OFFSET as usize + (ADDRESS_LIMIT >> 3);
+/// The areas lie between the places where the kernel puts libraries with an unlimited stack and with the legacy layout.
+const SPACE: Space = Space::new(47, SMALLEST_PAGE, 0x1800_0000_0000);
 
-// These lie between the places where the kernel puts libraries with an unlimited stack and with the legacy layout.
-pub const LARGE_HEAP: Range<usize> = 0x1800_0000_0000..0x2000_0000_0000;
-pub const SMALL_HEAP: Range<usize> = 0x2000_0000_0000..0x2100_0000_0000;
-pub const FRAMES: Range<usize> = 0x2100_0000_0000..0x2200_0000_0000;
-pub const METADATA: Range<usize> = 0x2200_0000_0000..0x2240_0000_0000;
+/// Every kernel has the same.
+pub fn measure_space() {}
 
-/// Where an allocating or releasing function was called from.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Caller {
-    pub pc: usize,
-    /// The caller's frame pointer, if it keeps one.
-    pub frame: usize,
+#[inline(always)]
+pub fn space() -> &'static Space {
+    &SPACE
 }
 
 /// Defines a function that a program may replace, as a jump to `$target`.
 macro_rules! export {
-    (@define $name:expr, $target:path, $($code:literal),*) => {
-        #[cfg(not(test))]
-        core::arch::global_asm!(
-            ".pushsection .text.exports, \"ax\"",
-            ".p2align 4",
-            concat!(".weak ", $name),
-            concat!(".type ", $name, ", @function"),
-            concat!($name, ": .cfi_startproc"),
-            $($code,)*
-            ".cfi_endproc",
-            concat!(".size ", $name, ", . - ", $name),
-            ".popsection",
-            sym $target,
-        );
-    };
     ($name:expr, $target:path) => {
-        export!(@define $name, $target, "jmp {}");
+        define!($name, $target, "jmp {}");
     };
 }
 
-/// The same, for a target that takes four words and then a [`Caller`].
+/// The same, for a target that takes four words and then a [`super::Caller`].
 macro_rules! export_with_caller {
     ($name:expr, $target:path) => {
-        export!(@define $name, $target, "mov r8, [rsp]", "mov r9, rbp", "jmp {}");
+        define!($name, $target, "mov r8, [rsp]", "mov r9, rbp", "jmp {}");
     };
 }
 
 /// Defines a variadic function. Its target takes a [`VaList`] of all the arguments, the named ones too.
+#[rustfmt::skip]
 macro_rules! export_variadic {
     ($name:expr, $target:path) => {
-        export!(@define $name, $target,
+        define!($name, $target,
             "sub rsp, 216", ".cfi_adjust_cfa_offset 216",
             "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
             "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
@@ -74,9 +51,10 @@ macro_rules! export_variadic {
 
 /// Defines a function that must see who calls it. Its target takes the first two arguments, and gives the function to
 /// go on to with them.
+#[rustfmt::skip]
 macro_rules! export_before {
     ($name:expr, $target:path) => {
-        export!(@define $name, $target,
+        define!($name, $target,
             ".irp r, rdi, rsi, rsi", "push \\r", ".cfi_adjust_cfa_offset 8", ".endr",
             "call {}",
             ".irp r, rsi, rsi, rdi", "pop \\r", ".cfi_adjust_cfa_offset -8", ".endr",
@@ -85,22 +63,11 @@ macro_rules! export_before {
     };
 }
 
-/// A function that the program may define, or `None`. Rust has no stable way to name a weak symbol.
-macro_rules! weak {
-    ($name:ident: fn($($argument:ty),*) $(-> $result:ty)?) => {{
-        let function: Option<extern "C" fn($($argument),*) $(-> $result)?>;
-        // SAFETY: reads the loader's table, in which a function that is missing is null.
-        #[allow(unused_unsafe, reason = "a wrapper's body is unsafe already")]
-        unsafe {
-            let address: usize;
-            core::arch::asm!(
-                concat!(".weak ", stringify!($name)), concat!("mov {}, [rip + ", stringify!($name), "@GOTPCREL]"),
-                out(reg) address, options(pure, nomem, nostack),
-            );
-            function = core::mem::transmute::<usize, Option<extern "C" fn($($argument),*) $(-> $result)?>>(address);
-        }
-        function
-    }};
+/// The code that loads a symbol's address from the loader's table.
+macro_rules! load_address {
+    ($name:ident) => {
+        concat!("mov {}, [rip + ", stringify!($name), "@GOTPCREL]")
+    };
 }
 
 /// C's `va_list`.
@@ -138,45 +105,14 @@ impl VaList {
     }
 }
 
-// Instrumented code reads `__ct_frames` itself. Its rings start at a frame that is never free.
-global_asm!(
-    ".pushsection .tdata, \"awT\"",
-    ".p2align 3",
-    ".globl __ct_frames",
-    ".type __ct_frames, @object",
-    "__ct_frames:",
-    ".rept {classes}", ".quad {taken}", ".endr",
-    ".zero {size} - 8 * {classes}",
-    ".size __ct_frames, {size}",
-    ".globl __ct_unset_epoch",
-    ".type __ct_unset_epoch, @object",
-    "__ct_unset_epoch: .zero 8",
-    ".size __ct_unset_epoch, 8",
-    ".popsection",
-    classes = const FRAME_CLASSES,
-    size = const size_of::<Local>(),
-    taken = sym crate::frames::NEVER_FREE,
-);
-
 #[inline(always)]
 pub fn local() -> *mut Local {
     let local;
-    // SAFETY: the initial-exec sequence for the variable above.
+    // SAFETY: the initial-exec sequence for `__ct_frames`.
     unsafe {
         asm!("mov {0}, fs:0", "add {0}, [rip + __ct_frames@gottpoff]", out(reg) local, options(pure, nomem, nostack));
     }
     local
-}
-
-/// The variable that follows those, which instrumented code changes by itself.
-#[inline(always)]
-pub fn unset_epoch() -> *mut u64 {
-    local().wrapping_add(1).cast()
-}
-
-/// The address of what the C++ library puts in a vtable for a pure virtual function, or 0 without that library.
-pub fn pure_virtual() -> usize {
-    weak!(__cxa_pure_virtual: fn()).map_or(0, |function| function as usize)
 }
 
 #[inline(always)]
@@ -185,6 +121,12 @@ pub fn stack_pointer() -> usize {
     // SAFETY: reads a register.
     unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
     pointer
+}
+
+/// A return address as a frame record has it.
+#[inline(always)]
+pub fn return_address(saved: usize) -> usize {
+    saved
 }
 
 #[inline(always)]
@@ -227,25 +169,17 @@ pub extern "C" fn with_registers_saved(argument: usize, then: extern "C" fn(usiz
     )
 }
 
-/// Runs `work` on the stack that ends at `top`. The unwinder can follow it back.
-pub unsafe fn on_stack(top: usize, mut work: &mut dyn FnMut()) {
-    extern "C" fn run(work: &mut &mut dyn FnMut()) {
-        work();
-    }
-    #[unsafe(naked)]
-    unsafe extern "C" fn switch(work: &mut &mut dyn FnMut(), top: usize) {
-        naked_asm!(
-            ".cfi_startproc",
-            "push rbp", ".cfi_adjust_cfa_offset 8", ".cfi_offset rbp, -16",
-            "mov rbp, rsp", ".cfi_def_cfa_register rbp",
-            "mov rsp, rsi", "call {}", "leave", ".cfi_def_cfa rsp, 8",
-            "ret",
-            ".cfi_endproc",
-            sym run,
-        )
-    }
-    // SAFETY: the caller owns that stack.
-    unsafe { switch(&mut work, top) }
+#[rustfmt::skip]
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn call_on_stack(argument: usize, top: usize, function: extern "C" fn(usize)) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp", ".cfi_adjust_cfa_offset 8", ".cfi_offset rbp, -16",
+        "mov rbp, rsp", ".cfi_def_cfa_register rbp",
+        "mov rsp, rsi", "call rdx", "leave", ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
 }
 
 /// Zeroes the stack from `low` up to the caller's frame.
@@ -270,11 +204,10 @@ impl KernelAction {
     }
 }
 
-/// The state of a thread that a signal interrupted.
-#[repr(transparent)]
-pub struct Interrupted(libc::ucontext_t);
-
 impl Interrupted {
+    /// How far it lies above the stack pointer with which its handler was called.
+    pub const DEPTH: usize = 0;
+
     pub fn pc(&self) -> usize {
         self.0.uc_mcontext.gregs[libc::REG_RIP as usize] as usize
     }
@@ -291,12 +224,6 @@ impl Interrupted {
     pub fn wrote(&self) -> Option<bool> {
         let registers = &self.0.uc_mcontext.gregs;
         (registers[libc::REG_TRAPNO as usize] == 14).then_some(registers[libc::REG_ERR as usize] & 2 != 0)
-    }
-
-    /// Leaves a signal blocked when the handler returns.
-    pub fn block(&mut self, signal: i32) {
-        // SAFETY: a set of signals.
-        unsafe { libc::sigaddset(&mut self.0.uc_sigmask, signal) };
     }
 
     /// Steps back into the call that jumped to a bad address, from where the stack can be unwound.
@@ -388,8 +315,8 @@ global_asm!(
     ".popsection",
     shadow = const SHADOW_OFFSET,
     run = const RUN,
-    lowest = const -(SHADOW.end as isize),
-    span = const ADDRESS_LIMIT - SHADOW.end,
+    lowest = const -(SPACE.shadow.end as isize),
+    span = const SPACE.limit - SPACE.shadow.end,
     valid = sym crate::check::whole_range_valid,
     load = sym crate::exports::compiled::load,
     store = sym crate::exports::compiled::store,

@@ -1,7 +1,7 @@
 //! The ways to the driver that [`coretrace_abi::channel`] describes.
 
 use super::text::Buffer;
-use crate::platform::PAGE;
+use crate::platform::PATH_MAX;
 use crate::platform::sys::{self, File};
 use crate::start::variable;
 use core::ffi::CStr;
@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use coretrace_abi::channel::{self, ENTRY_HEADER, SPILL_HEADER, SPILL_SIZE};
 use coretrace_abi::event::DIRECTORY_VARIABLE;
 
-pub type Path = Buffer<{ PAGE + 64 }>;
+pub type Path = Buffer<{ PATH_MAX + 64 }>;
 
 static SPILL: AtomicPtr<u8> = AtomicPtr::new(core::ptr::null_mut());
 
@@ -34,7 +34,7 @@ pub fn connect(folder: &mut Path) {
     }
     match (variable(DIRECTORY_VARIABLE), in_signpost(channel::LINK)) {
         (Some(named), _) => folder.push(named),
-        (None, Some(link)) => folder.push(sys::read_link(c_path(&link), &mut [0; PAGE])),
+        (None, Some(link)) => folder.push(sys::read_link(c_path(&link), &mut [0; PATH_MAX])),
         (None, None) => {}
     }
     let length = folder.len();

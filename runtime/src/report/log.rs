@@ -4,7 +4,7 @@ pub use super::channel::is_spill;
 use super::channel::{self, Path, c_path};
 use super::text::Buffer;
 use crate::lock::Lock;
-use crate::platform::PAGE;
+use crate::platform::PATH_MAX;
 use crate::platform::maps::{each_mapping, module_at};
 use crate::platform::sys::{self, File};
 use crate::unloaded;
@@ -26,7 +26,7 @@ struct Log {
 static LOG: Lock<Log> = Lock::new(Log { path: Buffer::new(), folder_length: 0, process: 0, record: [0; 1 << 20] });
 
 /// The executable's path. `/proc` may be out of reach by the time that it is needed.
-static mut EXECUTABLE: Buffer<PAGE> = Buffer::new();
+static mut EXECUTABLE: Buffer<PATH_MAX> = Buffer::new();
 
 pub fn executable() -> &'static [u8] {
     let path = &raw const EXECUTABLE;
@@ -38,8 +38,11 @@ pub fn start() {
     LOG.with(|log| {
         if log.folder_length == 0 && executable().is_empty() {
             let path = &raw mut EXECUTABLE;
-            // SAFETY: nothing has been reported yet.
-            unsafe { (*path).push(sys::read_link(c"/proc/thread-self/exe", &mut [0; PAGE])) };
+            // An emulator answers only for the first, which is gone once the first thread has ended.
+            for link in [c"/proc/self/exe", c"/proc/thread-self/exe"].iter().take_while(|_| executable().is_empty()) {
+                // SAFETY: nothing has been reported yet.
+                unsafe { (*path).push(sys::read_link(link, &mut [0; PATH_MAX])) };
+            }
             channel::connect(&mut log.path);
             log.folder_length = log.path.len();
             if log.folder_length != 0 && log.open().is_none() {
@@ -112,7 +115,7 @@ pub fn with_frame<T>(address: usize, work: impl FnOnce(Frame) -> T) -> T {
     let Some(module) = module_at(address).or_else(|| unloaded::module_at(address)) else {
         return work(Frame { module: &[], offset: address as u64 });
     };
-    let mut mapped = Buffer::<PAGE>::new();
+    let mut mapped = Buffer::<PATH_MAX>::new();
     let path = match module.name {
         [] => executable(),
         [b'/', ..] => module.name,

@@ -13,7 +13,7 @@ pub use text::{Buffer, set_descriptor, set_path};
 use crate::locate::{self, Found};
 use crate::lock::Lock;
 use crate::options::{self, suppressions};
-use crate::platform::{self, local, sys};
+use crate::platform::{self, local, space, sys};
 use crate::shadow;
 use crate::stack::{DEPTH, Stack};
 use core::ffi::{CStr, c_char};
@@ -59,6 +59,11 @@ impl Finding<'_> {
     pub fn new(kind: Kind, address: usize, object: Option<Found>) -> Self {
         let (access, released_as, signal, call, source) = (None, None, None, None, None);
         Self { kind, address, access, function: "", released_as, signal, object, call, detail: "", source, check: "" }
+    }
+
+    pub fn bad_division() -> Self {
+        let detail = "the divisor is zero, or the least integer is divided by -1";
+        Self { detail, ..Self::new(Kind::DivisionByZero, 0, None) }
     }
 
     /// Reports it where the thread is now, and aborts unless it is a warning or the user wants to go on.
@@ -239,8 +244,8 @@ pub fn bad_access(function: &'static str, start: usize, address: usize, access: 
         let kind = match object {
             _ if mark == Some(shadow::SPARE_CAPACITY) => Kind::ContainerOverflow,
             Some(object) if !by_program => object.fault_at(address),
-            None if platform::SMALL_HEAP.contains(&address) => Kind::HeapBufferOverflow,
-            None if platform::FRAMES.contains(&address) => Kind::StackBufferOverflow,
+            None if space().small_heap.contains(&address) => Kind::HeapBufferOverflow,
+            None if space().frames.contains(&address) => Kind::StackBufferOverflow,
             _ => Kind::InvalidAccess,
         };
         Finding { access: Some(access), function, ..Finding::new(kind, address, object) }.raise();

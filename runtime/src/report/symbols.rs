@@ -3,7 +3,7 @@
 use super::log::with_frame;
 use super::text::Buffer;
 use crate::platform::sys::File;
-use crate::platform::{self, PAGE};
+use crate::platform::{self, PATH_MAX};
 use crate::stack::DEPTH;
 use core::ffi::{CStr, c_char};
 use core::fmt::Write;
@@ -56,7 +56,7 @@ pub fn first_name(address: usize, work: impl FnOnce(&str, &str)) {
 /// Calls `each` with lines that describe these frames of one module. Returns whether there were any.
 pub fn describe(addresses: &[usize], mut each: impl FnMut(&[u8])) -> bool {
     const OPTIONS: [&CStr; 2] = [c"addr2line", c"-Cfipe"];
-    let mut text = Buffer::<{ PAGE + 20 * DEPTH }>::new();
+    let mut text = Buffer::<{ PATH_MAX + 20 * DEPTH }>::new();
     with_frame(addresses[0], |frame| text.push(frame.module));
     for &address in addresses {
         let _ = write!(text, "\0{:#x}", with_frame(address, |frame| frame.offset));
@@ -81,7 +81,7 @@ pub fn describe(addresses: &[usize], mut each: impl FnMut(&[u8])) -> bool {
         libc::posix_spawn_file_actions_destroy(actions);
         drop(input);
         if error == 0 {
-            output.lines(&mut [0; PAGE], |line| {
+            output.lines(&mut [0; PATH_MAX], |line| {
                 any = true;
                 each(line);
             });

@@ -1,6 +1,6 @@
 //! What a signal says of the program, and the finding that it makes.
 
-use crate::platform::{Interrupted, LARGE_HEAP, PAGE, SHADOW, loader, local, sys};
+use crate::platform::{Interrupted, SMALLEST_PAGE, loader, local, space, sys};
 use crate::report::{self, Buffer, Finding};
 use crate::stack::{self, DEPTH, Stack};
 use crate::{locate, metadata, options, shadow, thread, unset};
@@ -48,7 +48,7 @@ impl Crash {
         let (code, is_fault) = (info.si_code, info.si_code > 0);
         // SAFETY: the signal of a fault has an address.
         let address = if is_fault { unsafe { info.si_addr() as usize } } else { 0 };
-        let wrote = context.wrote().filter(|_| is_fault);
+        let wrote = if is_fault { context.wrote() } else { None };
         Self {
             signal,
             is_fault,
@@ -64,7 +64,7 @@ impl Crash {
     /// Whether this thread is still inside the handler of this very signal.
     pub fn is_being_handled(&self) -> bool {
         // SAFETY: the context is on the stack.
-        stack::has_frame_at(self.context as usize) && unsafe { (*self.context).pc() } == self.pc
+        stack::has_frame_at(self.context as usize - Interrupted::DEPTH) && unsafe { (*self.context).pc() } == self.pc
     }
 
     /// This crash again, if a later signal has come at the same instruction: one that its handler raised.
@@ -80,13 +80,13 @@ impl Crash {
     }
 
     pub fn is_on_heap(&self) -> bool {
-        self.wrote.is_some() && LARGE_HEAP.contains(&self.address)
+        self.wrote.is_some() && space().large_heap.contains(&self.address)
     }
 
     pub fn is_stack_overflow(&self) -> bool {
         let (stack, pointer) = (thread::current().map_or(0..0, |thread| thread.stack.clone()), self.stack_pointer);
-        let below_stack = pointer < stack.start && (pointer..stack.start + PAGE).contains(&self.address);
-        let near = self.address.abs_diff(pointer) < 16 * PAGE && self.address != self.pc;
+        let below_stack = pointer < stack.start && (pointer..stack.start + space().page).contains(&self.address);
+        let near = self.address.abs_diff(pointer) < 16 * SMALLEST_PAGE && self.address != self.pc;
         self.signal == libc::SIGSEGV && self.wrote.is_some() && (near || below_stack && stack.start - pointer < 1 << 30)
     }
 
@@ -100,7 +100,7 @@ impl Crash {
                     return;
                 }
                 (*local).crash = metadata::keep(self.finding());
-                if self.signal == libc::SIGSEGV && self.is_fault && self.address == self.pc {
+                if matches!(self.signal, libc::SIGSEGV | libc::SIGBUS) && self.is_fault && self.address == self.pc {
                     (*self.context).undo_call();
                 }
                 (*local).crash_pc = (*self.context).pc();
@@ -127,7 +127,7 @@ impl Crash {
             }
             libc::SIGSEGV | libc::SIGBUS if self.is_fault => return self.bad_access(),
             libc::SIGFPE if self.code == FPE_INTDIV => {
-                (Kind::DivisionByZero, "the divisor is zero, or the least integer is divided by -1")
+                return Finding { signal: Some(self.signal), ..Finding::bad_division() };
             }
             libc::SIGILL | libc::SIGTRAP if self.is_fault => {
                 (Kind::FatalSignal, "a trap, as of a failed check, or an instruction that this processor lacks")
@@ -140,8 +140,7 @@ impl Crash {
     fn bad_access(&self) -> Finding<'static> {
         let (mut address, mut wrote, paging) = (self.address, self.wrote, self.wrote.is_some());
         // The check of a wild pointer faults before the access does.
-        let gap = shadow::of(SHADOW.start) as usize..shadow::of(SHADOW.end) as usize;
-        if gap.contains(&address) && wrote == Some(false) {
+        if shadow::gap().contains(&address) && wrote == Some(false) {
             (address, wrote) = (shadow::source(address), None);
         }
         let object = locate::object_near(address).filter(|_| paging);

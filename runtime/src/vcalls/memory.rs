@@ -1,7 +1,7 @@
 //! Reads through pointers that may be wild.
 
 use crate::platform::maps::{each_mapping, module_at};
-use crate::platform::{PAGE, sys};
+use crate::platform::{SMALLEST_PAGE, sys};
 use core::cell::Cell;
 use core::ffi::CStr;
 
@@ -17,7 +17,7 @@ pub struct Memory {
 impl Memory {
     /// The object's first word is known to be readable.
     pub fn around(object: usize) -> Self {
-        Self { object_page: object / PAGE, segment: Cell::default() }
+        Self { object_page: object / SMALLEST_PAGE, segment: Cell::default() }
     }
 
     /// From an address in a module to the end of its segment.
@@ -33,7 +33,7 @@ impl Memory {
     /// The word that is `index` words from an address.
     pub fn word(&self, address: usize, index: isize) -> Option<usize> {
         let address = address.wrapping_add_signed(index * WORD as isize);
-        if address / PAGE == self.object_page && address % PAGE <= PAGE - WORD {
+        if address / SMALLEST_PAGE == self.object_page && address % SMALLEST_PAGE <= SMALLEST_PAGE - WORD {
             // SAFETY: in the object's page.
             return Some(unsafe { (address as *const usize).read_unaligned() });
         }

@@ -5,7 +5,7 @@ mod memory;
 pub mod verdicts;
 
 use crate::platform::maps::module_at;
-use crate::platform::{self, FRAMES, LARGE_HEAP, SMALL_HEAP};
+use crate::platform::{self, space};
 use crate::report::{self, Finding};
 use crate::{check, locate, options, thread};
 use class::{Class, Header};
@@ -104,8 +104,8 @@ impl<'s> Seen<'s> {
 
     fn fault(&self) -> Option<Kind> {
         let stack = thread::current().map_or(0..0, |thread| thread.stack.clone());
-        let made_by_program = [SMALL_HEAP, LARGE_HEAP, FRAMES, stack].iter().any(|area| area.contains(&self.table))
-            && module_at(self.table).is_none();
+        let made_by_program =
+            [space().areas(), stack].iter().any(|area| area.contains(&self.table)) && module_at(self.table).is_none();
         if self.is_pure() {
             return Some(Kind::VcallInvalidTarget);
         }

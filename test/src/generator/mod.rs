@@ -5,6 +5,7 @@
 mod case;
 mod shapes;
 
+use crate::machine::Machine;
 use crate::workbench::Workbench;
 use case::Case;
 use std::ops::Range;
@@ -59,17 +60,16 @@ impl Batch {
 
     /// Describes each case on which the runtime, under any of the settings, disagrees with the known verdict, or on
     /// which a correct case computes something else than a plain build does.
-    pub fn disagreements(&self, settings: &[Setting]) -> Vec<String> {
-        let bench = Workbench::default();
+    pub fn disagreements(&self, machine: Machine, settings: &[Setting]) -> Vec<String> {
+        let (bench, target) = (Workbench::default().on(machine), machine.target_flag());
         bench.write("cases.c", &self.source);
-        let plain =
-            bench.sh(r#""$(coretrace-driver --print clang)" -w cases.c -o plain && ./plain only-correct"#).expect(0);
+        bench.sh(&format!(r#""$(coretrace-driver --print clang)" {target} -w cases.c -o plain"#)).expect(0);
+        let plain = bench.run("env", machine.shell("./plain only-correct")).expect(0);
         let mut disagreements = Vec::new();
         for Setting { level, disabled } in settings {
             let off = if disabled.is_empty() { String::new() } else { format!("-mllvm -coretrace-disable={disabled}") };
-            bench.sh(&format!("coretrace-cc -w {level} {off} cases.c -o cases")).expect(0);
-            let findings =
-                bench.sh("coretrace-driver exec --format=json -- sh -c './cases >sums 2>/dev/null'").findings();
+            bench.sh(&format!("coretrace-cc {target} -w {level} {off} cases.c -o cases")).expect(0);
+            let findings = bench.exec("./cases >sums 2>/dev/null").findings();
             let sums = bench.read("sums");
             let mut say = |text| disagreements.push(format!("{level} {off}: {text}"));
 

@@ -1,4 +1,6 @@
 //! End-to-end tests, through the real clang, plugin, driver and runtime.
+#[cfg(target_arch = "x86_64")]
+mod arm64;
 mod concurrency;
 mod driver;
 mod generated;

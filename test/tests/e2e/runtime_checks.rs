@@ -1,11 +1,19 @@
 //! Every runtime rule, on the programs in `test/fixtures/runtime` and on their corrected twins.
 
+use coretrace_test::machine::Machine;
 use coretrace_test::workbench::Workbench;
 
-/// Each line that says `// expect: RULE` must be reported, and nothing else. Each clang takes the bugs at one level
-/// and the twins at the other. A first line `// flags: ...` adds to the compiler's.
-fn check(file: &str) {
-    let bench = Workbench::with("runtime");
+/// Each clang takes the bugs at one level and the twins at the other.
+pub fn builds() -> [(u32, &'static str); 5] {
+    let majors = coretrace_test::scan::clangs();
+    let (oldest, newest) = (majors[0], majors[majors.len() - 1]);
+    [(oldest, "-O2"), (newest, "-O2"), (oldest, "-O0"), (newest, "-O0 -DFIXED"), (oldest, "-O2 -DFIXED")]
+}
+
+/// Each line that says `// expect: RULE` must be reported, and nothing else. A first line `// flags: ...` adds to the
+/// compiler's.
+pub fn check_on(machine: Machine, file: &str, builds: &[(u32, &str)]) {
+    let bench = Workbench::with("runtime").on(machine);
     let marked =
         |(number, line): (u64, &str)| Some((line.split_once("// expect: ")?.1.to_owned(), file.to_owned(), number));
     let mut expected: Vec<_> = (1..).zip(bench.read(file).lines()).filter_map(marked).collect();
@@ -13,99 +21,62 @@ fn check(file: &str) {
     let compiler = if file.ends_with(".c") { "cc" } else { "c++" };
     let source = bench.read(file);
     let more = source.lines().next().and_then(|line| line.strip_prefix("// flags: ")).unwrap_or_default();
-    let majors = coretrace_test::scan::clangs();
-    let (oldest, newest) = (majors[0], majors[majors.len() - 1]);
-    for (clang, flags) in
-        [(oldest, "-O2"), (newest, "-O2"), (oldest, "-O0"), (newest, "-O0 -DFIXED"), (oldest, "-O2 -DFIXED")]
-    {
-        bench
-            .sh(&format!(
-                "CT_CLANG=clang-{clang} coretrace-driver {compiler} -w -fverify-intermediate-code {flags} {more} {file}"
-            ))
-            .expect(0);
-        let (ran, fixed) = (bench.sh("coretrace-driver exec --format=json -- ./a.out"), flags.contains("FIXED"));
+    for (clang, flags) in builds {
+        let compiler = format!("CT_CLANG=clang-{clang} coretrace-driver {compiler} {}", machine.target_flag());
+        bench.sh(&format!("{compiler} -w -fverify-intermediate-code {flags} {more} {file} -lm")).expect(0);
+        let (ran, fixed) = (bench.exec("./a.out"), flags.contains("FIXED"));
         let (found, wanted) = (ran.findings(), if fixed { &[][..] } else { &expected });
         let missing: Vec<_> = wanted.iter().filter(|finding| !found.contains(finding)).collect();
         let extra: Vec<_> = found.iter().filter(|finding| !wanted.contains(finding)).collect();
-        assert!(missing.is_empty() && extra.is_empty(), "clang {clang} {flags}: missing {missing:?}, extra {extra:?}");
+        assert!(
+            missing.is_empty() && extra.is_empty(),
+            "{file}, clang {clang} {flags}: missing {missing:?}, extra {extra:?}"
+        );
         ran.expect(if fixed { 0 } else { 2 });
     }
 }
 
-#[test]
-fn heap() {
-    check("heap.c");
+macro_rules! fixtures {
+    ($($name:ident: $file:literal,)*) => {
+        #[cfg(target_arch = "x86_64")]
+        mod arm64 {$(
+            #[test]
+            #[ignore = "slow"]
+            fn $name() {
+                super::check_on(super::Machine::Arm64, $file, &super::builds());
+            }
+        )*}
+        $(
+            #[test]
+            fn $name() {
+                check_on(Machine::Here, $file, &builds());
+            }
+        )*
+    };
+}
+
+fixtures! {
+    heap: "heap.c",
+    leaks: "leaks.c",
+    stack: "stack.c",
+    globals: "globals.c",
+    fields: "fields.c",
+    library: "library.c",
+    signals: "signals.c",
+    objects: "objects.cpp",
+    replaced_operators: "operators.cpp",
+    virtual_calls: "vcalls.cpp",
+    undefined_behaviour: "undefined.cpp",
+    system: "system.c",
+    containers: "containers.cpp",
+    uninitialised_values: "unset.c",
 }
 
 #[test]
-fn leaks() {
-    check("leaks.c");
-}
-
-#[test]
-fn stack() {
-    check("stack.c");
-}
-
-#[test]
-fn globals() {
-    check("globals.c");
-}
-
-#[test]
-fn fields() {
-    check("fields.c");
-}
-
-#[test]
-fn library() {
-    check("library.c");
-}
-
-#[test]
-fn signals() {
-    check("signals.c");
-}
-
-#[test]
-fn objects() {
-    check("objects.cpp");
-}
-
-#[test]
-fn replaced_operators() {
-    check("operators.cpp");
-}
-
-#[test]
-fn virtual_calls() {
-    check("vcalls.cpp");
-}
-
-#[test]
-fn undefined_behaviour() {
-    check("undefined.cpp");
-}
-
-#[test]
-fn system() {
-    check("system.c");
-}
-
-#[test]
-fn containers() {
-    check("containers.cpp");
-}
-
-#[test]
-fn uninitialised_values() {
-    check("unset.c");
-}
-
-#[test]
+#[cfg(target_arch = "x86_64")]
 fn masked() {
     if std::arch::is_x86_feature_detected!("avx2") {
-        check("masked.c");
+        check_on(Machine::Here, "masked.c", &builds());
     }
 }
 

@@ -8,10 +8,6 @@ fn habits(flags: &str) -> Workbench {
     bench
 }
 
-fn exec(bench: &Workbench, script: &str) -> Outcome {
-    bench.run("coretrace-driver", ["exec", "--format=json", "--", "sh", "-c", script])
-}
-
 #[track_caller]
 fn assert_finds(bench: &Workbench, outcome: Outcome, rule: &str, file: &str, marker: &str) {
     assert_eq!(outcome.expect(2).findings(), [(rule.to_owned(), file.to_owned(), bench.line_of(file, marker))]);
@@ -21,17 +17,17 @@ fn assert_finds(bench: &Workbench, outcome: Outcome, rule: &str, file: &str, mar
 fn a_program_sees_addresssanitizer() {
     for major in coretrace_test::scan::clangs() {
         let bench = habits(&format!("--ct-clang={major} -Werror"));
-        exec(&bench, "./a.out && ./a.out hooks").expect(0);
+        bench.exec("./a.out && ./a.out hooks").expect(0);
         bench.sh("./a.out stack").expect(0).says("main at");
-        assert_finds(&bench, exec(&bench, "./a.out pool").says("last words"), "invalid-access", "habits.c", "// pool");
-        assert_finds(&bench, exec(&bench, "./a.out listed"), "heap-buffer-overflow", "habits.c", "// listed");
+        assert_finds(&bench, bench.exec("./a.out pool").says("last words"), "invalid-access", "habits.c", "// pool");
+        assert_finds(&bench, bench.exec("./a.out listed"), "heap-buffer-overflow", "habits.c", "// listed");
     }
 }
 
 #[test]
 fn the_headers_stand_in_for_clangs() {
     let ours = r#"-I"$(coretrace-driver --print include-dir)/coretrace""#;
-    exec(&habits(&format!("{ours} -Werror")), "./a.out pool").expect(2);
+    habits(&format!("{ours} -Werror")).exec("./a.out pool").expect(2);
 }
 
 #[test]
@@ -39,8 +35,8 @@ fn an_ignore_list_and_an_opt_out_are_honoured() {
     let bench = Workbench::with("sanitizers");
     bench.write("ignored.txt", "fun:listed\n");
     bench.sh("coretrace-cc -fsanitize=address -fsanitize-ignorelist=ignored.txt habits.c").expect(0);
-    exec(&bench, "./a.out listed").expect(0);
-    exec(&bench, "./a.out pool").expect(2);
+    bench.exec("./a.out listed").expect(0);
+    bench.exec("./a.out pool").expect(2);
     bench
         .write("past.c", "#include <stdlib.h>\nchar *block;\nint main(void) { return (block = calloc(8, 1))[8] & 0; }");
     bench.sh("coretrace-driver run -- -fsanitize=address -fno-sanitize=address past.c").expect(0);
@@ -52,7 +48,7 @@ fn options_come_from_the_environment_and_from_hooks() {
     let bench = habits("-fsanitize=address,undefined");
     bench.sh("./a.out leak").expect(1).says("memory-leak");
     bench.sh("LSAN_OPTIONS=exitcode=23 ./a.out leak").expect(23);
-    exec(&bench, "ASAN_OPTIONS=symbolize=1:detect_leaks=0 ./a.out leak").expect(0);
+    bench.exec("ASAN_OPTIONS=symbolize=1:detect_leaks=0 ./a.out leak").expect(0);
     bench.sh("ASAN_OPTIONS=exitcode=42 ./a.out pool").expect(42);
     bench.sh("ASAN_OPTIONS=exitcode=42,abort_on_error=1 exec ./a.out pool").expect(134);
     bench.sh("ASAN_OPTIONS=allow_user_poisoning=0 ./a.out pool").expect(0);
@@ -64,7 +60,7 @@ fn options_come_from_the_environment_and_from_hooks() {
     let bench = habits("-DDEFAULTS");
     bench.sh("./a.out pool").expect(0).says("invalid-access");
     bench.sh("ASAN_OPTIONS=halt_on_error=1 exec ./a.out pool").expect(134);
-    exec(&bench, "./a.out leak").expect(0);
+    bench.exec("./a.out leak").expect(0);
 }
 
 #[test]
@@ -84,10 +80,10 @@ fn suppressions_hide_only_what_they_name() {
         ("UBSAN", "shift-base:habits.c", "overflow", 2),
     ] {
         bench.write("my list", &format!("\u{feff}# A comment\r\n\r\n{line}\r\n"));
-        let ran = exec(&bench, &format!("{variable}_OPTIONS=\"suppressions='my list'\" ./a.out {fault}")).expect(code);
+        let ran = bench.exec(&format!("{variable}_OPTIONS=\"suppressions='my list'\" ./a.out {fault}")).expect(code);
         assert_eq!(ran.stderr.contains("have hidden a finding"), code == 0, "{ran}");
     }
-    exec(&bench, "LSAN_OPTIONS=suppressions=missing ./a.out").expect(3).says("cannot read the suppressions in missing");
+    bench.exec("LSAN_OPTIONS=suppressions=missing ./a.out").expect(3).says("cannot read the suppressions in missing");
 }
 
 #[test]
@@ -127,7 +123,7 @@ fn both_cxx_libraries_check_an_index_and_the_finding_has_its_direction() {
                 coretrace_test::scan::clangs()[0]
             );
             bench.sh(&build).expect(0);
-            assert_finds(&bench, exec(&bench, "./a.out").says(weakness), "assertion-failure", "index.cpp", access);
+            assert_finds(&bench, bench.exec("./a.out").says(weakness), "assertion-failure", "index.cpp", access);
         }
     }
 }
@@ -138,7 +134,7 @@ fn libcxx_annotates_its_containers() {
     let clang = coretrace_test::scan::clangs()[0];
     let build = format!("coretrace-c++ --ct-clang={clang} -w -O1 -std=c++20 -stdlib=libc++ containers.cpp");
     bench.sh(&format!("{build} -DFIXED")).expect(0);
-    exec(&bench, "./a.out").expect(0);
+    bench.exec("./a.out").expect(0);
     bench.sh(&build).expect(0);
-    exec(&bench, "./a.out").expect(2).says("container-overflow");
+    bench.exec("./a.out").expect(2).says("container-overflow");
 }

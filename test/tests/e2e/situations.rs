@@ -1,20 +1,22 @@
 //! What real programs and their surroundings do to a sanitizer.
 
+use coretrace_test::machine::Machine;
 use coretrace_test::workbench::{Outcome, Workbench};
 
-fn bench() -> Workbench {
-    let bench = Workbench::with("situations");
-    bench.sh("cc -O1 -shared -fPIC plain.c -o libplain.so").expect(0);
+pub fn bench_on(machine: Machine) -> Workbench {
+    let bench = Workbench::with("situations").on(machine);
+    bench.sh(&format!("{} -O1 -shared -fPIC plain.c -o libplain.so", machine.plain_compiler())).expect(0);
     bench
 }
 
-fn build(bench: &Workbench, source: &str, flags: &str) {
-    let compiler = if source.ends_with(".cpp") { "coretrace-c++ -std=c++20" } else { "coretrace-cc" };
-    bench.sh(&format!("{compiler} -w {source} {flags} -pthread -L. -lplain -Wl,-rpath,'$ORIGIN' -o program")).expect(0);
+fn bench() -> Workbench {
+    bench_on(Machine::Here)
 }
 
-fn exec(bench: &Workbench, script: &str) -> Outcome {
-    bench.run("coretrace-driver", ["exec", "--format=json", "--timeout=60", "--", "sh", "-c", script])
+pub fn build(bench: &Workbench, source: &str, flags: &str) {
+    let compiler = if source.ends_with(".cpp") { "coretrace-c++ -std=c++20" } else { "coretrace-cc" };
+    let compiler = format!("{compiler} {}", bench.machine.target_flag());
+    bench.sh(&format!("{compiler} -w {source} {flags} -pthread -L. -lplain -Wl,-rpath,'$ORIGIN' -o program")).expect(0);
 }
 
 /// Asserts that the one finding is that which `source` marks.
@@ -28,14 +30,14 @@ fn assert_finds(bench: &Workbench, source: &str, outcome: &Outcome) {
 
 /// The program is silent as it is, and has its fault found when told to commit it.
 #[track_caller]
-fn check_runs(bench: &Workbench, source: &str, launcher: &str) {
-    exec(bench, &format!("{launcher} ./program")).expect(0);
-    assert_finds(bench, source, &exec(bench, &format!("{launcher} ./program fault")));
+pub fn check_runs(bench: &Workbench, source: &str, launcher: &str) {
+    bench.exec(&format!("{launcher} ./program")).expect(0);
+    assert_finds(bench, source, &bench.exec(&format!("{launcher} ./program fault")));
 }
 
 #[track_caller]
-fn check(source: &str) -> Workbench {
-    let bench = bench();
+pub fn check_on(machine: Machine, source: &str) -> Workbench {
+    let bench = bench_on(machine);
     for level in ["-O0", "-O2"] {
         build(&bench, source, level);
         check_runs(&bench, source, "");
@@ -44,12 +46,22 @@ fn check(source: &str) -> Workbench {
 }
 
 macro_rules! situations {
-    ($($name:ident: $source:literal,)*) => {$(
-        #[test]
-        fn $name() {
-            check($source);
-        }
-    )*};
+    ($($name:ident: $source:literal,)*) => {
+        #[cfg(target_arch = "x86_64")]
+        mod arm64 {$(
+            #[test]
+            #[ignore = "slow"]
+            fn $name() {
+                super::check_on(super::Machine::Arm64, $source);
+            }
+        )*}
+        $(
+            #[test]
+            fn $name() {
+                check_on(Machine::Here, $source);
+            }
+        )*
+    };
 }
 
 situations! {
@@ -101,7 +113,7 @@ fn a_link_that_hides_symbols_keeps_the_heap_checked() {
     // What the wrapper cannot see, the runtime does.
     bench.write("hide.ld", "VERSION { { global: main; local: *; }; }");
     build(&bench, "library_heap.c", "hide.ld");
-    exec(&bench, "./program fault").expect(3).says("the heap is not checked");
+    bench.exec("./program fault").expect(3).says("the heap is not checked");
 }
 
 #[test]
@@ -119,7 +131,7 @@ fn an_inline_variable_has_a_redzone_unless_the_linker_takes_a_plain_one() {
         check_runs(&bench, "inline_variable.cpp", "");
     }
     build(&bench, "plain.o inline_variable.cpp", "-O2");
-    exec(&bench, "./program").expect(0);
+    bench.exec("./program").expect(0);
 }
 
 #[test]
@@ -160,7 +172,7 @@ fn a_library_may_keep_its_operator_new_to_itself() {
     bench.write("own.cpp", library);
     bench.write("main.cpp", "void work(); int main() { work(); }");
     bench.sh("coretrace-c++ -shared -fPIC -Wl,-Bsymbolic own.cpp -o own.so; coretrace-c++ main.cpp ./own.so").expect(0);
-    exec(&bench, "./a.out").expect(0);
+    bench.exec("./a.out").expect(0);
 }
 
 #[test]
@@ -204,12 +216,12 @@ fn a_process_that_cuts_itself_off_is_heard() {
     );
     if bench.sh("test $(id -u) = 0").code == 0 {
         check_runs(&bench, "unheard.c", "umask 077; HOW=user");
-        assert_finds(&bench, "unheard.c", &exec(&bench, "HOW=root ./program fault"));
-        exec(&bench, "HOW=root ./program").expect(3).says("leaks were not checked");
+        assert_finds(&bench, "unheard.c", &bench.exec("HOW=root ./program fault"));
+        bench.exec("HOW=root ./program").expect(3).says("leaks were not checked");
         // As another user, it may not be able to reach the folder of a library.
         bench.sh("coretrace-cc -w unheard.c -o program").expect(0);
-        exec(&bench, "HOW=user-environment ./program").expect(0);
-        exec(&bench, "HOW=user-environment ./program fault").expect(3).says("could not say what it found");
+        bench.exec("HOW=user-environment ./program").expect(0);
+        bench.exec("HOW=user-environment ./program fault").expect(3).says("could not say what it found");
     }
 }
 
@@ -235,9 +247,10 @@ fn starts_in_every_layout_of_memory() {
     build(&bench, "start.c", "-O1");
     for launcher in ["", "ulimit -s $(ulimit -Hs);"] {
         check_runs(&bench, "start.c", launcher);
-        exec(&bench, &format!("{launcher} for run in $(seq 50); do ./program || exit; done")).expect(0);
+        bench.exec(&format!("{launcher} for run in $(seq 50); do ./program || exit; done")).expect(0);
     }
     // Only root can widen the kernel's randomisation to 32 bits, so the program is put at the ends of that range.
+    #[cfg(target_arch = "x86_64")]
     for address in ["0x655555000000", "0x6ffff0000000", "0x3aaaaa000000"] {
         build(&bench, "start.c", &format!("-O1 -fPIE -pie -Wl,-Ttext-segment={address}"));
         check_runs(&bench, "start.c", "");
@@ -253,7 +266,7 @@ fn works_under_a_memory_limit_or_names_it() {
     let bench = bench();
     build(&bench, "start.c", "-O1");
     for limit in ["ulimit -v", "ulimit -d"] {
-        let outcome = exec(&bench, &format!("{limit} 1000000; ./program fault"));
+        let outcome = bench.exec(&format!("{limit} 1000000; ./program fault"));
         match outcome.code {
             2 => assert_finds(&bench, "start.c", &outcome),
             _ => _ = outcome.expect(3).says(limit),
@@ -269,7 +282,7 @@ fn a_loaded_library_shares_the_programs_state() {
     check_runs(&bench, "module.c", "");
     check_runs(&bench, "module.c", "DEEP=1");
     bench.sh("cc -shared -fPIC module.c -o module.so").expect(0);
-    exec(&bench, "DEEP=1 ./program").expect(0);
+    bench.exec("DEEP=1 ./program").expect(0);
 }
 
 #[test]
@@ -279,7 +292,7 @@ fn a_plain_program_can_load_an_instrumented_library() {
         .sh("coretrace-cc -O1 -shared -fPIC module.c -o module.so; cc -w dlopen.c -L. -lplain -Wl,-rpath,. -o program")
         .expect(0);
     bench.sh("./program").expect(0);
-    exec(&bench, "./program fault").expect(3).says("preload libcoretrace_rt.so");
+    bench.exec("./program fault").expect(3).says("preload libcoretrace_rt.so");
     let preload = r#"LD_LIBRARY_PATH="$(dirname "$(coretrace-driver --print runtime)")" LD_PRELOAD=libcoretrace_rt.so"#;
     check_runs(&bench, "module.c", preload);
     check_runs(&bench, "module.c", &format!("DEEP=1 {preload}"));
@@ -295,22 +308,22 @@ fn a_static_link_is_refused_in_words() {
 
 #[test]
 fn finds_leaks_under_a_debugger() {
-    let bench = check("leak.c");
+    let bench = check_on(Machine::Here, "leak.c");
     check_runs(&bench, "leak.c", "strace -f -o /dev/null");
     check_runs(&bench, "leak.c", "gdb -nx -batch -ex 'handle all nostop noprint pass' -ex run --args");
 }
 
 #[test]
 fn reports_from_a_daemon_and_leaves_its_files_alone() {
-    assert_eq!(check("daemon.c").read("daemon.data"), "");
+    assert_eq!(check_on(Machine::Here, "daemon.c").read("daemon.data"), "");
 }
 
 #[test]
 fn a_report_preserves_errno() {
     let bench = bench();
     build(&bench, "errno.c", "-O1 --ct-bounds-no-abort");
-    exec(&bench, "./program").expect(0);
-    assert_finds(&bench, "errno.c", &exec(&bench, "./program fault").says("errno is kept"));
+    bench.exec("./program").expect(0);
+    assert_finds(&bench, "errno.c", &bench.exec("./program fault").says("errno is kept"));
 }
 
 #[test]
@@ -335,8 +348,8 @@ fn aborts_so_that_a_fuzzer_sees_a_crash() {
 fn libfuzzer_finds_an_overflow_and_keeps_its_input() {
     let bench = bench();
     build(&bench, "fuzz.c", "-O1 -fsanitize=fuzzer -DLIMIT=16");
-    exec(&bench, "./program -seed=1 -runs=20000").expect(0);
+    bench.exec("./program -seed=1 -runs=20000").expect(0);
     build(&bench, "fuzz.c", "-O1 -fsanitize=fuzzer,address -DLIMIT=255");
-    assert_finds(&bench, "fuzz.c", &exec(&bench, "./program -seed=1 -runs=2000000 -len_control=0"));
-    assert_finds(&bench, "fuzz.c", &exec(&bench, "./program crash-*"));
+    assert_finds(&bench, "fuzz.c", &bench.exec("./program -seed=1 -runs=2000000 -len_control=0"));
+    assert_finds(&bench, "fuzz.c", &bench.exec("./program crash-*"));
 }

@@ -4,8 +4,8 @@
 //! versions from its archives, and one that hides the executable's symbols would keep them from its libraries.
 
 use super::line::{Line, Product};
-use coretrace_toolchain::Install;
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 /// The linker's options that can hide a symbol that the executable defines.
 const HIDING: [&str; 2] = ["-version-script", "-exclude-libs"];
@@ -17,41 +17,35 @@ pub struct LinkArgs {
 }
 
 impl LinkArgs {
-    /// A program holds the runtime and exports it, unless its link may hide that.
-    pub fn of(install: &Install, line: &Line) -> Self {
+    /// A program holds the runtime and exports it, unless its link may hide that. `runtime` is the archive.
+    pub fn of(runtime: &Path, line: &Line) -> Self {
         if line.product() != Product::Program || HIDING.iter().any(|option| line.mentions(option)) {
-            return Self { first: shared(install, line.product()), last: Vec::new() };
+            return Self { first: shared(runtime, line.product()), last: Vec::new() };
         }
-        let exports = OsString::from_iter([OsStr::new("--dynamic-list="), &file(install, "exports")]);
+        let exports = OsString::from_iter([OsStr::new("--dynamic-list="), &file(runtime, "exports")]);
         Self {
-            first: vec![file(install, "o"), search_path(install)],
-            last: vec![
-                "--push-state".into(),
-                "--whole-archive".into(),
-                install.runtime().into(),
-                "--pop-state".into(),
-                exports,
-            ],
+            first: vec![file(runtime, "o"), search_path(runtime)],
+            last: vec!["--push-state".into(), "--whole-archive".into(), runtime.into(), "--pop-state".into(), exports],
         }
     }
 }
 
-fn file(install: &Install, extension: &str) -> OsString {
-    install.runtime().with_extension(extension).into_os_string()
+fn file(runtime: &Path, extension: &str) -> OsString {
+    runtime.with_extension(extension).into_os_string()
 }
 
-fn search_path(install: &Install) -> OsString {
-    OsString::from_iter([OsStr::new("-rpath="), install.lib_dir().as_os_str()])
+fn search_path(runtime: &Path) -> OsString {
+    OsString::from_iter([OsStr::new("-rpath="), runtime.parent().unwrap_or(runtime).as_os_str()])
 }
 
 /// Names the shared runtime, in a way that is right whatever else the link has. In a library it serves only when the
 /// program holds no runtime.
-pub fn shared(install: &Install, product: Product) -> Vec<OsString> {
+pub fn shared(runtime: &Path, product: Product) -> Vec<OsString> {
     if product == Product::Unlinked {
         return Vec::new();
     }
-    let mut args = Vec::from_iter((product == Product::Program).then(|| file(install, "o")));
-    args.extend(["--push-state".into(), "--no-as-needed".into(), file(install, "stub"), "--pop-state".into()]);
-    args.push(search_path(install));
+    let mut args = Vec::from_iter((product == Product::Program).then(|| file(runtime, "o")));
+    args.extend(["--push-state".into(), "--no-as-needed".into(), file(runtime, "stub"), "--pop-state".into()]);
+    args.push(search_path(runtime));
     args
 }

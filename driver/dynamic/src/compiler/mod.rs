@@ -4,6 +4,7 @@ pub mod line;
 mod link;
 mod options;
 mod sanitizers;
+mod target;
 
 pub use options::Options;
 pub use sanitizers::{Sanitizers, sanitizer_flags};
@@ -12,10 +13,11 @@ use anyhow::{Context, Result, bail, ensure};
 use coretrace_toolchain::{Install, Language, Toolchain, process};
 use line::{FileKind, Line, Product};
 use link::LinkArgs;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use target::Target;
 
 /// Prints what a link needs, one argument a line, for builds that link with another compiler.
 const PRINT_LINK_ARGS: &str = "--ct-print-link-args";
@@ -43,9 +45,8 @@ pub fn compiler(language: Language, mut args: Vec<OsString>) -> Result<ExitCode>
     }
     if args.iter().any(|arg| arg == PRINT_LINK_ARGS) {
         let product = if args.iter().any(|arg| arg == "-shared") { Product::Library } else { Product::Program };
-        let install = Install::current()?;
-        install.require_runtime()?;
-        link::shared(&install, product).iter().for_each(|arg| println!("{}", arg.display()));
+        let runtime = Target::of(&Line::new(&args)).runtime(&Install::current()?)?.map_err(anyhow::Error::msg)?;
+        link::shared(&runtime, product).iter().for_each(|arg| println!("{}", arg.display()));
         return Ok(ExitCode::SUCCESS);
     }
     let request = Request::new(&args, Path::new("."))?;
@@ -57,8 +58,13 @@ pub fn compiler(language: Language, mut args: Vec<OsString>) -> Result<ExitCode>
 /// Compiles or links something that we will run ourselves. Gives clang's warnings, or its errors as the error.
 pub fn build(toolchain: &Toolchain, language: Language, args: &[OsString], directory: &Path) -> Result<String> {
     let request = Request::new(args, directory)?;
-    if let Some(machine) = foreign_machine(&Line::new(&request.expanded)) {
-        bail!("it is built for {machine}, which the runtime does not support");
+    match Target::of(&Line::new(&request.expanded)) {
+        Target::Here => {}
+        Target::Cross(machine) => bail!(
+            "it is built for {}; build it with coretrace-cc, and give `exec` the command that runs it",
+            machine.name()
+        ),
+        Target::Unsupported(machine) => bail!("it is built for {machine}, which the runtime does not support"),
     }
     let finished = process::capture(request.command(toolchain, language, Facts::Omit)?.current_dir(directory), None)?;
     ensure!(finished.success(), "{}", finished.stderr_text().trim_end());
@@ -97,33 +103,33 @@ impl Request {
         let line = Line::new(&self.expanded);
         let product = line.product();
         let compiles = [FileKind::C, FileKind::Cxx, FileKind::Header].into_iter().any(|kind| line.has_input(kind));
-        let foreign = match (foreign_machine(&line), toolchain.install.require_runtime()) {
+        let target = match Target::of(&line) {
             // The analysis is still worth having.
-            (None, Err(_)) if self.options.analyze && toolchain.install.omits_runtime() => {
-                Some("this machine".to_owned())
+            Target::Here if self.options.analyze && toolchain.install.omits_runtime() => {
+                Target::Unsupported("this machine".to_owned())
             }
-            (None, Err(missing)) => return Err(missing),
-            (foreign, _) => foreign,
+            target => target,
         };
+        let runtime = target.runtime(&toolchain.install)?;
         let (mut before, mut after) = (Vec::new(), Vec::new());
 
         if compiles && line.makes_code() {
             let mut flags = vec!["-coretrace-werror=false".to_owned()];
             flags.extend((!self.options.analyze).then(|| "-coretrace-analyze=false".to_owned()));
             flags.extend((facts == Facts::Omit).then(|| "-coretrace-facts=false".to_owned()));
-            match &foreign {
-                Some(machine) => eprintln!("coretrace: note: not instrumented: the runtime does not support {machine}"),
-                None => {
+            match &runtime {
+                Err(why) => eprintln!("coretrace: note: not instrumented: {why}"),
+                Ok(_) => {
                     self.options.allow(&line)?;
                     flags.extend(self.options.plugin_flags().chain(Sanitizers::of(&line)?.plugin_flags()));
-                    after.extend(self.options.clang_flags().iter().map(OsString::from));
+                    after.extend(self.options.clang_flags().iter().chain(target.clang_flags()).map(OsString::from));
                 }
             }
             // A level that the user gives comes later, and wins.
             before.push("-g".into());
             before.extend(toolchain.plugin_args(&flags));
         }
-        if foreign.is_none() {
+        if let Ok(runtime) = &runtime {
             before.extend(["-D__CORETRACE__".into(), "-idirafter".into(), toolchain.install.include_dir().into()]);
             if compiles {
                 // Fortified calls would stop the program before the runtime could explain the fault.
@@ -141,7 +147,7 @@ impl Request {
                      functions through the loader; leave the flag out of this build"
                 );
             }
-            let LinkArgs { mut first, last } = LinkArgs::of(&toolchain.install, &line);
+            let LinkArgs { mut first, last } = LinkArgs::of(runtime, &line);
             if product == Product::Program
                 && let Some(fuzzer) = sanitizers.fuzzer(toolchain, &line)?
             {
@@ -177,15 +183,4 @@ fn library_checks(line: &Line) -> impl Iterator<Item = &'static str> {
 
 fn for_linker(args: Vec<OsString>) -> impl Iterator<Item = OsString> {
     args.into_iter().flat_map(|arg| ["-Xlinker".into(), arg])
-}
-
-/// What the line builds for, if that is not this machine.
-fn foreign_machine(line: &Line) -> Option<String> {
-    let width = line.options().filter(|option| ["-m16", "-m32", "-mx32", "-m64"].contains(option)).last();
-    let triple = line.value("--target=").or(line.value("-target")).map(OsStr::to_string_lossy);
-    let is_ours = |triple: &str| {
-        triple.starts_with(std::env::consts::ARCH) && triple.contains("linux") && !triple.contains("android")
-    };
-    let triple = triple.filter(|triple| !is_ours(triple)).map(String::from);
-    triple.or(width.filter(|&width| width != "-m64").map(String::from))
 }

@@ -1,6 +1,7 @@
 //! What becomes of a command's own `-fsanitize=` flags.
 
 use super::line::Line;
+use super::target::Target;
 use anyhow::{Context, Result, bail};
 use coretrace_toolchain::{Language, Toolchain, process};
 use std::collections::BTreeSet;
@@ -92,6 +93,9 @@ impl<'a> Sanitizers<'a> {
             return Ok(None);
         }
         let mut clang = toolchain.command(Language::C);
+        if let Target::Cross(machine) = Target::of(line) {
+            clang.arg(format!("--target={}-linux-gnu", machine.name()));
+        }
         let answer = process::capture(clang.args(["-rtlib=compiler-rt", "-print-libgcc-file-name"]), None)?;
         let builtins = String::from_utf8_lossy(&answer.stdout);
         let (folder, suffix) = builtins.trim_end().rsplit_once("builtins").context("clang names no compiler-rt")?;

@@ -71,6 +71,6 @@ pub fn is_users(place: &Place) -> bool {
     let file = &place.file;
     let is_system = file.is_empty()
         || SYSTEM.iter().any(|folder| file.starts_with(folder))
-        || ["/include/c++/", "/lib/clang/"].iter().any(|folder| file.contains(folder));
+        || ["/include/c++/", "/lib/clang/", "/usr/aarch64-linux-gnu/"].iter().any(|folder| file.contains(folder));
     !is_system
 }

@@ -303,8 +303,29 @@ impl Node<'_> {
 impl<'m> Type<'m> {
     /// The element type and the length of a vector.
     pub fn lanes(self) -> Option<(Self, u32)> {
-        (checked!(LLVMGetTypeKind(self.raw())) == LLVMTypeKind::LLVMVectorTypeKind)
+        self.lanes_if(LLVMTypeKind::LLVMVectorTypeKind)
+    }
+
+    /// The same for a vector whose length is a multiple of that count.
+    pub fn scalable_lanes(self) -> Option<(Self, u32)> {
+        self.lanes_if(LLVMTypeKind::LLVMScalableVectorTypeKind)
+    }
+
+    fn lanes_if(self, kind: LLVMTypeKind) -> Option<(Self, u32)> {
+        (checked!(LLVMGetTypeKind(self.raw())) == kind)
             .then(|| checked!((ty(LLVMGetElementType(self.raw())), LLVMGetVectorSize(self.raw()))))
+    }
+
+    /// Whether its size is known only as the program runs.
+    pub fn is_scalable(self) -> bool {
+        match self.shape() {
+            Shape::Struct { fields: 1.. } => self.field(0).is_scalable(),
+            Shape::Other => {
+                self.scalable_lanes().is_some()
+                    || checked!(LLVMGetTypeKind(self.raw())) == LLVMTypeKind::LLVMTargetExtTypeKind
+            }
+            _ => false,
+        }
     }
 
     pub fn is_array(self) -> bool {

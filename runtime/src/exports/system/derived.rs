@@ -1,4 +1,4 @@
-//! Written by `make libc-checks`, from `models/` and the headers of glibc for x86-64.
+//! Written by `make libc-checks`, from `models/` and the headers of glibc.
 
 use super::*;
 
@@ -22,8 +22,6 @@ table! {
     ctime: Always [Reads(0, Bytes(8))];
     ctime_r: Pointer [Reads(0, Bytes(8)), WritesText(1)];
     drand48_r: Zero [Writes(0, Bytes(24)), Writes(1, Bytes(8))];
-    epoll_pwait: Count [Writes(1, Result(2, 12))];
-    epoll_wait: Count [Writes(1, Result(2, 12))];
     eventfd_read: Zero [Writes(1, Bytes(8))];
     faccessat: Always [Text(1)];
     fclose: Always [Reads(0, Bytes(4))];
@@ -40,8 +38,6 @@ table! {
     fputc: Always [Reads(1, Bytes(4))];
     fseek: Always [Reads(0, Bytes(4))];
     fseeko: Always [Reads(0, Bytes(4))];
-    fstat: Zero [Writes(1, Bytes(144))];
-    fstat64: Zero [Writes(1, Bytes(144))];
     fstatfs: Zero [Writes(1, Bytes(120))];
     fstatfs64: Zero [Writes(1, Bytes(120))];
     fstatvfs: Zero [Writes(1, Bytes(112))];
@@ -72,10 +68,6 @@ table! {
     getsockname: Zero [Writes(1, Returned(2)), Updates(2, Bytes(4))];
     getsockopt: Zero [Writes(3, Returned(4)), Updates(4, Bytes(4))];
     gettimeofday: Zero [Writes(0, Bytes(16))];
-    getutid: Always [Reads(0, Bytes(384))];
-    getutline: Always [Reads(0, Bytes(384))];
-    getutxid: Always [Reads(0, Bytes(384))];
-    getutxline: Always [Reads(0, Bytes(384))];
     glob: Zero [Text(0), Writes(3, Bytes(72))];
     glob64: Zero [Text(0), Writes(3, Bytes(72))];
     gmtime: Always [Reads(0, Bytes(8))];
@@ -88,8 +80,6 @@ table! {
     localtime: Always [Reads(0, Bytes(8))];
     localtime_r: Pointer [Reads(0, Bytes(8)), Writes(1, Bytes(56))];
     lrand48_r: Zero [Writes(0, Bytes(24)), Writes(1, Bytes(8))];
-    lstat: Zero [Text(0), Writes(1, Bytes(144))];
-    lstat64: Zero [Text(0), Writes(1, Bytes(144))];
     mkdirat: Always [Text(1)];
     mkdtemp: Always [Text(0)];
     mkfifo: Always [Text(0)];
@@ -103,34 +93,13 @@ table! {
     posix_spawn: Zero [Writes(0, Bytes(4)), Text(1)];
     posix_spawnp: Zero [Writes(0, Bytes(4)), Text(1)];
     pthread_attr_getaffinity_np: Zero [Writes(2, Each(1, 1))];
-    pthread_attr_getdetachstate: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
-    pthread_attr_getguardsize: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(8))];
-    pthread_attr_getinheritsched: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
-    pthread_attr_getschedparam: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
-    pthread_attr_getschedpolicy: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
-    pthread_attr_getscope: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
-    pthread_attr_getstack: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(8)), Writes(2, Bytes(8))];
-    pthread_attr_getstacksize: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(8))];
-    pthread_barrierattr_getpshared: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
     pthread_cond_broadcast: Always [Reads(0, Bytes(48))];
     pthread_cond_signal: Always [Reads(0, Bytes(48))];
-    pthread_condattr_getclock: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
-    pthread_condattr_getpshared: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
     pthread_getaffinity_np: Zero [Writes(2, Each(1, 1))];
     pthread_getcpuclockid: Zero [Writes(1, Bytes(4))];
     pthread_getname_np: Zero [WritesText(1)];
     pthread_getschedparam: Zero [Writes(1, Bytes(4)), Writes(2, Bytes(4))];
     pthread_join: Zero [Writes(1, Bytes(8))];
-    pthread_mutex_destroy: Always [Reads(0, Bytes(40))];
-    pthread_mutex_init: Zero [Writes(0, Bytes(40))];
-    pthread_mutex_lock: Always [Reads(0, Bytes(40))];
-    pthread_mutex_trylock: Always [Reads(0, Bytes(40))];
-    pthread_mutex_unlock: Always [Reads(0, Bytes(40))];
-    pthread_mutexattr_getprioceiling: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
-    pthread_mutexattr_getprotocol: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
-    pthread_mutexattr_getpshared: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
-    pthread_mutexattr_getrobust: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
-    pthread_mutexattr_gettype: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
     pthread_rwlock_rdlock: Always [Reads(0, Bytes(56))];
     pthread_rwlock_unlock: Always [Reads(0, Bytes(56))];
     pthread_rwlock_wrlock: Always [Reads(0, Bytes(56))];
@@ -143,7 +112,6 @@ table! {
     pthread_tryjoin_np: Zero [Writes(1, Bytes(8))];
     ptsname_r: Zero [WritesText(1)];
     putc: Always [Reads(1, Bytes(4))];
-    pututxline: Always [Reads(0, Bytes(384))];
     rand_r: Always [Updates(0, Bytes(4))];
     readdir: Always [Reads(0, Bytes(4))];
     readdir64: Always [Reads(0, Bytes(4))];
@@ -176,8 +144,6 @@ table! {
     sigpending: Zero [Writes(0, Bytes(128))];
     sigwait: Zero [Reads(0, Bytes(128)), Writes(1, Bytes(4))];
     socketpair: Zero [Writes(3, Bytes(8))];
-    stat: Zero [Text(0), Writes(1, Bytes(144))];
-    stat64: Zero [Text(0), Writes(1, Bytes(144))];
     statfs: Zero [Text(0), Writes(1, Bytes(120))];
     statfs64: Zero [Text(0), Writes(1, Bytes(120))];
     statvfs: Zero [Text(0), Writes(1, Bytes(112))];
@@ -199,4 +165,80 @@ table! {
     unlinkat: Always [Text(1)];
     unsetenv: Always [Text(0)];
     wordexp: Zero [Text(0), Writes(1, Bytes(24))];
+}
+
+#[cfg(target_arch = "x86_64")]
+table! {
+    epoll_pwait: Count [Writes(1, Result(2, 12))];
+    epoll_wait: Count [Writes(1, Result(2, 12))];
+    fstat: Zero [Writes(1, Bytes(144))];
+    fstat64: Zero [Writes(1, Bytes(144))];
+    getutid: Always [Reads(0, Bytes(384))];
+    getutline: Always [Reads(0, Bytes(384))];
+    getutxid: Always [Reads(0, Bytes(384))];
+    getutxline: Always [Reads(0, Bytes(384))];
+    lstat: Zero [Text(0), Writes(1, Bytes(144))];
+    lstat64: Zero [Text(0), Writes(1, Bytes(144))];
+    pthread_attr_getdetachstate: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
+    pthread_attr_getguardsize: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(8))];
+    pthread_attr_getinheritsched: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
+    pthread_attr_getschedparam: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
+    pthread_attr_getschedpolicy: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
+    pthread_attr_getscope: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(4))];
+    pthread_attr_getstack: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(8)), Writes(2, Bytes(8))];
+    pthread_attr_getstacksize: Zero [Reads(0, Bytes(56)), Writes(1, Bytes(8))];
+    pthread_barrierattr_getpshared: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
+    pthread_condattr_getclock: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
+    pthread_condattr_getpshared: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
+    pthread_mutex_destroy: Always [Reads(0, Bytes(40))];
+    pthread_mutex_init: Zero [Writes(0, Bytes(40))];
+    pthread_mutex_lock: Always [Reads(0, Bytes(40))];
+    pthread_mutex_trylock: Always [Reads(0, Bytes(40))];
+    pthread_mutex_unlock: Always [Reads(0, Bytes(40))];
+    pthread_mutexattr_getprioceiling: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
+    pthread_mutexattr_getprotocol: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
+    pthread_mutexattr_getpshared: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
+    pthread_mutexattr_getrobust: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
+    pthread_mutexattr_gettype: Zero [Reads(0, Bytes(4)), Writes(1, Bytes(4))];
+    pututxline: Always [Reads(0, Bytes(384))];
+    stat: Zero [Text(0), Writes(1, Bytes(144))];
+    stat64: Zero [Text(0), Writes(1, Bytes(144))];
+}
+
+#[cfg(target_arch = "aarch64")]
+table! {
+    epoll_pwait: Count [Writes(1, Result(2, 16))];
+    epoll_wait: Count [Writes(1, Result(2, 16))];
+    fstat: Zero [Writes(1, Bytes(128))];
+    fstat64: Zero [Writes(1, Bytes(128))];
+    getutid: Always [Reads(0, Bytes(400))];
+    getutline: Always [Reads(0, Bytes(400))];
+    getutxid: Always [Reads(0, Bytes(400))];
+    getutxline: Always [Reads(0, Bytes(400))];
+    lstat: Zero [Text(0), Writes(1, Bytes(128))];
+    lstat64: Zero [Text(0), Writes(1, Bytes(128))];
+    pthread_attr_getdetachstate: Zero [Reads(0, Bytes(64)), Writes(1, Bytes(4))];
+    pthread_attr_getguardsize: Zero [Reads(0, Bytes(64)), Writes(1, Bytes(8))];
+    pthread_attr_getinheritsched: Zero [Reads(0, Bytes(64)), Writes(1, Bytes(4))];
+    pthread_attr_getschedparam: Zero [Reads(0, Bytes(64)), Writes(1, Bytes(4))];
+    pthread_attr_getschedpolicy: Zero [Reads(0, Bytes(64)), Writes(1, Bytes(4))];
+    pthread_attr_getscope: Zero [Reads(0, Bytes(64)), Writes(1, Bytes(4))];
+    pthread_attr_getstack: Zero [Reads(0, Bytes(64)), Writes(1, Bytes(8)), Writes(2, Bytes(8))];
+    pthread_attr_getstacksize: Zero [Reads(0, Bytes(64)), Writes(1, Bytes(8))];
+    pthread_barrierattr_getpshared: Zero [Reads(0, Bytes(8)), Writes(1, Bytes(4))];
+    pthread_condattr_getclock: Zero [Reads(0, Bytes(8)), Writes(1, Bytes(4))];
+    pthread_condattr_getpshared: Zero [Reads(0, Bytes(8)), Writes(1, Bytes(4))];
+    pthread_mutex_destroy: Always [Reads(0, Bytes(48))];
+    pthread_mutex_init: Zero [Writes(0, Bytes(48))];
+    pthread_mutex_lock: Always [Reads(0, Bytes(48))];
+    pthread_mutex_trylock: Always [Reads(0, Bytes(48))];
+    pthread_mutex_unlock: Always [Reads(0, Bytes(48))];
+    pthread_mutexattr_getprioceiling: Zero [Reads(0, Bytes(8)), Writes(1, Bytes(4))];
+    pthread_mutexattr_getprotocol: Zero [Reads(0, Bytes(8)), Writes(1, Bytes(4))];
+    pthread_mutexattr_getpshared: Zero [Reads(0, Bytes(8)), Writes(1, Bytes(4))];
+    pthread_mutexattr_getrobust: Zero [Reads(0, Bytes(8)), Writes(1, Bytes(4))];
+    pthread_mutexattr_gettype: Zero [Reads(0, Bytes(8)), Writes(1, Bytes(4))];
+    pututxline: Always [Reads(0, Bytes(400))];
+    stat: Zero [Text(0), Writes(1, Bytes(128))];
+    stat64: Zero [Text(0), Writes(1, Bytes(128))];
 }

@@ -82,7 +82,7 @@ wrap! {
     }
     fn mincore(start, length, pages) {
         let error = call!();
-        writes(NAME, pages, if error as i32 == 0 { length.div_ceil(crate::platform::PAGE) } else { 0 });
+        writes(NAME, pages, if error as i32 == 0 { length.div_ceil(crate::platform::space().page) } else { 0 });
         error
     }
     fn strerror_r(error, to, room) {
@@ -134,9 +134,13 @@ wrap! {
     }
     fn ptrace(request, process, address, data) {
         let (size, write) = match request as libc::c_uint {
+            #[cfg(target_arch = "x86_64")]
             libc::PTRACE_GETREGS => (size_of::<libc::user_regs_struct>(), true),
+            #[cfg(target_arch = "x86_64")]
             libc::PTRACE_SETREGS => (size_of::<libc::user_regs_struct>(), false),
+            #[cfg(target_arch = "x86_64")]
             libc::PTRACE_GETFPREGS => (size_of::<libc::user_fpregs_struct>(), true),
+            #[cfg(target_arch = "x86_64")]
             libc::PTRACE_SETFPREGS => (size_of::<libc::user_fpregs_struct>(), false),
             libc::PTRACE_GETSIGINFO => (size_of::<libc::siginfo_t>(), true),
             libc::PTRACE_SETSIGINFO => (size_of::<libc::siginfo_t>(), false),

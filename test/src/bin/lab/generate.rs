@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use coretrace_test::generator::{Batch, Setting};
+use coretrace_test::machine::Machine;
 
 const BATCH: u64 = 200;
 
@@ -35,7 +36,8 @@ pub fn run(args: &Args) -> Result<()> {
     for first in (args.seed..end).step_by(BATCH as usize) {
         let batch = Batch::new(first..end.min(first + BATCH));
         faulty += batch.faulty();
-        disagreements += batch.disagreements(&settings).iter().inspect(|line| println!("{line}")).count();
+        disagreements +=
+            batch.disagreements(Machine::Here, &settings).iter().inspect(|line| println!("{line}")).count();
     }
     println!(
         "{} programs, {faulty} of them faulty, under {} settings: {disagreements} disagreements",

@@ -36,7 +36,7 @@ struct Function<'c, 'm> {
 
 fn is_scalar(context: &Context, ty: Type) -> bool {
     let is_aggregate = matches!(ty.shape(), Shape::Array { .. } | Shape::Struct { .. } | Shape::Void);
-    !is_aggregate && ty.lanes().is_none() && matches!(context.unit.size_of(ty), 1 | 2 | 4 | 8)
+    !is_aggregate && ty.lanes().is_none() && !ty.is_scalable() && matches!(context.unit.size_of(ty), 1 | 2 | 4 | 8)
 }
 
 fn is_variable(context: &Context, local: Value) -> bool {
