@@ -12,6 +12,8 @@ pub const TARGETS: usize = 6;
 pub const WRAPPER: usize = 60;
 /// How many calls deep a destructor is searched for the members that it looks at.
 pub const DESTRUCTOR_DEPTH: usize = 5;
+/// A function whose slice still grows after so many passes is walked whole by the concurrency rules.
+pub const SLICING_PASSES: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {

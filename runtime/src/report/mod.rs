@@ -13,7 +13,7 @@ pub use text::{Buffer, set_descriptor, set_path};
 use crate::locate::{self, Found};
 use crate::lock::Lock;
 use crate::options::{self, suppressions};
-use crate::platform::{self, local, sys};
+use crate::platform::{self, local, space, sys};
 use crate::shadow;
 use crate::stack::{DEPTH, Stack};
 use core::ffi::{CStr, c_char};
@@ -61,6 +61,11 @@ impl Finding<'_> {
         Self { kind, address, access, function: "", released_as, signal, object, call, detail: "", source, check: "" }
     }
 
+    pub fn bad_division() -> Self {
+        let detail = "the divisor is zero, or the least integer is divided by -1";
+        Self { detail, ..Self::new(Kind::DivisionByZero, 0, None) }
+    }
+
     /// Reports it where the thread is now, and aborts unless it is a warning or the user wants to go on.
     pub fn raise(self) {
         if self.report() && !self.kind.is_warning() && !options::any(feature::NO_ABORT) {
@@ -83,6 +88,8 @@ impl Finding<'_> {
         });
         if counts {
             hooks::after_fault(&self);
+        } else {
+            note_suppressed();
         }
         counts
     }
@@ -237,8 +244,8 @@ pub fn bad_access(function: &'static str, start: usize, address: usize, access: 
         let kind = match object {
             _ if mark == Some(shadow::SPARE_CAPACITY) => Kind::ContainerOverflow,
             Some(object) if !by_program => object.fault_at(address),
-            None if platform::SMALL_HEAP.contains(&address) => Kind::HeapBufferOverflow,
-            None if platform::FRAMES.contains(&address) => Kind::StackBufferOverflow,
+            None if space().small_heap.contains(&address) => Kind::HeapBufferOverflow,
+            None if space().frames.contains(&address) => Kind::StackBufferOverflow,
             _ => Kind::InvalidAccess,
         };
         Finding { access: Some(access), function, ..Finding::new(kind, address, object) }.raise();
@@ -290,13 +297,18 @@ pub fn notice(message: Arguments) {
 
 /// Says what a check cannot do in this run. Only the driver's report has it: tests compare what programs print.
 pub fn note_limit(message: Arguments) {
-    if has_listener() {
-        exclusively(|_| {
+    exclusively(|_| {
+        if has_listener() {
             let mut text = text::Buffer::<400>::new();
             let _ = text.write_fmt(message);
             log::write(&Event::Notice { level: Level::Note, text: text.as_str() });
-        });
-    }
+        }
+    });
+}
+
+pub fn note_suppressed() {
+    static SAID: Once = Once::new();
+    SAID.note(format_args!("the sanitizers' suppressions or options have hidden a finding"));
 }
 
 /// Such a note that a process gives only once.

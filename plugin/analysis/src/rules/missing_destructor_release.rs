@@ -8,7 +8,8 @@ pub const RULE: Rule = Rule {
     cwe: 772,
     severity: Severity::Error,
     title: "Destructor does not release a member",
-    explanation: "A constructor acquires memory or a handle into its object, and the destructor does not release it.\n\n\
+    explanation: "A constructor acquires memory or a handle into its object, and the destructor does not release it. In C, a \
+        function releases a struct, and nothing in the program releases a member that is only ever given new resources.\n\n\
         Release it in the destructor, or hold it in a smart pointer.",
 };
 

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     title: "Resource is not released",
     explanation: "Memory, a stream, a descriptor or a modelled handle is acquired, and on some path the function ends with \
-        nothing left that refers to it. Paths that leave by a `throw` count. A leak that happens only when memory \
-        runs out is a warning. What `main` still holds when it returns is no leak.\n\n\
+        nothing left that refers to it. A leak that happens only when memory runs out, or when a callee throws, is a \
+        warning. So is keeping on one path what the function releases on the others, and overwriting a member that owns \
+        what it points to. What `main` still holds when it returns is no leak.\n\n\
         Release it on every way out, or hand it to an owner.",
 };
 

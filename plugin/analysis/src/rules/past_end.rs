@@ -7,7 +7,8 @@ pub const RULE: Rule = Rule {
     title: "Read past the end that the code tests for",
     explanation: "A function tests its reads of a buffer against a length, an end pointer or the terminator, and on one path \
                   reads beyond that: after a loop that can stop at the end, or after stepping over a byte that was never \
-                  tested. The latter is advice, since the data often rules it out.\n\n\
+                  tested. The same goes for `text[strlen(text) - 1]` of a text that can be empty. Stepping over a byte \
+                  and an empty text are advice unless the text is outside input, since the data often rules them out.\n\n\
                   Test for the end again after each step, before the read.",
 };
 

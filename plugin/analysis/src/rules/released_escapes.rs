@@ -6,7 +6,8 @@ pub const RULE: Rule = Rule {
     severity: Severity::Error,
     title: "Released pointer is returned",
     explanation: "A function returns a pointer that it has already released, so whatever its caller does with it is a use \
-        after release.\n\n\
+        after release. It is a warning if the pointer is left in a member that other paths replace, or in a new \
+        object.\n\n\
         Return null on that path, or do not release it.",
 };
 

@@ -171,6 +171,22 @@ fn what_narrows_an_analysis_is_in_the_report() {
 }
 
 #[test]
+fn a_search_that_cannot_be_made_is_named() {
+    let bench = Workbench::default();
+    let locked = "#include <pthread.h>\nstatic pthread_mutex_t m; int n;
+        void add(void) { pthread_mutex_lock(&m); n++; pthread_mutex_unlock(&m); }";
+    bench.write("locked.c", locked);
+    bench.write("x.c", &faulty());
+    bench.write("board.c", "int main(void) { for (;;) {} }\n#ifdef HANDLER\nvoid KEY_IRQHandler(void) {}\n#endif\n");
+    let (partial, bare) = ("not checked against the locks", "no interrupt handler is known");
+    let says = |words: &str, text: &str| scan(&bench, words).json()["coverage"]["caveats"].to_string().contains(text);
+    assert!(says("locked.c x.c --exclude x.c", partial) && !says("locked.c x.c", partial));
+    let board = "board.c --compile-arg=--target=riscv32-unknown-elf";
+    assert!(says(board, bare) && !says(&format!("{board} -DHANDLER"), bare) && !says("board.c", bare));
+    assert!(says("locked.c x.c --entry-points add", "--entry-points hides 1 finding"));
+}
+
+#[test]
 fn the_branches_that_gcc_takes_are_analysed_and_run() {
     let bench = Workbench::default();
     let choice = "#if defined __clang__ || __GNUC__ < 9\n#define INDEX 3\n#else\n#define INDEX 4\n#endif\n";
@@ -187,6 +203,35 @@ fn the_branches_that_gcc_takes_are_analysed_and_run() {
     }
     database(&bench, &[("x.c", "gcc -c x.c")]);
     scan(&bench, "--launcher env").finds(&[(OVERFLOW, "x.c", 2)]).says("1 file did not go through --launcher");
+    assert!(scan(&bench, "--dyn").stdout.contains("heap-buffer-overflow"));
+}
+
+#[test]
+fn gcc_answers_for_its_attributes_and_builtins() {
+    let bench = Workbench::default();
+    // The first answer uncovers the other questions.
+    let choice = "#define HAS(name) __has_builtin(name)
+        #if !HAS(__builtin_debugtrap)
+        #if __has_attribute(noipa) && __has_attribute(unused) && !__has_attribute(overloadable) && HAS(__builtin_expect)
+        #if !__has_feature(c_atomic) || __GNUC__ >= 14
+        #define INDEX 4
+        #endif
+        #endif
+        #endif
+        #ifndef INDEX
+        #define INDEX 3
+        #endif
+        #include <stdlib.h>";
+    bench.write("choice.h", choice);
+    let main = "int main(int count, char **words) { char *p = malloc(4); p[INDEX - 1 + count] = 1; free(p); }";
+    bench.write("x.c", &format!("#include \"choice.h\"\n{WRITES_AT_INDEX}{main}\n"));
+    for major in coretrace_test::scan::clangs() {
+        database(&bench, &[("x.c", &format!("clang-{major} -c x.c"))]);
+        scan(&bench, &format!("--clang {major}")).finds(&[]);
+        database(&bench, &[("x.c", "gcc -c x.c")]);
+        scan(&bench, &format!("--clang {major}")).finds(&[(OVERFLOW, "x.c", 2)]);
+    }
+    scan(&bench, "--launcher env").finds(&[(OVERFLOW, "x.c", 2)]);
     assert!(scan(&bench, "--dyn").stdout.contains("heap-buffer-overflow"));
 }
 
