@@ -97,15 +97,19 @@ impl Executor<'_> {
         let mut is_shared = false;
         if let Some(value) = value {
             let Some(object) = self.heap.object_of(value).filter(|&it| self.heap.is_held(state, it)) else { return };
-            let counts = |call| matches!(&body.function.insts[call].op, Op::Call(call) if self.program.callees(body.entity, call).any(|it| self.program.entities[it].acquires == Acquires::Reference));
-            if self.heap.local(object).is_some()
-                || self.heap.terms.traits(object).entry != Entry::No && !source.is_some_and(counts)
-            {
+            let (program, op) = (self.program, source.map(|call| &body.function.insts[call].op));
+            let call = if let Some(Op::Call(call)) = op { Some(call) } else { None };
+            let callees = || call.into_iter().flat_map(|call| program.callees(body.entity, call));
+            let is_counted = callees().any(|callee| program.entities[callee].acquires == Acquires::Reference);
+            if self.heap.local(object).is_some() || self.heap.terms.traits(object).entry != Entry::No && !is_counted {
                 return;
             } else if self.heap.resource(object).is_some() {
-                is_shared = !self.heap.is_private(state, object);
                 self.ledger.resources.push((at, object));
             }
+            // What is not seen to be new may have come out of a cache or a list.
+            let is_seen = |callee: EntityId| program.entities[callee].symbol.is_defined() && !is_counted;
+            is_shared = !self.heap.is_private(state, object)
+                && (self.heap.resource(object).is_some() || callees().any(is_seen));
         }
         state.debts.begin(1 << at, is_shared);
         if self.ledger.since[at] == 0 {

@@ -5,7 +5,7 @@ use super::Executor;
 use super::event::Event;
 use crate::domain::{Entry, Guard, Kind, Stamp, Term, Traits, Value};
 use crate::heap::object::Life;
-use crate::heap::{Exit, Fate, NEGATIVE, State, Target, signs};
+use crate::heap::{Exit, Fate, State, Target};
 use crate::trace::{Site, What};
 use coretrace_ir::{InstId, Op, Operand};
 
@@ -77,7 +77,7 @@ impl Executor<'_> {
 
     /// A function that releases what it has put in its caller's memory when it fails, does so on every failure.
     pub(super) fn check_left_behind(&mut self, exits: &[Exit]) {
-        let fails = |exit: &&Exit| !exit.throws && signs(&self.heap, exit) == NEGATIVE;
+        let fails = |exit: &&Exit| !exit.throws && exit.value.constant().is_some_and(|result| result < 0);
         let failures: Vec<_> = exits.iter().filter(fails).collect();
         for exit in &failures {
             let holders = exit

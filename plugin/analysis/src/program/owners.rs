@@ -100,6 +100,11 @@ impl<'a> Owners<'a> {
                         {
                             if released >> index & 1 == 0 {
                                 *holders.entry(source).or_default() += u32::from(!is_library);
+                            } else if let Some(count) =
+                                holders.get_mut(&source).filter(|count| **count > 0 && sources.call(source).is_some())
+                            {
+                                // The function still looks after what it has stored.
+                                *count += 1;
                             } else if let Some(member) = loaded(source) {
                                 self.members.entry(member).or_default().release.get_or_insert((id, inst));
                             } else if matches!(source, Operand::Parameter(_)) && found.scalar != Some(Scalar::Pointer) {
