@@ -81,6 +81,7 @@ corpus:
 	$(LAB) accuracy --peers
 	$(LAB) planted
 	$(LAB) history
+	$(LAB) libc
 	$(LAB) races
 	$(LAB) locks
 	$(LAB) suites

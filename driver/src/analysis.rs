@@ -44,7 +44,8 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
         let (models, models_digest) = status.phase("reading the models", || models::load(&args.models))?;
         let solvers = Solvers::new(&args.smt, &status)?;
         let mut project = Project::load_saying(&args.build.with_uncalled(), !args.no_cross_tu, &status)?;
-        let store = args.build.summaries();
+        status.warnings(&models::misfits(&args.models, &models, &project));
+let store = args.build.summaries();
         let settings =
             digest(&(project.driver, models_digest, format!("{options:?}"), solvers.as_ref().map(Solvers::digest)));
         let analyse = |programs: &[Program]| {

@@ -40,15 +40,29 @@ impl Status {
     }
 
     pub fn note(&self, text: impl Display) {
+        self.say("note", text);
+    }
+
+    fn say(&self, level: &str, text: impl Display) {
         if self.silent {
             return;
         }
-        eprintln!("note: {}", coretrace_finding::words::printable(&text.to_string()));
+        eprintln!("{level}: {}", coretrace_finding::words::printable(&text.to_string()));
     }
 
     pub fn notes(&self, notes: &[String]) {
+        self.say_some("note", notes);
+    }
+
+    /// Faults in what the user has given, which do not stop the run. The report holds them too.
+    pub fn warnings(&self, warnings: &[String]) {
+        self.say_some("warning", warnings);
+        self.caveats.lock().unwrap().extend_from_slice(warnings);
+    }
+
+    fn say_some(&self, level: &str, notes: &[String]) {
         let shown = if self.verbose { notes.len() } else { notes.len().min(NOTES_SHOWN) };
-        notes[..shown].iter().for_each(|note| self.note(note));
+        notes[..shown].iter().for_each(|note| self.say(level, note));
         if shown < notes.len() {
             self.note(format_args!("{} more like these; --verbose shows them", notes.len() - shown));
         }

@@ -6,6 +6,7 @@ pub mod corpus;
 pub mod editor;
 pub mod fixture;
 pub mod generator;
+pub mod libc;
 pub mod padding;
 pub mod scan;
 pub mod shapes;

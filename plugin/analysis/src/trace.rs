@@ -3,6 +3,7 @@
 use crate::domain::{Range, Traits};
 use crate::domain::{Stamp, Term, Value};
 use crate::heap::{Heap, Local, Scope, State, traits_of};
+use crate::models::Invalidation;
 use crate::program::EntityId;
 use crate::program::{Body, Namer, Program};
 use coretrace_ir::Operand;
@@ -75,6 +76,15 @@ pub enum What {
     PathTested(Value, EntityId),
     /// A test for null met a pointer that was already known to be null.
     FoundNull(Value),
+    /// A container ended the references into its storage, or only those at `from` and after it.
+    Invalidated {
+        cause: Invalidation,
+        from: Option<Value>,
+    },
+    /// The library gave this as the end of some contiguous storage.
+    End(Value),
+    /// Standard input, output or error was closed, so the next descriptor takes its place.
+    Vacated,
     /// A constant lost its high bits.
     Truncated,
     Thrown,

@@ -1,6 +1,6 @@
 //! A translation unit: its symbols, globals, types and source files.
 
-use crate::{CountedBy, Declaration, FileId, Function, SymbolId, Table, TypeId};
+use crate::{CountedBy, Declaration, FileId, Function, LibraryFunction, SymbolId, Table, TypeId};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -70,6 +70,7 @@ pub struct Symbol {
     /// For a function, if the plugin ran in the front end. The C++ library's inline functions have one only if they
     /// promise more than `const`.
     pub declaration: Option<Box<Declaration>>,
+    pub library: Option<Box<LibraryFunction>>,
     /// For a header's static function that its file does not use, a digest of its code. Equal copies are bound to one.
     pub copy: Option<u64>,
 }

@@ -1,6 +1,7 @@
 #include "read.h"
 #include "coretrace-llvm/src/bridge/read.rs.h"
 
+#include "llvm/Demangle/Demangle.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
@@ -41,6 +42,16 @@ rust::Slice<const uint8_t> constant_data(const Value &value) {
 const Value *switch_case(const Value &value, uint32_t index) {
   auto *choice = dyn_cast<SwitchInst>(&value);
   return choice && index < choice->getNumCases() ? (choice->case_begin() + index)->getCaseValue() : nullptr;
+}
+
+Demangled demangle_function(rust::Str symbol) {
+  std::string name(symbol);
+  ItaniumPartialDemangler parts;
+  if (parts.partialDemangle(name.c_str()) || !parts.isFunction())
+    return {};
+  auto own = [](char *text) { return rust::String::lossy(text ? std::unique_ptr<char, decltype(&free)>(text, free).get() : ""); };
+  return {own(parts.getFunctionDeclContextName(nullptr, nullptr)), own(parts.getFunctionBaseName(nullptr, nullptr)),
+          own(parts.getFunctionParameters(nullptr, nullptr)), parts.isCtorOrDtor()};
 }
 
 DebugPosition debug_position(const Value &value, uint32_t inlined) {

@@ -15,12 +15,14 @@ namespace coretrace {
 struct DebugDeclare;
 struct DebugFields;
 struct DebugPosition;
+struct Demangled;
 
 uint64_t type_size(const llvm::Module &module, const llvm::Type &type);
 uint64_t field_offset(const llvm::Module &module, const llvm::Type &type, uint32_t index);
 uint32_t wchar_size(const llvm::Module &module);
 rust::Slice<const uint8_t> constant_data(const llvm::Value &value);
 const llvm::Value *switch_case(const llvm::Value &value, uint32_t index);
+Demangled demangle_function(rust::Str symbol);
 
 DebugPosition debug_position(const llvm::Value &value, uint32_t inlined);
 void debug_declares(const llvm::Value &function, rust::Vec<DebugDeclare> &found);

@@ -138,7 +138,7 @@ fn is_system(path: &Path) -> bool {
 }
 
 /// Whether the name lies in `std`, or in a namespace that the C++ libraries or the compiler reserve.
-fn has_library_name(name: &str) -> bool {
+pub fn has_library_name(name: &str) -> bool {
     let Some(mangled) = name.strip_prefix("_Z") else { return name.starts_with("__clang_") };
     let scope = mangled.trim_start_matches(['Z', 'N', 'K', 'V', 'R', 'O', 'L']);
     ["St", "Sa", "Sb", "Ss", "Si", "So", "Sd", "9__gnu_cxx", "10__cxxabiv1", "nwmPv", "nwjPv", "dlPvS_"]

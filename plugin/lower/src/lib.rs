@@ -6,6 +6,7 @@ mod body;
 mod declarations;
 mod files;
 mod globals;
+mod library;
 mod symbols;
 mod types;
 

@@ -1,6 +1,7 @@
 //! Walks from the user's definitions to every symbol that they reach.
 
 use crate::files::Files;
+use crate::library::Library;
 use crate::types::Types;
 use crate::{body, declarations, guarded};
 use coretrace_ir::{self as ir, Attributes, Skipped, Symbol, SymbolId, SymbolKind, Table};
@@ -91,6 +92,7 @@ impl<'m> Lowering<'m> {
         in_headers.retain(|symbol| !self.by_value.contains_key(symbol));
         let unused: Vec<_> = in_headers.into_iter().map(|symbol| self.symbol(symbol)).collect();
         skipped.extend(self.define_pending());
+        self.describe_library();
         let templates = self.templates_without_code();
         for id in self.symbols.ids() {
             if let Symbol { kind: SymbolKind::Alias(target), address_taken: true, .. } = self.symbols[id] {
@@ -128,6 +130,17 @@ impl<'m> Lowering<'m> {
             }
         }
         skipped
+    }
+
+    fn describe_library(&mut self) {
+        let mut library = Library::new(self.unit);
+        let functions = self.unit.functions().filter_map(|function| Some((*self.by_value.get(&function)?, function)));
+        let described: Vec<_> = functions
+            .filter_map(|(id, function)| Some((id, library.describe(function, &self.symbols[id].name)?)))
+            .collect();
+        for (id, function) in described {
+            self.symbols[id].library = Some(Box::new(library.finish(function)));
+        }
     }
 
     fn is_static_in_header(&mut self, symbol: Value<'m>) -> bool {
@@ -228,7 +241,15 @@ impl<'m> Lowering<'m> {
 
     fn declare(&mut self, name: String, linkage: ir::Linkage, attributes: Attributes) -> SymbolId {
         let kind = SymbolKind::Function { attributes, body: None };
-        self.symbols.push(Symbol { name, linkage, address_taken: false, kind, declaration: None, copy: None })
+        self.symbols.push(Symbol {
+            name,
+            linkage,
+            address_taken: false,
+            kind,
+            declaration: None,
+            library: None,
+            copy: None,
+        })
     }
 
     /// Fills in a symbol, which until now is a function's declaration.

@@ -18,6 +18,7 @@ mod front;
 mod history;
 mod interp;
 mod lowering;
+mod models;
 mod names;
 mod plugin;
 mod reports;

@@ -262,7 +262,7 @@ impl<'a> Executor<'a> {
 
     fn answer(&mut self, callee: EntityId, invocation: &Invocation, mut state: State) -> Result<Vec<Exit>, OutOfSteps> {
         let summary = self.summary_of(callee);
-        if let Some(model) = self.program.model(callee) {
+        if let Some(model) = self.program.model_or_contract(callee) {
             let mut exits = self.apply(model, callee, invocation, state);
             self.tell_apart(&mut exits);
             return Ok(exits);

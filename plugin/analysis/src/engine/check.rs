@@ -38,7 +38,9 @@ impl Executor<'_> {
             (&Check::Overflow { op, bits, signed }, _) => self.check_overflow(state, op, [a, b], bits, signed),
             (Check::Size, Some(by)) => _ = self.check_size(state, a, operand, by),
             (&Check::StackBlock { is_array }, _) => self.check_stack_block(state, a, operand, is_array),
-            (Check::Format(_) | Check::Sink(_) | Check::Size, None) => {}
+            (&Check::Precondition(precondition), Some(by)) => _ = self.check_precondition(state, precondition, a, by),
+            (Check::Index, _) => _ = self.check_index(state, a, b),
+            (Check::Format(_) | Check::Sink(_) | Check::Size | Check::Precondition(_), None) => {}
         }
     }
 }

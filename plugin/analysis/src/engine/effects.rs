@@ -18,6 +18,9 @@ use smallvec::SmallVec;
 /// The name of the hidden storage that `__errno_location` gives.
 pub const ERRNO: &str = "errno";
 
+/// How many steps may lie between closing a standard descriptor and opening the one that takes its place.
+const STEPS_TO_REOPEN: usize = 6;
+
 /// One case of a model, being applied to one call.
 pub struct Case<'c, 'a> {
     pub executor: &'c mut Executor<'a>,
@@ -33,6 +36,8 @@ pub struct Case<'c, 'a> {
     throws: bool,
     /// The model has no other case.
     is_alone: bool,
+    /// Its counts are in the elements of a class of the C++ library.
+    pub is_contract: bool,
 }
 
 /// A value, and the operand of the call that it came from.
@@ -47,7 +52,19 @@ impl<'c, 'a> Case<'c, 'a> {
         state: State,
     ) -> Self {
         let (taint, locals, result, throws) = Default::default();
-        Self { executor, callee, invocation, unit, state, taint, locals, result, throws, is_alone: true }
+        Self {
+            executor,
+            callee,
+            invocation,
+            unit,
+            state,
+            taint,
+            locals,
+            result,
+            throws,
+            is_alone: true,
+            is_contract: false,
+        }
     }
 
     pub fn access(&self, (pointer, operand): Given, bytes: Value, mode: Mode) -> Access {
@@ -73,11 +90,16 @@ impl Executor<'_> {
                 self.heap.havoc_object(&mut state, errno, false);
             }
         }
-        let unit = model.unit(&self.trace.body().module.target).into();
+        let element = self.program.entities[callee].symbol.library.as_ref().filter(|_| model.is_contract);
+        let unit = element
+            .map_or(model.unit(&self.trace.body().module.target).into(), |it| it.arguments[0].size.max(1) as i64);
         let states = std::iter::repeat_n(state, model.cases.len());
         let exits = model.cases.iter().zip(states).filter_map(|(statements, state)| {
-            let mut case =
-                Case { is_alone: model.cases.len() == 1, ..Case::new(self, callee, invocation, unit, state) };
+            let mut case = Case {
+                is_alone: model.cases.len() == 1,
+                is_contract: model.is_contract,
+                ..Case::new(self, callee, invocation, unit, state)
+            };
             for statement in statements {
                 case.executor.spent.steps += 1;
                 let value = case.compute(&statement.expression).ok()?.0;
@@ -118,6 +140,10 @@ impl Case<'_, '_> {
                 let operands: SmallVec<[Given; 3]> =
                     expressions.iter().map(|inner| self.compute(inner)).collect::<Result<_, _>>()?;
                 let value = match expressions.first() {
+                    Some(Expression::Family(word)) if effect.concerns_contracts() => {
+                        self.fulfil(*effect, &word.name, &operands[1..])?
+                    }
+                    _ if effect.concerns_contracts() => self.fulfil(*effect, "", &operands)?,
                     Some(Expression::Family(name)) if matches!(effect, Effect::Hidden | Effect::Global) => {
                         let own = self.executor.program.find(&name.name).filter(|_| *effect == Effect::Global);
                         own.map(|it| self.executor.heap.entity_address(it))
@@ -158,7 +184,7 @@ impl Case<'_, '_> {
             Effect::AtMost => self.executor.heap.compare(state, Predicate::SLe, a, b, 64),
             Effect::Word => Value::int(self.executor.heap.word()),
             Effect::Min => self.executor.heap.solver(state).least(a, b),
-            Effect::At => self.executor.heap.terms.add_scaled(a, b, self.unit),
+            Effect::At => self.element(a, b),
             Effect::Any if operands.is_empty() => self.executor.result_of(self.invocation),
             Effect::Any => self.number(operands, 0)?,
             Effect::Input => {
@@ -334,7 +360,7 @@ impl Case<'_, '_> {
         }
     }
 
-    fn touch_memory(&mut self, effect: Effect, operands: &[Given]) -> Result<(), Halt> {
+    pub(super) fn touch_memory(&mut self, effect: Effect, operands: &[Given]) -> Result<(), Halt> {
         match (effect, operands) {
             (Effect::Use, &[pointer]) if self.executor.heap.terms.traits(pointer.0.term).pointer => {
                 self.reach(pointer, Value::ZERO, Mode::Use)?;
@@ -442,7 +468,7 @@ impl Case<'_, '_> {
     }
 
     /// The effects on what escapes, on sinks, and on the path itself.
-    fn steer(&mut self, effect: Effect, operands: &[Given]) -> Result<(), Halt> {
+    pub(super) fn steer(&mut self, effect: Effect, operands: &[Given]) -> Result<(), Halt> {
         let (value, operand) = operands.first().copied().unwrap_or((Value::ZERO, Operand::Unknown));
         let (base, by, state) = (self.executor.heap.terms.base(value), self.callee, &mut self.state);
         match effect {
@@ -568,6 +594,12 @@ impl Case<'_, '_> {
                 bases.into_iter().for_each(|base| heap.escape(&mut self.state, Value::of(base)));
                 Value::ZERO
             }
+            (Effect::Release, &[(descriptor, Operand::Int(0..=2))])
+                if !self.is_pointer(0) && descriptor.constant().is_some() =>
+            {
+                self.executor.trace.record(&mut self.state, What::Vacated);
+                Value::ZERO
+            }
             (Effect::Release | Effect::Drop, &[(pointer, operand), ..]) => {
                 self.executor.release(&mut self.state, family, pointer, operand);
                 Value::ZERO
@@ -579,7 +611,15 @@ impl Case<'_, '_> {
                 Traits::OBJECT,
                 self.executor.trace.mark(),
             ),
-            _ => self.executor.heap.create(&mut self.state, owned, None, traits, self.executor.trace.mark()),
+            _ => {
+                let handle =
+                    self.executor.heap.create(&mut self.state, owned, None, traits, self.executor.trace.mark());
+                let is_vacated = self.executor.trace.path(&self.state).take(STEPS_TO_REOPEN).any(|step| matches!(step.1.what, What::Vacated));
+if !traits.pointer && is_vacated {
+                    self.executor.heap.escape(&mut self.state, handle);
+                }
+                handle
+            }
         }
     }
 }

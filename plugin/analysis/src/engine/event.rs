@@ -1,7 +1,7 @@
 //! What the engine tells the rules.
 
 use crate::domain::{Range, Stamp, Term, Value};
-use crate::models::Family;
+use crate::models::{Family, Precondition};
 use crate::program::EntityId;
 pub use crate::summary::{Expected, Mode, Sink};
 use coretrace_ir::{Binary, Location, Operand, VariableId};
@@ -133,6 +133,14 @@ pub enum BadSize {
     Narrowed,
 }
 
+#[derive(Clone, Copy)]
+pub enum BadIndex {
+    Negative,
+    TooLarge,
+    /// It is the result of a search, which may have failed.
+    NotFound,
+}
+
 /// How an address outlives its function.
 #[derive(Clone, Copy)]
 pub enum Outlet {
@@ -158,6 +166,20 @@ pub enum Event {
         test: Stamp,
         is_string: bool,
         is_found: bool,
+    },
+    /// The C++ library's function `by` is called where what it needs not to be zero is.
+    Unmet {
+        precondition: Precondition,
+        by: EntityId,
+        cause: Null,
+        is_certain: bool,
+        filter: Option<Filter>,
+    },
+    BadIndex {
+        count: Value,
+        fault: BadIndex,
+        grounds: Grounds,
+        filter: Option<Filter>,
     },
     Unterminated {
         access: Access,

@@ -3,7 +3,10 @@
 use super::access::Halt;
 use super::effects::{Case, Given};
 use super::event::{Mode, Sink};
-use crate::domain::{Kind, LONGEST, Range, Traits, Value};
+use crate::domain::{Kind, LONGEST, Range, Stamp, Traits, Value};
+use crate::heap::Role;
+use crate::models::{Effect, Family};
+use coretrace_ir::Operand;
 
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 enum Amount {
@@ -21,12 +24,14 @@ struct Conversion {
     /// `hh`, `h`, `l`, `ll` and so on.
     length: String,
     letter: char,
+    /// Characters other than space stand between it and the conversion before.
+    follows_text: bool,
 }
 
 /// The count of plain characters, and the conversions. `None` for numbered arguments or a broken format.
-fn parse(format: &[u32]) -> Option<(i64, Vec<Conversion>)> {
+fn parse(format: &[u32], scans: bool) -> Option<(i64, Vec<Conversion>)> {
     let mut characters = format.iter().map(|&unit| char::from_u32(unit).unwrap_or('?')).peekable();
-    let (mut plain, mut conversions) = (0, Vec::new());
+    let (mut plain, mut follows_text, mut conversions) = (0, false, Vec::new());
     let amount = |characters: &mut std::iter::Peekable<_>| {
         let is_star = characters.next_if_eq(&'*').is_some();
         let digits: String = std::iter::from_fn(|| characters.next_if(char::is_ascii_digit)).collect();
@@ -39,19 +44,28 @@ fn parse(format: &[u32]) -> Option<(i64, Vec<Conversion>)> {
     while let Some(character) = characters.next() {
         if character != '%' || characters.next_if_eq(&'%').is_some() {
             plain += 1;
+            follows_text |= !character.is_whitespace();
             continue;
         }
         while characters.next_if(|&flag| "-+ #0'".contains(flag)).is_some() {}
         let width = amount(&mut characters);
         let precision = characters.next_if_eq(&'.').map_or(Amount::Absent, |_| amount(&mut characters));
-        let length = std::iter::from_fn(|| characters.next_if(|&modifier| "hlLqjzt".contains(modifier))).collect();
+        // To `printf`, `m` is a conversion.
+        let modifiers = if scans { "hlLqjztm" } else { "hlLqjzt" };
+        let length = std::iter::from_fn(|| characters.next_if(|&modifier| modifiers.contains(modifier))).collect();
         let letter = characters.next().filter(|&letter| "diuoxXfFeEgGaAcCsSpn[".contains(letter))?;
         if letter == '[' {
             characters.next_if_eq(&'^');
             characters.next();
             characters.find(|&end| end == ']')?;
         }
-        conversions.push(Conversion { width, precision, length, letter });
+        conversions.push(Conversion {
+            width,
+            precision,
+            length,
+            letter,
+            follows_text: std::mem::take(&mut follows_text),
+        });
     }
     Some((plain, conversions))
 }
@@ -78,7 +92,8 @@ impl Case<'_, '_> {
     fn conversions(&mut self, index: usize, writes: bool) -> Result<Option<(i64, Vec<Conversion>)>, Halt> {
         let Some(format) = self.argument(index) else { return Ok(None) };
         self.check_sink(Sink::Format, format);
-        let parsed = self.executor.heap.known_string(&self.state, format.0, self.unit).as_deref().and_then(parse);
+        let parsed =
+            self.executor.heap.known_string(&self.state, format.0, self.unit).and_then(|text| parse(&text, writes));
         if parsed.is_none() {
             let access = self.access(format, Value::ZERO, Mode::Read);
             self.executor.measure(&mut self.state, access, self.unit, None)?;
@@ -181,6 +196,25 @@ impl Case<'_, '_> {
         Ok(self.executor.heap.terms.add(total, rest))
     }
 
+    fn is_uninitialised(&mut self, pointer: Value) -> bool {
+        let (heap, traits) = (&mut self.executor.heap, Traits::within(Range::of_type(8, true)));
+        heap.target(&self.state, pointer)
+            .is_some_and(|it| heap.load(&mut self.state, it, 1, traits, false).is_uninitialised())
+    }
+
+    /// The block of a `%m` conversion. Only of the last can the result tell whether it was made, so the others cannot leak.
+    fn scan_into_block(&mut self, out: Given, taint: Stamp, is_last: bool) -> Result<Value, Halt> {
+        let (heap, made) = (&mut self.executor.heap, self.executor.trace.mark());
+        let role = Role::Owned(Family { name: "malloc".into(), listed: false });
+        let block = heap.create(&mut self.state, role, None, Traits { range: Range::ADDRESS, ..Traits::POINTER }, made);
+        heap.havoc_range(&mut self.state, heap.start_of(block.term), Value::int(LONGEST), taint);
+        if !is_last {
+            heap.escape(&mut self.state, block);
+        }
+        self.touch_memory(Effect::Store, &[out, (block, Operand::Unknown)])?;
+        Ok(block)
+    }
+
     /// Fills the arguments of a `scanf`, from the string `source` or else from outside.
     pub(super) fn scan(&mut self, index: usize, source: Option<&Given>) -> Result<Value, Halt> {
         let taint = match source {
@@ -190,9 +224,26 @@ impl Case<'_, '_> {
         let conversions = self.conversions(index, true)?.map_or(Vec::new(), |parsed| parsed.1);
         let wide = self.executor.trace.body().module.target.wchar_bytes.max(2).into();
         let stored = conversions.iter().filter(|conversion| conversion.width != Amount::Star);
+        let is_counted = |it: &Conversion| it.width != Amount::Star && it.letter != 'n';
+        let (most, last) = (
+            conversions.iter().filter(|it| is_counted(it)).count() as i64,
+            conversions.iter().rfind(|it| is_counted(it)),
+        );
+        let (mut is_after_last, mut allocated) = (false, None);
         for (conversion, pointer) in
             stored.zip(index + 1..).filter_map(|(it, at)| Some((it, self.argument(at)?))).collect::<Vec<_>>()
         {
+            let is_last = last.is_some_and(|last| std::ptr::eq(last, conversion));
+            // The result does not say whether the text after the last conversion was there.
+            if is_after_last && conversion.follows_text && self.is_uninitialised(pointer.0) {
+                continue;
+            }
+            is_after_last |= is_last;
+            if conversion.length.contains('m') {
+                let block = self.scan_into_block(pointer, taint, is_last)?;
+                allocated = is_last.then_some(block);
+                continue;
+            }
             let width = if let Amount::Fixed(width) = conversion.width { Some(width) } else { None };
             let unit = conversion.unit(wide);
             let (bytes, length) = match conversion.letter {
@@ -223,7 +274,10 @@ impl Case<'_, '_> {
                     .for_each(|length| self.executor.heap.terminate(&mut self.state, target, length, unit));
             }
         }
-        let most = conversions.iter().filter(|it| it.width != Amount::Star && it.letter != 'n').count() as i64;
+        if let Some(block) = allocated {
+            let has_failed = self.executor.heap.solver(&mut self.state).is_zero(block);
+            return Ok(self.executor.heap.terms.subtract(Value::int(most), has_failed));
+        }
         Ok(self.executor.unknown_from(
             self.invocation,
             0,
@@ -238,12 +292,18 @@ mod tests {
 
     #[test]
     fn formats_are_split_into_conversions() {
-        let letters = |text: &str| parse(&text.chars().map(u32::from).collect::<Vec<_>>());
+        let letters = |text: &str| parse(&text.chars().map(u32::from).collect::<Vec<_>>(), false);
         let (plain, conversions) = letters("a%%%-08.*lld %[^]x]").unwrap();
         assert_eq!(plain, 3);
         assert_eq!(
             conversions[0],
-            Conversion { width: Amount::Fixed(8), precision: Amount::Star, length: "ll".into(), letter: 'd' }
+            Conversion {
+                width: Amount::Fixed(8),
+                precision: Amount::Star,
+                length: "ll".into(),
+                letter: 'd',
+                follows_text: true
+            }
         );
         assert_eq!((conversions.len(), conversions[1].letter), (2, '['));
         assert_eq!(letters("%1$s"), None);

@@ -198,7 +198,7 @@ impl Executor<'_> {
             Op::Call(call) => {
                 let callee =
                     if let Operand::Symbol(symbol, _) = call.callee { Some(body.resolve(symbol)) } else { None };
-                let model = callee.and_then(|callee| self.program.model(callee));
+                let model = callee.and_then(|callee| self.program.model_or_contract(callee));
                 let summary = callee.filter(|_| model.is_none()).and_then(|callee| self.summary_of(callee));
                 let cases = summary.and_then(|summary| summary.cases.as_ref());
                 let written = summary.filter(|_| cases.is_some()).map_or(&Footprint::ALL, |summary| &summary.written);
@@ -221,6 +221,9 @@ impl Executor<'_> {
                     };
                     match model {
                         Some(model) if model.writes_argument(index) => self.havoc_place(path, pointer, extent, BARE, 0),
+                        Some(model) if callee.is_some_and(|callee| self.lends_elements(callee, model)) => {
+                            self.heap.write_weakly(&mut path.state, pointer, &Footprint::of(BARE));
+                        }
                         None if cases.is_none_or(|cases| cases.iter().any(|case| case.kept != 0)) => {
                             self.heap.write_weakly(&mut path.state, pointer, &Footprint::ALL);
                         }

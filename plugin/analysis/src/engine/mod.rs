@@ -9,6 +9,8 @@ mod branch;
 mod call;
 mod check;
 mod client;
+mod contracts;
+mod counted;
 mod deletion;
 mod duties;
 mod effects;
@@ -67,6 +69,7 @@ pub struct Executor<'a> {
     late_checks: branch::LateChecks,
     ledger: duties::Ledger,
     ends: ends::Ends,
+    lent: contracts::Lent,
     /// Some path ended for another reason than that the program does.
     pub lossy: bool,
     /// What must hold, beside the path, for the fault that is being announced.
@@ -108,6 +111,7 @@ impl<'a> Executor<'a> {
             late_checks: branch::LateChecks::default(),
             ledger: duties::Ledger::default(),
             ends: ends::Ends::default(),
+            lent: contracts::Lent::default(),
             lossy: false,
             claim: None,
         }

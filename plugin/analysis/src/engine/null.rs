@@ -58,7 +58,12 @@ impl Executor<'_> {
     }
 
     /// The evidence that a pointer is null: a constant that arose at `born`, or an atom that the path has pinned.
-    fn cause_of_null(&self, state: &State, born: Stamp, atom: Option<Term>) -> Option<(Null, Option<Filter>)> {
+    pub(super) fn cause_of_null(
+        &self,
+        state: &State,
+        born: Stamp,
+        atom: Option<Term>,
+    ) -> Option<(Null, Option<Filter>)> {
         let (own, atom) = (atom, atom.map(|atom| self.heap.merged_nulls.get(&atom).copied().unwrap_or(atom)));
         let is_it = |value: Value| {
             atom.map_or(born != 0 && value.tag == born, |atom| value.term == atom || Some(value.term) == own)
@@ -122,7 +127,7 @@ impl Executor<'_> {
     }
 
     /// Whether the current place lies behind some other test made since `test`, which may well imply it.
-    fn is_screened(&self, state: &State, test: Stamp) -> bool {
+    pub(super) fn is_screened(&self, state: &State, test: Stamp) -> bool {
         self.trace.path(state).take_while(|step| step.0 > test).any(|(_, step)| {
             let What::Choice { operand, truth, .. } = step.what else { return false };
             let onward =
@@ -132,7 +137,7 @@ impl Executor<'_> {
     }
 
     /// Whether a choice was made in a loop that does not hold the current place.
-    fn is_in_earlier_loop(&self, step: &Step) -> bool {
+    pub(super) fn is_in_earlier_loop(&self, step: &Step) -> bool {
         let Body { function, layout, .. } = self.trace.frame(step.site).body;
         let onward = self.trace.chain(self.trace.here).find(|site| site.frame == step.site.frame);
         let (What::Choice { operand: Operand::Inst(test), .. }, Some(now)) =

@@ -14,6 +14,9 @@ use coretrace_ir::Operand;
 impl Executor<'_> {
     pub(super) fn release(&mut self, state: &mut State, family: &Family, pointer: Value, operand: Operand) {
         let pointer = self.heap.resolve(state, pointer);
+        if self.release_storage(state, family, pointer) {
+            return;
+        }
         let Some((base, offset)) = self.heap.terms.split(pointer).filter(|split| self.heap.is_held(state, split.0))
         else {
             return;

@@ -116,6 +116,7 @@ impl<'a> Executor<'a> {
                     let (element, made) = (body.module.types[element].size as i64, self.trace.mark());
                     pointer = self.heap.confine(View { start: pointer, element, count: count as i64, made });
                 }
+                self.check_counted(state, id, base, pointer, steps);
                 let stride = body.module.types[element].size as i64;
                 let moved = self.advance(pointer, steps, stride, true);
                 if matches!(index, Operand::Int(..0)) && stride == 1 {

@@ -12,6 +12,8 @@ pub struct Model {
     pub wide: bool,
     /// How many parameters its text names.
     pub parameters: u32,
+    /// It is one of the C++ library's, whose counts are in elements.
+    pub is_contract: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,6 +129,51 @@ effects! {
     Throw "throw" 0..=1,
     Caught "caught" 0..=0,
     Exit "exit" 0..=0,
+    // From here on, those of the C++ library's contracts.
+    Result "result" 0..=0,
+    Deliver "deliver" 2..=2,
+    Layout "layout" 1..=1,
+    Pair "pair" 2..=2,
+    View "view" 2..=2,
+    AnySize "any_size" 0..=0,
+    Storage "storage" 1..=1,
+    Count "count" 1..=1,
+    Recount "recount" 2..=2,
+    Construct "construct" 2..=3,
+    Renew "renew" 3..=3,
+    Grow "grow" 2..=2,
+    Reserve "reserve" 1..=1,
+    Resize "resize" 2..=2,
+    Shrink "shrink" 3..=3,
+    Invalidate "invalidate" 2..=2,
+    Steal "steal" 2..=2,
+    Exchange "exchange" 2..=2,
+    ValueInitialise "value_initialise" 1..=1,
+    CopyElements "copy_elements" 3..=3,
+    CopyElement "copy_element" 2..=2,
+    MoveElement "move_element" 2..=2,
+    DestroyElement "destroy_element" 1..=1,
+    Slot "slot" 2..=2,
+    Node "node" 1..=1,
+    NextNode "next_node" 0..=0,
+    Occupy "occupy" 1..=1,
+    Link "link" 2..=2,
+    Unlink "unlink" 2..=2,
+    CopyNodes "copy_nodes" 2..=2,
+    Traverse "traverse" 1..=1,
+    End "end" 1..=1,
+    Between "between" 2..=2,
+    SamePlace "same_place" 2..=2,
+    Flag "flag" 1..=1,
+    Index "index" 3..=3,
+    Character "character" 3..=3,
+    Search "search" 1..=1,
+    Require "require" 2..=2,
+    ThrowUnless "throw_unless" 1..=1,
+    Tainted "tainted" 0..=0,
+    Own "own" 2..=2,
+    Share "share" 1..=1,
+    Unshare "unshare" 1..=1,
     // From here on, the effects that `docs/concurrency.md` describes.
     Lock "lock" 1..=2,
     LockShared "lock_shared" 1..=1,
@@ -179,10 +226,15 @@ effects! {
 impl Effect {
     pub fn takes_family(self) -> bool {
         matches!(self, Self::Symbol | Self::Hidden | Self::Global | Self::KeepAll)
+            || matches!(self, Self::Layout | Self::Renew | Self::Invalidate | Self::Require)
             || matches!(
                 self,
                 Self::Allocate | Self::Reallocate | Self::Acquire | Self::Borrow | Self::Release | Self::Drop
             )
+    }
+
+    pub fn concerns_contracts(self) -> bool {
+        (Self::Result as u8..Self::Lock as u8).contains(&(self as u8))
     }
 
     pub fn concerns_threads(self) -> bool {
@@ -237,6 +289,11 @@ impl Model {
             Write | Receive | Fill | Copy | Store | Terminate | Forget | StartList | CopyList => {
                 operands[0].argument() == Some(index)
             }
+            Deliver | Recount | Construct | Grow | Reserve | Resize | Shrink | Link | Unlink | Own => {
+                operands[0].argument() == Some(index)
+            }
+            Renew | Invalidate | MoveElement => operands[1].argument() == Some(index),
+            Steal | Exchange => operands.iter().any(|it| it.argument() == Some(index)),
             _ => matches!(effect, Scan | ScanList | Opaque),
         })
     }

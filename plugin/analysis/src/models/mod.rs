@@ -1,11 +1,14 @@
 //! What library functions do, as data.
 
+mod contracts;
 mod effect;
 mod firmware;
 mod lists;
+mod misfits;
 mod parse;
 mod promises;
 
+pub use contracts::{Invalidation, Precondition, contract};
 pub use effect::{Effect, Expression, Family, Model, Statement};
 pub use promises::Promised;
 
@@ -13,6 +16,7 @@ use crate::{ModelError, ModelFormat};
 use coretrace_finding::words::{bare_name, demangle};
 use glob::Pattern;
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 /// These win over a function's code.
@@ -47,6 +51,7 @@ const LIBRARIES: &[&str] = &[
 struct Index {
     exact: FxHashMap<String, Arc<Model>>,
     patterns: Vec<(Glob, Arc<Model>)>,
+    of_contracts: bool,
 }
 
 #[derive(Clone)]
@@ -68,6 +73,8 @@ pub struct Models {
     threads: [Index; 2],
     firmware: Index,
     lines: Vec<(Glob, lists::Line)>,
+    /// What each of the user's files says, in the order that they were loaded.
+    stated: Vec<Vec<misfits::Stated>>,
     digest: blake3::Hasher,
 }
 
@@ -101,22 +108,39 @@ impl Glob {
     }
 }
 
+/// The names that `a{b|c}` stands for.
+fn expand(name: &str) -> Box<dyn Iterator<Item = Cow<'_, str>> + '_> {
+    let group = name.match_indices('{').find_map(|(open, _)| {
+        let (inside, after) = name[open + 1..].split_once('}')?;
+        inside.contains('|').then_some((&name[..open], inside, after))
+    });
+    match group {
+        Some((before, inside, after)) => Box::new(
+            inside
+                .split('|')
+                .flat_map(move |choice| expand(after).map(move |rest| format!("{before}{choice}{rest}").into())),
+        ),
+        None => Box::new(std::iter::once(name.into())),
+    }
+}
+
 impl Index {
     fn add(&mut self, threads: &mut Self, text: &str) -> Result<(), ModelError> {
+        let is_contract = self.of_contracts;
         for entry in parse::parse(text)? {
-            let wide = entry
-                .patterns
-                .iter()
-                .any(|pattern| pattern.1)
-                .then(|| Arc::new(Model { cases: entry.cases.clone(), wide: true, parameters: entry.parameters }));
-            let narrow = Arc::new(Model { cases: entry.cases, wide: false, parameters: entry.parameters });
+            let wide = entry.patterns.iter().any(|pattern| pattern.1).then(|| {
+                Arc::new(Model { cases: entry.cases.clone(), wide: true, parameters: entry.parameters, is_contract })
+            });
+            let narrow = Arc::new(Model { cases: entry.cases, wide: false, parameters: entry.parameters, is_contract });
             let index = if narrow.thread_effects().is_empty() { &mut *self } else { &mut *threads };
-            for (name, is_wide) in entry.patterns {
+            for (name, is_wide) in
+                entry.patterns.iter().flat_map(|&(name, wide)| expand(name).map(move |it| (it, wide)))
+            {
                 let model = wide.as_ref().filter(|_| is_wide).unwrap_or(&narrow).clone();
                 if name.contains(WILDCARDS) {
-                    index.patterns.push((Glob::new(name, entry.line)?, model));
+                    index.patterns.push((Glob::new(&name, entry.line)?, model));
                 } else {
-                    index.exact.insert(name.to_owned(), model);
+                    index.exact.insert(name.into_owned(), model);
                 }
             }
         }
@@ -138,6 +162,7 @@ impl Models {
                 models.digest.update(text.as_bytes());
             }
         }
+        models.digest.update(contracts::TEXT.as_bytes());
         models.with_firmware()
     }
 
@@ -146,12 +171,21 @@ impl Models {
         let text = text.trim_start_matches('\u{feff}');
         self.digest.update(&[0xff, format as u8]).update(text.as_bytes());
         if format == ModelFormat::Native {
+            self.stated.push(misfits::Stated::of_entries(&parse::parse(text)?)?);
             return self.user.add(&mut self.threads[1], text);
         }
+        let mut stated = Vec::new();
         for (number, pattern, line) in lists::parse(format, text)? {
+            stated.push(misfits::Stated::of_line(number, pattern, &line)?);
             self.lines.push((Glob::new(pattern, number)?, line));
         }
+        self.stated.push(stated);
         Ok(())
+    }
+
+    /// Whether some model speaks of the library function with this symbol.
+    pub fn describes(&self, name: &str) -> bool {
+        self.find(name, false, false).is_some()
     }
 
     pub(crate) fn digest(&self) -> blake3::Hash {

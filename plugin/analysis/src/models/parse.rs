@@ -108,6 +108,7 @@ impl<'a> Parser<'a> {
     }
 
     fn entry(&mut self) -> Parsed<Entry<'a>> {
+        self.peek();
         let (line, mut patterns) = (self.line, Vec::new());
         while patterns.is_empty() || !self.eat("(") {
             let wide = self.eat("wide:");

@@ -19,7 +19,7 @@ mod usage;
 pub use beliefs::{Belief, Beliefs, Votes, spelling};
 pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
 pub use duties::{Duties, Duty};
-pub use fields::{ANY, BARE, Field, Footprint};
+pub use fields::{ANY, BARE, Field, Footprint, class_of};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
 pub(crate) use loops::Loop;
@@ -61,6 +61,7 @@ pub struct Entity<'a> {
     /// Its definition is the one that runs.
     pub trusted: bool,
     model: OnceLock<Option<Arc<Model>>>,
+    contract: OnceLock<Option<Arc<Model>>>,
     promised: OnceLock<Option<Box<Promised>>>,
     layout: OnceLock<Box<Layout>>,
 }
@@ -134,6 +135,7 @@ impl<'a> Program<'a> {
             mutable: true,
             belief: Belief::Never,
             field: fields::class_of(&symbol.name, 0),
+            contract: OnceLock::new(),
             promised: OnceLock::new(),
             releases: 0,
             acquires: false,
@@ -218,7 +220,18 @@ impl<'a> Program<'a> {
             let is_other = |it: &Declaration| !it.system && it.variadic && it.arguments + 1 < model.parameters;
             (!entity.symbol.declaration.as_deref().is_some_and(is_other)).then_some(model)
         };
-        entity.model.get_or_init(find).as_deref()
+        entity.model.get_or_init(find).as_deref().or_else(|| self.contract(id).filter(|_| !entity.symbol.is_defined()))
+    }
+
+    /// The engine takes the C++ library by its contracts even where its code is in sight.
+    pub fn model_or_contract(&self, id: EntityId) -> Option<&Model> {
+        self.model(id).or_else(|| self.contract(id).filter(|_| self.is_system(id)))
+    }
+
+    fn contract(&self, id: EntityId) -> Option<&Model> {
+        let entity = &self.entities[id];
+        let function = entity.symbol.library.as_deref()?;
+        entity.contract.get_or_init(|| crate::models::contract(function)).as_deref()
     }
 
     pub fn promised(&self, id: EntityId) -> Option<&Promised> {
@@ -274,6 +287,7 @@ impl<'a> Program<'a> {
         let symbol = self.entities[id].symbol;
         match symbol.global() {
             Some(global) if !global.name.is_empty() => global.name.clone(),
+            _ if let Some(function) = &symbol.library => function.name.clone(),
             _ => crate::names::short(&symbol.name),
         }
     }

@@ -1,7 +1,7 @@
 //! Operands as the user wrote them.
 
 use super::{Body, Program};
-use coretrace_ir::{Binary, Op, Operand, Predicate, Scalar, TypeKind};
+use coretrace_ir::{Binary, Call, Op, Operand, Predicate, Scalar, TypeKind};
 
 /// Longer expressions are left unnamed.
 const LONGEST_NAME: usize = 60;
@@ -46,6 +46,7 @@ impl<'a> Namer<'a> {
             (_, Some(&Op::Cast { value, .. })) => inner.value(value)?,
             (_, Some(&Op::Element { base, index: Operand::Int(0), count: Some(_), .. })) => inner.place(base)?,
             (_, Some(Op::Allocate { name, .. })) => named(name)?,
+            (_, Some(Op::Call(call))) if let Some(name) = inner.member_call(call) => name,
             (_, Some(Op::Call(call))) => {
                 format!("{}({})", inner.value(call.callee)?, if call.arguments.is_empty() { "" } else { "…" })
             }
@@ -64,6 +65,27 @@ impl<'a> Namer<'a> {
             _ => format!("&{}", self.is_place(operand).then(|| inner.place(operand))??),
         };
         (name.len() <= LONGEST_NAME).then_some(name)
+    }
+
+    /// The object that a pointer or a reference leads to.
+    pub fn object(self, address: Operand) -> Option<String> {
+        if self.is_place(address) { self.place(address) } else { self.value(address) }
+    }
+
+    /// A call of a member of the C++ library.
+    fn member_call(self, call: &Call) -> Option<String> {
+        let Operand::Symbol(callee, _) = call.callee else { return None };
+        let function = self.body.module.symbols[callee].library.as_ref().filter(|it| it.object.bytes != 0)?;
+        let (object, rest) = call.arguments.get(usize::from(function.returns_in_place)..)?.split_first()?;
+        let object = self.object(object.0)?;
+        Some(match (function.method(), rest) {
+            ("operator->" | "operator bool", []) => object,
+            ("operator*", []) if function.name.contains("_ptr::") => object,
+            ("operator*", []) => format!("*{object}"),
+            ("operator[]", [index]) => format!("{object}[{}]", self.object(index.0).unwrap_or_else(|| "…".to_owned())),
+            (method, []) => format!("{object}.{method}()"),
+            (method, _) => format!("{object}.{method}(…)"),
+        })
     }
 
     fn is_array(self, ty: coretrace_ir::TypeId) -> bool {

@@ -3,6 +3,7 @@
 //! A fault inside a callee is reported at the call in the function under analysis, whose values make it real.
 
 mod draft;
+mod library;
 mod query;
 mod record;
 mod select;

@@ -3,6 +3,7 @@
 mod bounds;
 mod concurrent;
 mod const_parameter;
+mod invalidated;
 mod overflow;
 mod prelude;
 mod sink;
@@ -10,6 +11,7 @@ mod size;
 mod stack_block;
 mod survey;
 mod uninitialised;
+mod unmet;
 
 use crate::Options;
 use crate::engine::event::Event;
@@ -84,6 +86,10 @@ registry! {
         stack_overflow,
         missing_terminator,
         past_end,
+        container_index,
+        empty_container,
+        end_iterator,
+        empty_optional,
         bad_base,
         size_minus_one,
         size_overflow,
@@ -101,6 +107,7 @@ registry! {
         missing_destructor_release,
         missing_release,
         double_release,
+        use_after_move,
         use_after_release,
         released_escapes,
         invalid_release,

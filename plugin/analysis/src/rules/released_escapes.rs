@@ -1,3 +1,4 @@
+use super::invalidated;
 use super::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -12,6 +13,9 @@ pub const RULE: Rule = Rule {
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let &Event::ReleasedEscapes { object, released } = event else { return None };
+    if let Some(draft) = invalidated::draft(&RULE, "returns a reference".to_owned(), None, (object, released), query) {
+        return Some(draft);
+    }
     let name = query.object(object);
     let message = format!("returns {} after it has been released", quoted(&name, "a pointer"));
     Some(Draft::new(&RULE, message).subject(name).evidence(released, "released here"))

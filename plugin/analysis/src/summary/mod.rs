@@ -8,7 +8,7 @@ pub use store::Summaries;
 
 use crate::domain::{Operation, Range};
 use crate::heap::{Fate, How, Role};
-use crate::models::Family;
+use crate::models::{Family, Precondition};
 use crate::program::{EntityId, Field, Footprint};
 use coretrace_ir::{Binary, InstId, Operand, SlotId};
 use serde::{Deserialize, Serialize};
@@ -226,6 +226,9 @@ pub enum Check {
         signed: bool,
     },
     Size,
+    /// Of what the C++ library needs not to be zero, and of an index and the size of its container.
+    Precondition(Precondition),
+    Index,
     StackBlock {
         is_array: bool,
     },

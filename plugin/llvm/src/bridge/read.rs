@@ -30,6 +30,15 @@ pub mod ffi {
         has_own_bytes: bool,
     }
 
+    /// A C++ function's name in parts, which are empty if it is none. `parameters` has its parentheses.
+    struct Demangled {
+        scope: String,
+        base: String,
+        parameters: String,
+        /// A constructor or a destructor.
+        is_structor: bool,
+    }
+
     #[namespace = "llvm"]
     unsafe extern "C++" {
         type MDNode;
@@ -47,6 +56,7 @@ pub mod ffi {
         fn wchar_size(module: &Module) -> u32;
         fn constant_data(value: &Value) -> &[u8];
         fn switch_case(value: &Value, index: u32) -> *const Value;
+        fn demangle_function(symbol: &str) -> Demangled;
 
         fn debug_position(value: &Value, inlined: u32) -> DebugPosition;
         fn debug_declares(function: &Value, found: &mut Vec<DebugDeclare>);

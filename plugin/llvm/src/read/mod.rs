@@ -59,6 +59,7 @@ mod debug;
 mod types;
 mod value;
 
+pub use crate::bridge::read::ffi::Demangled;
 pub use debug::{Declare, Node, Position, Tag};
 pub use inkwell::llvm_sys::{
     LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as Update, LLVMIntPredicate as IntPredicate,
@@ -141,4 +142,10 @@ impl<'m> Unit<'m> {
 pub(crate) unsafe fn bytes<'m>(start: *const c_char, length: usize) -> &'m [u8] {
     // SAFETY: the caller's promise.
     if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start.cast(), length) } }
+}
+
+impl Demangled {
+    pub fn new(symbol: &str) -> Option<Self> {
+        Some(ffi::demangle_function(symbol)).filter(|parts| !parts.base.is_empty())
+    }
 }

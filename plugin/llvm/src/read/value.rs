@@ -165,6 +165,12 @@ impl<'m> Value<'m> {
         self.attribute(index + 1, attribute).is_some()
     }
 
+    /// The number in an attribute of a parameter, or else of the result. 0 if there is none.
+    pub fn attribute_number(self, parameter: Option<u32>, attribute: &str) -> u64 {
+        let found = self.attribute(parameter.map_or(0, |index| index + 1), attribute);
+        found.map_or(0, |found| checked!(LLVMGetEnumAttributeValue(found)))
+    }
+
     /// The type in a parameter's `byval` or `sret` attribute.
     pub fn parameter_type(self, index: u32, attribute: &str) -> Option<Type<'m>> {
         let found = self.attribute(index + 1, attribute)?;

@@ -7,6 +7,7 @@ mod fetch;
 mod fixtures;
 mod generate;
 mod history;
+mod libc;
 mod outline;
 mod peers;
 mod planted;
@@ -35,6 +36,8 @@ enum Lab {
     Planted(planted::Args),
     /// Scores the static analysis and clang's analyzer on bugs that projects' maintainers fixed
     History(history::Args),
+    /// Counts the real projects' calls into the C library that meet a model
+    Libc(libc::Args),
     /// Compares the runtime with the known verdicts of generated programs
     Generate(generate::Args),
     /// Puts Csmith's random programs through the plugin, the analysis and the runtime
@@ -65,6 +68,7 @@ fn main() -> anyhow::Result<()> {
         Lab::Corpus(args) => verdicts::run(&args),
         Lab::Planted(args) => planted::run(&args),
         Lab::History(args) => history::run(&args),
+        Lab::Libc(args) => libc::run(&args),
         Lab::Generate(args) => generate::run(&args),
         Lab::Csmith(args) => csmith::run(&args),
         Lab::Stack(args) => stack::run(&args),

@@ -187,6 +187,23 @@ fn the_stacks_findings_do_not_depend_on_whether_its_figures_are_shown() {
 }
 
 #[test]
+fn a_model_that_fits_no_function_gets_a_warning_with_its_line() {
+    let bench = Workbench::default();
+    let declared = "struct Pool { void put(void *block); };\nvoid drop(int *a, int *b), stop(int code), fine(int *p);";
+    bench.write("x.cpp", &format!("{declared}\nvoid f(Pool &p) {{ p.put(0); drop(0, 0); stop(1); fine(0); }}\n"));
+    let lines = "dorp(a, b) {}\n\n\"Pool::put\"(block) { keep(block) }\nstop(code, text) {}\nfine(p) {}\ndrop() {}";
+    bench.write("own.model", &format!("version 1\n{lines}\n"));
+    bench.write("list.txt", "release_arg drop 1 Kind\nrelease_arg drop 2 Kind\n");
+    let outcome = scan(&bench, "x.cpp --model own.model --resource-model list.txt")
+        .expect(0)
+        .says("warning: own.model:2: `dorp` names no function that this code defines or calls")
+        .says("own.model:4: this model has 1 parameter, but `Pool::put` takes 2, with those that C++ hides")
+        .says("own.model:5: this model has 2 parameters, but `stop` takes 1")
+        .says("list.txt:2: this model has 3 parameters, but `drop` takes 2");
+    assert_eq!(outcome.json()["coverage"]["caveats"].as_array().map(Vec::len), Some(4));
+}
+
+#[test]
 fn an_unknown_function_on_many_paths_is_named_with_a_model_that_settles_it() {
     let bench = Workbench::default();
     let functions: String =
