@@ -21,3 +21,7 @@ pub fn is_constructor_or_destructor(name: &str) -> bool {
     let mut parts = short.rsplit("::");
     parts.next().zip(parts.next()).is_some_and(|(function, class)| function.trim_start_matches('~') == class)
 }
+
+pub fn is_constructor(name: &str) -> bool {
+    (name.contains("C1") || name.contains("C2")) && is_constructor_or_destructor(name) && !short(name).contains('~')
+}

@@ -55,6 +55,8 @@ pub enum Passing {
     This,
     /// Where the result is to be written.
     Result,
+    /// A pointer to an object that the caller has made for this call alone.
+    Indirect,
     /// A pointer to the callee's own copy of this many bytes.
     Copied(u64),
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 /// Those of libc++, then libstdc++'s, which also say nothing that a program can see.
 const LIBCXX_NAMESPACES: [&str; 4] = ["__1", "__2", "__ndk1", "__Cr"];
-const HIDDEN_NAMESPACES: [&str; 5] = ["__cxx11", "__cxx1998", "__detail", "__fs", "_V2"];
+const HIDDEN_NAMESPACES: [&str; 6] = ["__cxx11", "__cxx1998", "__detail", "__fs", "__n4861", "_V2"];
 
 /// The classes whose references are to their first template argument.
 const HOLDERS: [&str; 7] = ["array", "contiguous_iterator", "map", "optional", "span", "unordered_map", "vector"];

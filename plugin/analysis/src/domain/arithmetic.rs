@@ -141,11 +141,18 @@ impl Solver<'_> {
 
     /// Sees through flags that were set or cleared: `(x | 4) & 4` and `(x & !4) & 4`.
     fn masked(&mut self, value: Value, mask: i64) -> Option<Value> {
+        if let Kind::Wrap { value: inner, bits, .. } = *self.terms.kind(value.term)
+            && value == Value::of(value.term)
+            && mask >> bits == 0
+        {
+            return self.masked(inner, mask);
+        }
         let Kind::Binary(op, inner, flags, bits) = *self.terms.kind(value.term) else { return None };
         let flags = flags.constant().filter(|_| value == Value::of(value.term))?;
         match op {
             Binary::Or if flags & mask == mask => Some(Value::int(mask)),
             Binary::Or if flags & mask == 0 => Some(self.binary(Binary::And, inner, Value::int(mask), bits)),
+            Binary::Or => Some(Value::int(self.masked(inner, mask & !flags)?.constant()? | flags & mask)),
             Binary::And => Some(self.binary(Binary::And, inner, Value::int(mask & flags), bits)),
             _ => None,
         }

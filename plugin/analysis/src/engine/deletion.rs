@@ -1,6 +1,8 @@
 //! A C++ `delete`, whose destructor may be out of sight.
 
 use super::Executor;
+use super::effects::Given;
+use super::event::{Event, Misuse};
 use crate::domain::{Kind, Traits, Value};
 use crate::heap::{Role, State, Target};
 use crate::models::Family;
@@ -16,6 +18,20 @@ impl Executor<'_> {
         };
         if pointer == Value::of(pointer.term) {
             self.release(state, &family, pointer, operand);
+        }
+    }
+
+    /// A `delete` says how large its static type is, which is too little through a base with no virtual destructor.
+    pub(super) fn check_deleted_size(&mut self, state: &State, (pointer, operand): Given, stated: Value) {
+        let made =
+            self.heap.size(pointer.term).and_then(Value::constant).filter(|_| pointer == Value::of(pointer.term));
+        let is_new = self
+            .heap
+            .resource(pointer.term)
+            .is_some_and(|it| matches!(&it.role, Role::Owned(family) if &*family.name == "new"));
+        if let Some((made, stated)) = made.zip(stated.constant()).filter(|(made, stated)| is_new && stated < made) {
+            let (family, misuse) = (Family { name: "new".into(), listed: false }, Misuse::WrongSize { made, stated });
+            self.announce(state, &Event::BadRelease { object: pointer.term, pointer, operand, family, misuse });
         }
     }
 

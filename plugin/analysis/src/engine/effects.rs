@@ -614,8 +614,13 @@ impl Case<'_, '_> {
             _ => {
                 let handle =
                     self.executor.heap.create(&mut self.state, owned, None, traits, self.executor.trace.mark());
-                let is_vacated = self.executor.trace.path(&self.state).take(STEPS_TO_REOPEN).any(|step| matches!(step.1.what, What::Vacated));
-if !traits.pointer && is_vacated {
+                let is_vacated = self
+                    .executor
+                    .trace
+                    .path(&self.state)
+                    .take(STEPS_TO_REOPEN)
+                    .any(|step| matches!(step.1.what, What::Vacated));
+                if !traits.pointer && is_vacated {
                     self.executor.heap.escape(&mut self.state, handle);
                 }
                 handle

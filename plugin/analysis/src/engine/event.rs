@@ -117,6 +117,7 @@ pub enum Misuse {
     NotAllocated,
     NotAtStart(Option<i64>),
     WrongFamily(Family),
+    WrongSize { made: i64, stated: i64 },
 }
 
 pub enum Uninitialised {

@@ -8,7 +8,7 @@ use crate::heap::object::Life;
 use crate::heap::{Exit, Path, Region, Role, State, Target};
 use crate::program::EntityId;
 use crate::trace::Site;
-use coretrace_ir::{Call, Operand, Scalar};
+use coretrace_ir::{Call, Operand, Passing, Scalar};
 use rustc_hash::FxHashSet;
 
 impl Executor<'_> {
@@ -16,7 +16,16 @@ impl Executor<'_> {
         self.announce_late_checks();
         for exit in exits {
             self.trace.here = Site { frame: 0, location: exit.at, inst: None };
-            let reachable = self.reachable(&exit.state, exit.value);
+            // No destructor runs for an object whose constructor throws.
+            let unmade = self
+                .constructed(self.trace.body(), &self.trace.frames[0].arguments)
+                .filter(|_| exit.throws && exit.state.kept & 1 == 0);
+            let without = unmade.map(|this| {
+                let mut state = exit.state.clone();
+                state.remove(this.term);
+                state
+            });
+            let reachable = self.reachable(without.as_ref().unwrap_or(&exit.state), exit.value);
             self.check_leaks(&exit.state, |object| !reachable.contains(&object), exit.throws, None);
             if !exit.throws {
                 self.check_escapes(exit);
@@ -75,7 +84,9 @@ impl Executor<'_> {
                         .iter()
                         .any(|it| self.heap.local(it.0).is_some() && it.1.values().any(|held| held.term == object))
                 };
-                let is_held_by_main = held_by_main.contains(&object) || !state.variables.is_empty() && is_in_local();
+                let ends_program = throws && self.program.is_main(self.trace.body().entity);
+                let is_held_by_main =
+                    ends_program || held_by_main.contains(&object) || !state.variables.is_empty() && is_in_local();
                 let event =
                     Event::Leak { object, made, thrown, owner, exit: self.trace.here.location, is_held_by_main };
                 self.announce_where(state, Value::of(object), &event);
@@ -130,10 +141,17 @@ impl Executor<'_> {
             .collect();
         // What `main` leaves in a global has nothing left to outlive.
         let is_main = self.program.is_main(self.trace.body().entity);
-        let outlives =
-            |base| !self.heap.is_local(base) && !self.heap.is_hidden(base) && !is_main || Some(base) == result;
+        let in_place = self.trace.body().function.parameters.first().filter(|first| first.passing == Passing::Result);
+        let place = in_place.and_then(|_| state.object(self.trace.frames[0].arguments[0].term));
+        let is_returned = |base| {
+            Some(base) == result
+                || self.heap.resource(base).is_some()
+                    && place.is_some_and(|it| it.values().any(|held| held.term == base))
+        };
+        let outlives = |base| !self.heap.is_local(base) && !self.heap.is_hidden(base) && !is_main || is_returned(base);
         for (holder, contents) in state.objects.iter().filter(|entry| outlives(entry.0) && entry.1.life == Life::Live) {
-            let outlet = if Some(*holder) == result { Outlet::Returned } else { Outlet::StoredIn(*holder) };
+            let is_place = in_place.is_some() && *holder == self.trace.frames[0].arguments[0].term;
+            let outlet = if is_returned(*holder) || is_place { Outlet::Returned } else { Outlet::StoredIn(*holder) };
             // A later call may well have cleared it again.
             let holder = self.heap.start_of(*holder);
             let now = contents

@@ -3,11 +3,11 @@
 
 use super::call::Invocation;
 use super::{Executor, OutOfSteps};
-use crate::domain::Entry;
+use crate::domain::{Entry, Range, Traits, Value};
 use crate::heap::{Apart, Exit, State};
 use crate::program::Body;
 use crate::summary::Summary;
-use coretrace_ir::Passing;
+use coretrace_ir::{Op, Passing, Scalar};
 
 impl<'a> Executor<'a> {
     /// How many steps it is worth to run a callee on these arguments.
@@ -23,6 +23,21 @@ impl<'a> Executor<'a> {
             Some(_) => self.budget.trivial_call,
             None => self.budget.plain_call,
         }
+    }
+
+    /// Whether a function that does nothing is given a condition that is false, as by an assertion in a release build.
+    fn is_disabled_assertion(&mut self, body: Body, invocation: &Invocation, state: &mut State) -> bool {
+        let function = body.function;
+        let is_empty = function.result.is_none()
+            && function.blocks.len() == 1
+            && function.insts.values().iter().all(|inst| matches!(inst.op, Op::Set(..) | Op::Cast { .. }));
+        is_empty
+            && invocation.arguments.iter().zip(&invocation.call.arguments).any(|(&argument, given)| {
+                let flag =
+                    self.heap.target(state, argument).filter(|it| self.heap.size(it.base) == Some(Value::int(1)));
+                let referred = flag.map(|flag| self.heap.load(state, flag, 1, Traits::within(Range::BOOL), false));
+                referred.or((given.1 == Scalar::Int(1)).then_some(argument)) == Some(Value::ZERO)
+            })
     }
 
     /// Runs the callee on the caller's values, unless that would cost too much.
@@ -70,6 +85,9 @@ impl<'a> Executor<'a> {
         if body.function.variadic {
             arguments.push(self.variadic_block(&mut state, invocation, arguments.len()));
         }
+        if self.is_disabled_assertion(body, invocation, &mut state) {
+            self.heap.suspect(&mut state, self.trace.now());
+        }
         let (outer_limit, start, frame) = (self.spent.limit, self.spent.steps, self.trace.frames.len() as u32);
         self.spent.limit =
             (start + 2 * allowed.max(self.budget.plain_call)).min(if enters_library { u64::MAX } else { outer_limit });
@@ -86,7 +104,10 @@ impl<'a> Executor<'a> {
             return if self.spent.steps > outer_limit { Err(OutOfSteps) } else { Ok(None) };
         };
         let is_latent = exits.iter().any(|exit| exit.state.latent != before.latent);
-        let apart = if is_latent {
+        // A reference that is kept may outlive one of the objects that it can be to.
+        let is_kept =
+            enters_library && self.trace.result_traits().pointer && self.trace.assigned_at(self.trace.here).is_some();
+        let apart = if is_latent && !is_kept {
             Apart::Results(self.outcomes_kept(summary, false))
         } else {
             Apart::Effects(self.budget.outcomes)

@@ -155,6 +155,10 @@ impl Executor<'_> {
             for cell in
                 object.cells.iter().filter(|cell| cell.written > since && cell.content.uninitialised_since().is_none())
             {
+                // What one iteration leaves moved-from, the next finds so.
+                if cell.content.value().is_some_and(|value| self.is_moved_from(value)) {
+                    continue;
+                }
                 self.make_imprecise(
                     state,
                     Target { field: cell.field, ..self.heap.start_of(base) },
@@ -351,8 +355,14 @@ impl Executor<'_> {
         let Some((_, step)) = self.heap.terms.parts(distance).into_iter().find(|part| part.0 == counter) else {
             return true;
         };
+        // Pointers that meet at all are whole steps apart.
+        let least =
+            if self.heap.terms.atoms(distance).any(|it| self.heap.terms.traits(it).imprecise) { step.abs() } else { 1 };
         let is_unequal = !state.constraints.may_be(&self.heap.terms, distance, 0);
         !is_unequal
-            || self.heap.solver(state).assume(distance, if step > 0 { Range::at_most(-1) } else { Range::at_least(1) })
+            || self
+                .heap
+                .solver(state)
+                .assume(distance, if step > 0 { Range::at_most(-least) } else { Range::at_least(least) })
     }
 }

@@ -9,6 +9,7 @@ mod branch;
 mod call;
 mod check;
 mod client;
+mod construction;
 mod contracts;
 mod counted;
 mod deletion;
@@ -147,7 +148,9 @@ impl<'a> Executor<'a> {
         let all = (0..).zip(declared.chain(body.function.variadic.then_some(Traits::OBJECT)));
         let parameter =
             |(index, traits)| self.heap.terms.fresh(Kind::Parameter(index), Traits { entry: Entry::Exact, ..traits });
-        (all.map(parameter).collect(), state)
+        let arguments: Vec<_> = all.map(parameter).collect();
+        self.enter_objects(body, &arguments, &mut state);
+        (arguments, state)
     }
 
     /// Searches for a feasible path among those that the state stands for, on which nothing since `since` is suspect.

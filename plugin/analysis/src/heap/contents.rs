@@ -1,9 +1,9 @@
 //! Reading and writing memory. Whether an access is allowed is settled before it comes here.
 
-use super::havoc::Moment;
+use super::havoc::{Epoch, Havocs, Moment};
 use super::object::{Cell, Cells, Content, FAR, INITIAL, Object, Text, Unknown};
 use super::state::State;
-use super::{Heap, Role};
+use super::{Fate, Heap, Role};
 use crate::domain::{Entry, Kind, Origin, Range, Stamp, Term, Traits, Value, Version};
 use crate::program::{ANY, BARE, Field, Footprint};
 use coretrace_ir::{Initializer, Linkage};
@@ -60,7 +60,7 @@ impl<'a> Heap<'a> {
             return cells;
         }
         let (field, traits) = (self.field_in(base, field), self.terms.traits(base));
-        let (last, entry) = self.havocs.last(state.epoch, field);
+        let (last, entry) = self.havocs.last(self.epoch_of(state, base), field);
         let ambient =
             Unknown { origin: base, shift: 0, version: last.version, taint: traits.taint, imprecise: false, entry };
         for cell in &mut cells {
@@ -75,10 +75,22 @@ impl<'a> Heap<'a> {
         cells
     }
 
+    /// The latest call that can have reached the object.
+    pub fn epoch_of(&self, state: &State, base: Term) -> Epoch {
+        match *self.terms.kind(base) {
+            Kind::Parameter(index @ ..64)
+                if (self.exclusive & !state.kept) >> index & 1 != 0 && !self.fates.contains(&(base, Fate::Written)) =>
+            {
+                Havocs::START
+            }
+            _ => state.epoch,
+        }
+    }
+
     /// When a call last may have changed the field, if it can reach the object at all.
     fn last_havoc(&self, state: &State, base: Term, field: Field) -> Option<Moment> {
         let escaped = state.object(base).map_or(0, |object| object.escaped);
-        let last = self.havocs.last(state.epoch, self.field_in(base, field)).0;
+        let last = self.havocs.last(self.epoch_of(state, base), self.field_in(base, field)).0;
         (!self.is_local(base) || escaped != 0 && last.time > escaped).then_some(last)
     }
 

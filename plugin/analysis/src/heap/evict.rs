@@ -2,7 +2,7 @@
 
 use super::object::{Cell, Content, INITIAL, Life, Object};
 use super::state::State;
-use super::{Heap, Path, Phase};
+use super::{Heap, Path, Phase, Role};
 use crate::domain::{Kind, Term, Value};
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
@@ -30,6 +30,7 @@ impl Heap<'_> {
         let held: FxHashSet<_> = outside.flat_map(|entry| entry.1.values()).map(|value| value.term).collect();
         let worth = |base: Term, object: &Object| match object.life {
             Life::OutOfScope(_) | Life::Unsure if self.is_local(base) => 0,
+            Life::Released(_) if self.is_library_storage(base) => 0,
             Life::Live if !self.is_private(state, base) => 1,
             Life::Live if self.is_owned(state, base, object) && !held.contains(&base) => 4,
             Life::Live => 2,
@@ -52,6 +53,12 @@ impl Heap<'_> {
                 self.evicted.insert(base, worth == 3 && self.terms.traits(base).depth <= 1);
             }
         }
+    }
+
+    fn is_library_storage(&self, base: Term) -> bool {
+        let own =
+            self.resource(base).and_then(|it| if let Role::Borrowed(family) = &it.role { Some(family) } else { None });
+        own.or(self.released.get(&base)).is_some_and(|family| family.name.starts_with("std::"))
     }
 
     /// Makes one unknown cell of all that an object holds, if it has too many.

@@ -47,6 +47,8 @@ pub struct Heap<'a> {
     versions: Batch<Version>,
     meanings: FxHashMap<Value, [Guard; 2]>,
     pub havocs: Havocs,
+    /// A bit for each parameter whose object no other code can name: a result's place, or a class passed by value.
+    pub exclusive: u64,
     pub visits: escape::Visits,
     /// The writes whose extent is symbolic, by the version of what they left.
     pub writes: FxHashMap<Version, Write>,
@@ -143,6 +145,7 @@ impl<'a> Heap<'a> {
             versions: Batch::default(),
             meanings: FxHashMap::default(),
             havocs: Havocs::new(if is_start { INITIAL } else { 1 }, budget.havocs),
+            exclusive: 0,
             visits: escape::Visits::default(),
             writes: FxHashMap::default(),
             modified: Footprint::default(),

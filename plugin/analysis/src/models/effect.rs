@@ -172,6 +172,8 @@ effects! {
     ThrowUnless "throw_unless" 1..=1,
     Tainted "tainted" 0..=0,
     Own "own" 2..=2,
+    Watched "watched" 2..=2,
+    Sized "sized" 2..=2,
     Share "share" 1..=1,
     Unshare "unshare" 1..=1,
     // From here on, the effects that `docs/concurrency.md` describes.

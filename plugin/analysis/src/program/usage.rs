@@ -137,7 +137,14 @@ impl Uses {
                         struct_name(function.slots[slot].ty).is_some_and(|name| !name.starts_with("union."))
                             && !is_computed_with
                     }
-                    (.., Some(&Op::Field { ty, .. })) => struct_name(ty) == Some(""),
+                    (.., Some(&Op::Field { ty, index, .. })) => {
+                        // Clang dives into a struct's first member to load all of it.
+                        let member = module.field(ty, index).and_then(|field| struct_name(field.ty));
+                        struct_name(ty) == Some("")
+                            || member.is_some_and(|name| !name.starts_with("union."))
+                                && !is_computed_with
+                                && self.insts[id].returned
+                    }
                     _ => false,
                 };
             }

@@ -2,6 +2,7 @@
 
 use super::Query;
 use crate::domain::{Stamp, Value};
+use crate::engine::event::Access;
 use crate::models::Invalidation;
 use crate::trace::{Site, What};
 use coretrace_ir::{Call, Op, Operand, Passing, Symbol};
@@ -27,6 +28,11 @@ impl<'a> Query<'_, 'a> {
     /// The object that a member of the library is being called on, or the array that is being indexed.
     pub fn receiver(&self) -> Option<String> {
         self.receiver_of(self.engine.trace.here).or_else(|| self.engine.trace.name_at(self.engine.trace.here))
+    }
+
+    /// The iterator that makes an access.
+    pub fn iterator(&self, access: Access) -> Option<String> {
+        self.receiver().filter(|_| access.by.is_some_and(|by| self.function(by).contains("_iterator::")))
     }
 
     pub fn receiver_at(&self, stamp: Stamp) -> Option<String> {

@@ -13,5 +13,5 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    unmet::draft(&RULE, Precondition::Value, "without a value", event, query)
+    unmet::draft(&RULE, Precondition::Value, "empty", event, query)
 }

@@ -13,11 +13,9 @@ pub fn draft(
     query: &Query,
 ) -> Option<Draft> {
     let (cause, is_affected) = query.invalidation(since, pointer)?;
-    let container = quoted(&query.receiver_at(since), "its container");
+    let container = quoted(&query.receiver_at(since), "a container");
     let (after, note, severity) = match cause {
-        Invalidation::Destroyed => {
-            (format!("{container} has released what it refers to"), "released here", Severity::Error)
-        }
+        Invalidation::Destroyed => (format!("{container} has released its storage"), "released here", Severity::Error),
         Invalidation::Grown => {
             (format!("{container} has grown, which can move its elements"), "it grows here", Severity::Warning)
         }

@@ -20,5 +20,14 @@ pub fn can(grounds: Grounds, certain: &'static str, possible: &'static str) -> &
 
 /// The start of a sentence about an access, up to the pointer.
 pub fn action(access: Access, query: &Query, directly: &str) -> String {
-    access.by.map_or_else(|| directly.to_owned(), |function| format!("`{}` is given", query.function(function)))
+    access.by.map_or_else(|| directly.to_owned(), |function| given(&query.function(function)))
+}
+
+/// The same, where a function makes the access.
+pub fn given(function: &str) -> String {
+    match function.split_once("_iterator::") {
+        Some((_, "operator++")) => "advances".to_owned(),
+        Some(_) => "dereferences".to_owned(),
+        None => format!("`{function}` is given"),
+    }
 }

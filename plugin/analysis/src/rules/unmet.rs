@@ -13,8 +13,14 @@ pub fn draft(rule: &'static Rule, wanted: Precondition, state: &str, event: &Eve
         Null::Assigned(set) | Null::Returned { call: set, .. } => (set, format!("it is {state} from here on")),
     };
     let is_certain = is_certain && !matches!(cause, Null::Exhausted(_));
-    let (is, object) = (if is_certain { "is" } else { "may be" }, quoted(&name, "an object"));
-    let message = format!("`{}` is called on {object}, which {is} {state}", query.function(by));
+    let (is, function) = (if is_certain { "is" } else { "may be" }, query.function(by));
+    let message = match precondition {
+        Precondition::Position => {
+            let iterator = name.clone().filter(|_| function.contains("_iterator::"));
+            format!("{} {}, which {is} {state}", given(&function), quoted(&iterator, "an iterator"))
+        }
+        _ => format!("`{function}` is called on {}, which {is} {state}", quoted(&name, "an object")),
+    };
     let draft = Draft::new(rule, message).subject(name).evidence(since, note).cause(since);
     let draft = draft.severity(if is_certain { Severity::Error } else { Severity::Warning });
     (precondition == wanted).then(|| filter.into_iter().fold(draft, |draft, filter| draft.unless(true, filter)))

@@ -14,8 +14,11 @@ pub const RULE: Rule = Rule {
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let &Event::Dead { access, object, since, out_of_scope, certain } = event else { return None };
     let name = query.pointer(access.pointer, access.operand).or_else(|| query.object(object));
-    let used =
-        format!("{} {}", action(access, query, "uses"), quoted(&query.receiver().or(name.clone()), "a reference"));
+    let used = format!(
+        "{} {}",
+        action(access, query, "uses"),
+        quoted(&query.iterator(access).or(name.clone()), "a reference")
+    );
     if let Some(draft) = invalidated::draft(&RULE, used, Some(access.pointer), (object, since), query) {
         return Some(draft.subject(name).severity(if certain { Severity::Error } else { Severity::Warning }));
     }

@@ -26,6 +26,8 @@ impl<'m> Body<'_, 'm> {
                 Passing::Result
             } else if let Some(copied) = function.parameter_type(index, "byval") {
                 Passing::Copied(self.module.unit.size_of(copied))
+            } else if declare.is_some_and(|found| is_indirect(found, argument)) {
+                Passing::Indirect
             } else {
                 declare.filter(|_| scalar == Scalar::Pointer).map_or(Passing::Value, |found| passing(found.variable))
             };
@@ -155,6 +157,13 @@ fn pointee(ty: Option<Node>) -> Option<String> {
     layers(target).last().filter(|ty| ty.tag() == Tag::Struct)?;
     let name = layers(target).map(Node::name).filter(|name| !name.is_empty()).last()?;
     name.split('<').next().map(str::to_owned)
+}
+
+/// Whether the source declares a class where the argument is a pointer to one, and no part of it.
+fn is_indirect(Declare { address, variable, .. }: Declare, argument: Value) -> bool {
+    let holds_pointer =
+        address.opcode() == Some(Opcode::LLVMAlloca) && address.allocated_type().shape() == Shape::Pointer;
+    (address == argument || holds_pointer) && layers(variable.base()).last().is_some_and(|ty| ty.tag() == Tag::Struct)
 }
 
 fn passing(parameter: Node) -> Passing {

@@ -97,6 +97,8 @@ impl<'a> Case<'_, 'a> {
             Effect::ThrowUnless => return self.throw_unless(first.0),
             Effect::Tainted => return Ok(Value::int((self.taint != 0).into())),
             Effect::Own => self.own(first, second.0)?,
+            Effect::Watched => return Ok(self.watched(first, second.0)),
+            Effect::Sized => self.executor.check_deleted_size(&self.state, first, second.0),
             Effect::Share => self.share(first.0),
             Effect::Unshare => self.unshare(first.0),
             _ => return Err(Halt),

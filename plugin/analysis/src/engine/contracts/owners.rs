@@ -4,10 +4,10 @@
 use crate::domain::{Traits, Value};
 use crate::engine::access::Halt;
 use crate::engine::effects::{Case, Given};
-use crate::engine::event::Mode;
+use crate::engine::event::{Failure, Mode, Null};
 use crate::heap::Target;
 use crate::program::BARE;
-use coretrace_ir::{ArgumentKind, Operand};
+use coretrace_ir::{ArgumentKind, Operand, Passing};
 
 impl Case<'_, '_> {
     /// Makes a `shared_ptr` the only owner of an object.
@@ -49,8 +49,31 @@ impl Case<'_, '_> {
             let place = self.place(control.plus(self.executor.heap.word()), BARE);
             let object = self.word_at(place, Traits::POINTER);
             self.destroy(object);
-            self.state.remove(control.term);
+            if let Some(place) = place {
+                let (word, null) = (self.executor.heap.word(), self.executor.trace.stamped(Value::ZERO));
+                self.executor.heap.store(&mut self.state, place, word, null, false);
+            }
         }
+    }
+
+    /// The object of a `weak_ptr`, or null if it has expired.
+    pub(super) fn watched(&mut self, (weak, _): Given, control: Value) -> Value {
+        if control == Value::ZERO {
+            return control;
+        }
+        let place = self.place(control.plus(self.executor.heap.word()), BARE);
+        let object = self.word_at(place, Traits::POINTER);
+        // A class mostly knows that what its members watch is alive. Of a parameter, nothing says so.
+        let executor = &mut *self.executor;
+        let frame = &executor.trace.frames[0];
+        let mut parameters = frame.arguments.iter().zip(&frame.body.function.parameters);
+        if parameters.any(|(&argument, parameter)| argument == weak && parameter.passing != Passing::This)
+            && object.constant().is_none()
+        {
+            let cause = Null::Returned { call: executor.trace.mark(), callee: self.callee, why: Failure::Shown };
+            executor.calls.results.insert(object.term, cause);
+        }
+        object
     }
 
     /// Ends the life of an element that owns an object.

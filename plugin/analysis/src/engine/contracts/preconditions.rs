@@ -27,6 +27,9 @@ impl Executor<'_> {
     ) -> bool {
         let value = self.heap.resolve(state, value);
         if self.heap.range(state, value).single() != Some(0) {
+            if precondition == Precondition::Value {
+                self.check_merged(state, value, by);
+            }
             return true;
         }
         let atom = self.heap.terms.atoms(value).last();
@@ -48,6 +51,17 @@ impl Executor<'_> {
         false
     }
 
+    /// The outcomes of a call have been merged, and one of them has no value.
+    fn check_merged(&mut self, state: &State, flag: Value, by: EntityId) {
+        for (guard, zero) in self.unmerged(state, flag).into_iter().filter(|arm| arm.1 == Value::ZERO && arm.1.tag != 0)
+        {
+            let (cause, filter) =
+                (Null::Assigned(zero.tag), self.is_screened(state, zero.tag).then_some(Filter::Screened));
+            let event = Event::Unmet { precondition: Precondition::Value, by, cause, is_certain: false, filter };
+            self.announce(&State { guard, ..state.clone() }, &event);
+        }
+    }
+
     fn steps_since<'s>(&'s self, state: &State, since: Stamp) -> impl Iterator<Item = &'s Step> {
         self.trace.path(state).take_while(move |step| step.0 > since).map(|step| step.1)
     }
@@ -61,7 +75,9 @@ impl Executor<'_> {
     fn doubt_of_constant(&self, state: &State, since: Stamp, is_counted: bool) -> Option<Filter> {
         self.steps_since(state, since).find_map(|step| match step.what {
             What::LaterIteration => Some(Filter::Imprecise),
-            What::Outcome { .. } if is_counted => Some(Filter::Latent),
+            What::Outcome { callee, .. } if is_counted && self.program.model_or_contract(callee).is_none() => {
+                Some(Filter::Latent)
+            }
             _ if step.assumption().is_none() => None,
             _ if !self.trace.is_active(step.site) => is_counted.then_some(Filter::Latent),
             _ => self.is_in_earlier_loop(step).then_some(Filter::Imprecise),
@@ -100,8 +116,10 @@ impl Executor<'_> {
             if is_weak || reach.guarded.is_some() && self.heap.is_stale(state, count) {
                 continue;
             }
-            let filter =
-                count.constant().filter(|_| since != 0).and_then(|_| self.doubt_of_constant(state, since, true));
+            let filter = match grounds {
+                Grounds::Guard(test) if self.is_screened(state, test) => Some(Filter::Screened),
+                _ => count.constant().filter(|_| since != 0).and_then(|_| self.doubt_of_constant(state, since, true)),
+            };
             let fault = if before_start { BadIndex::Negative } else { BadIndex::TooLarge };
             let event = Event::BadIndex { count, fault, grounds, filter };
             self.announce_where(state, excess, &event);

@@ -75,6 +75,11 @@ impl Executor<'_> {
         }
     }
 
+    /// Whether a value is what a moved-from container has for storage.
+    pub(in crate::engine) fn is_moved_from(&self, value: Value) -> bool {
+        self.is_of_family(value.term, Invalidation::Moved.family())
+    }
+
     fn may_have_room(&self, storage: Term) -> bool {
         self.heap.terms.traits(storage).imprecise || self.is_of_family(storage, RESERVED)
     }
@@ -134,7 +139,7 @@ impl Case<'_, '_> {
         let storage = self.held_storage(container)?;
         let (base, access) = (storage.term, self.access((storage, container.1), Value::ZERO, Mode::Use));
         if self.state.is_released(base) {
-            if self.executor.is_of_family(base, Invalidation::Moved.family()) {
+            if self.executor.is_moved_from(storage) {
                 self.executor.is_dead(&self.state, access, base, true);
             }
             let count = self.some_size(true);
@@ -199,7 +204,9 @@ impl Case<'_, '_> {
     pub(super) fn invalidate(&mut self, container: Given, cause: Option<Invalidation>) -> Result<(), Halt> {
         let storage = self.held_storage(container)?;
         self.end_storage(storage, cause, None);
-        Ok(())
+        // A released pointer that stayed would be taken to outlast even an unknown constructor.
+        let nothing = self.executor.heap.terms.fresh(Kind::Fresh, Traits::OBJECT);
+        self.set_word(container, 0, nothing)
     }
 
     /// With no cause, the references stay valid, and what they lead to is no longer known.

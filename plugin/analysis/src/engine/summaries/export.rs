@@ -216,7 +216,8 @@ impl Names<'_, '_> {
     fn store(&mut self, state: &State, base: Term, object: &Object, cell: Cell) -> Store {
         let heap = &mut self.executor.heap;
         let is_stale = !heap.is_private(state, base)
-            && heap.havocs.last(state.epoch, heap.field_in(base, cell.field)).0.time > cell.written.max(object.escaped);
+            && heap.havocs.last(heap.epoch_of(state, base), heap.field_in(base, cell.field)).0.time
+                > cell.written.max(object.escaped);
         let data = match cell.content {
             Content::Value { value, at, bytes, float: true } if value.constant().is_some() => {
                 Data::Value { value: constant(value.offset), at, bytes, float: true }
