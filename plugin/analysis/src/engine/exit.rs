@@ -8,7 +8,7 @@ use crate::heap::object::Life;
 use crate::heap::{Exit, Path, Region, Role, State, Target};
 use crate::program::EntityId;
 use crate::trace::Site;
-use coretrace_ir::{Call, Operand, Passing, Scalar};
+use coretrace_ir::{Call, Function, Location, Op, Operand, Passing, Scalar, Terminator};
 use rustc_hash::FxHashSet;
 
 impl Executor<'_> {
@@ -170,6 +170,25 @@ impl Executor<'_> {
                 events.push(Event::ReleasedEscapes { object, released });
             }
         }
-        events.iter().for_each(|event| self.announce(state, event));
+        let end = self.trace.here.location;
+        for event in events {
+            let is_stored = matches!(event, Event::LocalEscapes { outlet: Outlet::StoredIn(_), .. });
+            self.trace.here.location = if is_stored { end } else { returning(self.trace.body().function, end) };
+            self.announce(state, &event);
+        }
+        self.trace.here.location = end;
     }
+}
+
+/// The `return` statement that leads to `end`, where that is the brace at which destructors run after it.
+fn returning(function: &Function, end: Location) -> Location {
+    let block =
+        function.blocks.values().iter().find(|it| it.location == end && matches!(it.terminator, Terminator::Return(_)));
+    let mut insts =
+        block.into_iter().flat_map(|block| block.insts()).rev().map(|inst| &function.insts[inst]).peekable();
+    let mut has_cleanup = false;
+    while let Some(inst) = insts.next_if(|inst| inst.location == end) {
+        has_cleanup |= matches!(inst.op, Op::Call(_)) && inst.scalar.is_none();
+    }
+    insts.next().filter(|inst| has_cleanup && inst.location.line < end.line).map_or(end, |inst| inst.location)
 }

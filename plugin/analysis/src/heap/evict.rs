@@ -30,7 +30,7 @@ impl Heap<'_> {
         let held: FxHashSet<_> = outside.flat_map(|entry| entry.1.values()).map(|value| value.term).collect();
         let worth = |base: Term, object: &Object| match object.life {
             Life::OutOfScope(_) | Life::Unsure if self.is_local(base) => 0,
-            Life::Released(_) if self.is_library_storage(base) => 0,
+            Life::Released(_) | Life::Unsure if self.is_library_storage(base) => 0,
             Life::Live if !self.is_private(state, base) => 1,
             Life::Live if self.is_owned(state, base, object) && !held.contains(&base) => 4,
             Life::Live => 2,

@@ -15,7 +15,7 @@ use coretrace_ir::ArgumentKind;
 const ENDS: i64 = 2;
 
 fn slots() -> Field {
-    class_of("std::container", 2)
+    class_of(super::storage::WORDS, 2)
 }
 
 impl Case<'_, '_> {

@@ -15,6 +15,8 @@ use coretrace_ir::{Op, Operand};
 
 /// How many of a path's latest steps can be the call of `end` that an iterator is compared with.
 const STEPS_TO_END: usize = 24;
+/// How many choices may lie between a test and the call that it is evidence against.
+const CHOICES_AFTER_TEST: usize = 3;
 
 impl Executor<'_> {
     /// Returns whether the path can go on.
@@ -35,9 +37,9 @@ impl Executor<'_> {
         let atom = self.heap.terms.atoms(value).last();
         if let Some((cause, filter)) = self.cause_of_null(state, value.tag, atom) {
             let (cause, filter) = match cause {
-                Null::Tested(test) => (cause, filter.or(self.is_screened(state, test).then_some(Filter::Screened))),
+                Null::Tested(test) => (cause, filter.or(self.is_remote(state, test).then_some(Filter::Screened))),
                 Null::Exhausted(test) if precondition == Precondition::Position => {
-                    (cause, filter.or(self.is_screened(state, test).then_some(Filter::Screened)))
+                    (cause, filter.or(self.is_remote(state, test).then_some(Filter::Screened)))
                 }
                 Null::Assigned(since) | Null::Returned { call: since, .. } => {
                     let is_counted = precondition == Precondition::Element;
@@ -64,6 +66,13 @@ impl Executor<'_> {
 
     fn steps_since<'s>(&'s self, state: &State, since: Stamp) -> impl Iterator<Item = &'s Step> {
         self.trace.path(state).take_while(move |step| step.0 > since).map(|step| step.1)
+    }
+
+    /// Whether other tests may have told the code more than this one did. A class's invariants are not in sight.
+    fn is_remote(&self, state: &State, test: Stamp) -> bool {
+        let mut choices =
+            self.steps_since(state, test).filter(|step| step.assumption().is_some() && step.site.frame == 0);
+        choices.nth(CHOICES_AFTER_TEST).is_some() || self.is_screened(state, test)
     }
 
     fn has_chosen(&self, state: &State, since: Stamp) -> bool {
@@ -117,7 +126,7 @@ impl Executor<'_> {
                 continue;
             }
             let filter = match grounds {
-                Grounds::Guard(test) if self.is_screened(state, test) => Some(Filter::Screened),
+                Grounds::Guard(test) if self.is_remote(state, test) => Some(Filter::Screened),
                 _ => count.constant().filter(|_| since != 0).and_then(|_| self.doubt_of_constant(state, since, true)),
             };
             let fault = if before_start { BadIndex::Negative } else { BadIndex::TooLarge };

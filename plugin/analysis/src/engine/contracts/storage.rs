@@ -19,6 +19,9 @@ use coretrace_ir::{ArgumentKind, Operand};
 const FITTED: &str = "std::storage";
 const RESERVED: &str = "std::reserved";
 
+/// What the classes of a container's words are named after.
+pub(super) const WORDS: &str = "std::container";
+
 /// What the library has handed out, on any path.
 #[derive(Default)]
 pub struct Lent {
@@ -37,7 +40,36 @@ impl Executor<'_> {
         let stated = || Invalidation::named(&family.name).filter(|_| family.name.starts_with("std::"));
         let Some(cause) = is_own.or_else(stated) else { return false };
         self.invalidate(state, pointer, cause, None);
+        if cause != Invalidation::Moved {
+            self.detach(state, pointer);
+        }
         true
+    }
+
+    /// A container that has given up its storage has other storage, even where a summary has lost that write.
+    fn detach(&mut self, state: &mut State, storage: Value) {
+        let (heap, field) = (&mut self.heap, class_of(WORDS, 0));
+        let mut holders: Vec<_> = state
+            .objects
+            .iter()
+            .flat_map(|(base, object)| {
+                let cells = object.cells.iter().filter(|cell| cell.content.value() == Some(storage));
+                cells
+                    .filter(|cell| cell.field == heap.field_in(*base, field))
+                    .map(|cell| (*base, Value::int(cell.start)))
+            })
+            .collect();
+        if let Kind::Load { base, offset, .. } = *heap.terms.kind(storage.term) {
+            holders.push((base, offset));
+        }
+        for (base, offset) in holders {
+            let holder = Target { offset, field: heap.field_in(base, field), ..heap.start_of(base) };
+            let is_open = offset.constant().is_some() && state.life(base) == Life::Live;
+            if is_open && heap.load(state, holder, heap.word(), Traits::OBJECT, false) == storage {
+                let other = heap.terms.fresh(Kind::Fresh, Traits { imprecise: true, ..Traits::OBJECT });
+                heap.store(state, holder, heap.word(), other, false);
+            }
+        }
     }
 
     /// Ends the references into some storage, or only those at `from` and after it.
@@ -95,10 +127,10 @@ impl Case<'_, '_> {
     }
 
     /// The place of a container's first or second word.
-    fn word_of(&mut self, (container, operand): Given, index: i64, mode: Mode) -> Result<Option<Target>, Halt> {
+    fn word_of(&mut self, (container, operand): Given, index: i64) -> Result<Option<Target>, Halt> {
         let word = self.executor.heap.word();
-        let target = self.reach((container, operand), Value::int(2 * word), mode)?;
-        let field = class_of("std::container", index as u64);
+        let target = self.reach((container, operand), Value::int(2 * word), Mode::Read)?;
+        let field = class_of(WORDS, index as u64);
         Ok(target.map(|target| Target {
             offset: target.offset.plus(index * word),
             field: self.executor.heap.field_in(target.base, field),
@@ -107,7 +139,7 @@ impl Case<'_, '_> {
     }
 
     pub(super) fn set_word(&mut self, container: Given, index: i64, value: Value) -> Result<(), Halt> {
-        let (target, value) = (self.word_of(container, index, Mode::Write)?, self.executor.trace.stamped(value));
+        let (target, value) = (self.word_of(container, index)?, self.executor.trace.stamped(value));
         let heap = &mut self.executor.heap;
         if let Some(target) = target {
             heap.store(&mut self.state, target, heap.word(), value, false);
@@ -120,13 +152,13 @@ impl Case<'_, '_> {
     }
 
     pub(super) fn count(&mut self, container: Given) -> Result<Value, Halt> {
-        let target = self.word_of(container, 1, Mode::Read)?;
+        let target = self.word_of(container, 1)?;
         Ok(self.word_at(target, Traits::within(Range::new(0, LONGEST))))
     }
 
     /// The storage as it is, which may be that of a moved-from container.
     fn held_storage(&mut self, container: Given) -> Result<Value, Halt> {
-        let target = self.word_of(container, 0, Mode::Read)?;
+        let target = self.word_of(container, 0)?;
         let storage = self.word_at(target, Traits::OBJECT);
         Ok(match self.executor.heap.object_of(storage) {
             Some(_) => storage,
