@@ -105,8 +105,12 @@ impl<'a> Executor<'a> {
         };
         let is_latent = exits.iter().any(|exit| exit.state.latent != before.latent);
         // A reference that is kept may outlive one of the objects that it can be to.
-        let is_kept =
-            enters_library && self.trace.result_traits().pointer && self.trace.assigned_at(self.trace.here).is_some();
+        let is_kept = body.system
+            && self.trace.result_traits().pointer
+            && match enters_library {
+                true => self.trace.assigned_at(self.trace.here).is_some(),
+                false => self.trace.here.inst.is_some_and(|inst| self.trace.body().layout.usage[inst].returned),
+            };
         let apart = if is_latent && !is_kept {
             Apart::Results(self.outcomes_kept(summary, false))
         } else {

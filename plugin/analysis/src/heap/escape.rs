@@ -7,10 +7,10 @@ use super::havoc::Moment;
 use super::object::{Cell, Content, Life};
 use super::{Heap, State, Target};
 use crate::domain::{Entry, Kind, Origin, Term, Traits, Value};
+use crate::models::Invalidation;
 use crate::program::{ANY, BARE, Footprint};
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
-use std::rc::Rc;
 
 /// What may happen, on some path, to an object of the caller's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -163,6 +163,9 @@ impl Heap<'_> {
                             self.object_mut(state, atom).escaped = self.version;
                         }
                     }
+                    if !is_holder {
+                        self.loosen(state, atom);
+                    }
                     continue;
                 }
                 let is_whole = traits.pointer || value == Value::of(atom) || traits.entry == Entry::No;
@@ -211,13 +214,20 @@ impl Heap<'_> {
                 continue;
             }
             object.values().filter(|&value| self.terms.atoms(value).any(is_own)).for_each(&mut visit);
-            let is_stale =
-                |cell: &Cell| !cell.is_loose && cell.content.value().is_some_and(|it| state.is_released(it.term));
-            if has_released && object.cells.iter().any(is_stale) {
-                let cells = object.cells.iter().map(|cell| Cell { is_loose: cell.is_loose || is_stale(cell), ..*cell });
-                let cells = cells.collect();
-                Rc::make_mut(&mut state.objects[at].1).cells = cells;
+            if has_released {
+                self.loosen(state, state.objects[at].0);
             }
+        }
+    }
+
+    /// Lets unknown code replace the released pointers in an object.
+    fn loosen(&self, state: &mut State, base: Term) {
+        let is_stale =
+            |cell: &Cell| !cell.is_loose && cell.content.value().is_some_and(|it| state.is_released(it.term));
+        if let Some(object) = state.object(base).filter(|object| object.cells.iter().any(is_stale)) {
+            let cells =
+                object.cells.iter().map(|cell| Cell { is_loose: cell.is_loose || is_stale(cell), ..*cell }).collect();
+            self.object_mut(state, base).cells = cells;
         }
     }
 
@@ -260,7 +270,12 @@ impl Heap<'_> {
     /// object that holds the pointer.
     pub(super) fn is_pinned(&self, state: &State, cell: &Cell) -> bool {
         cell.content.value().filter(|value| value.constant().is_none() && !cell.is_loose).is_some_and(|value| {
-            state.is_released(value.term) || self.resource(value.term).is_some() && self.is_private(state, value.term)
+            let is_replaced = || self.library_family(value.term).is_some_and(|it| it != Invalidation::Moved.family());
+            match state.is_released(value.term) {
+                // A container has other storage as soon as it has released some.
+                true => !is_replaced(),
+                false => self.resource(value.term).is_some() && self.is_private(state, value.term),
+            }
         })
     }
 

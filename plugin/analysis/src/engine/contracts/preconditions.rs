@@ -1,6 +1,6 @@
 //! What the library requires of its callers, and what evidence there is that a call breaks that.
 
-use crate::domain::{Entry, Kind, LONGEST, Range, Stamp, Traits, Value};
+use crate::domain::{Entry, Kind, LONGEST, Range, Reach, Stamp, Traits, Value};
 use crate::engine::Executor;
 use crate::engine::access::Halt;
 use crate::engine::effects::{Case, Given};
@@ -93,6 +93,27 @@ impl Executor<'_> {
         })
     }
 
+    /// Of a size that is not known, the code mostly knows more than it tests. Only a slip by one is evidence.
+    fn is_weak_bound(&self, index: Value, reach: Reach, grounds: Grounds) -> bool {
+        let terms = &self.heap.terms;
+        let mut strides = terms.parts(index).into_iter().filter(|part| *terms.kind(part.0) == Kind::Counter);
+        match grounds {
+            // That there is a first element is no statement that there is no second.
+            Grounds::Guard(_) => !reach.pushed || reach.amount > 1 || index.constant().is_some_and(|index| index < 2),
+            Grounds::LastIteration { .. } => {
+                reach.amount > 1 || strides.next().is_none_or(|it| it.1.abs() != 1) || strides.next().is_some()
+            }
+            _ => false,
+        }
+    }
+
+    fn unknowns_tested(&self, test: Stamp) -> usize {
+        let (terms, mut count) = (&self.heap.terms, 0);
+        let condition = self.trace.step(test).assumption().map_or(Value::ZERO, |it| it.0);
+        terms.visit_sources(condition, &mut |atom| count += usize::from(terms.operation(atom).is_none()));
+        count
+    }
+
     /// Checks an index against the number of elements. Returns whether nothing speaks against it.
     pub(in crate::engine) fn check_index(&mut self, state: &mut State, index: Value, count: Value) -> bool {
         let index = self.heap.solver(state).interpret(index, 64, true);
@@ -114,14 +135,9 @@ impl Executor<'_> {
             let since = if before_start { index.tag } else { count.tag };
             let Some(grounds) = self.grounds(state, reach, since) else { continue };
             let is_pinned = self.heap.range(state, count).single().is_some();
-            let is_weak = match grounds {
-                // That there is a first element is no statement that there is no second.
-                Grounds::Guard(_) if !is_pinned => {
-                    !reach.pushed || reach.amount > 1 || index.constant().is_some_and(|it| it < 2)
-                }
-                Grounds::LastIteration { sure, .. } => !sure && reach.amount > 1,
-                _ => false,
-            };
+            let is_weak = !is_pinned && !before_start && self.is_weak_bound(index, reach, grounds)
+                || matches!(grounds, Grounds::LastIteration { sure: false, .. }) && reach.amount > 1
+                || matches!(grounds, Grounds::Guard(test) if before_start && self.unknowns_tested(test) > 1);
             if is_weak || reach.guarded.is_some() && self.heap.is_stale(state, count) {
                 continue;
             }
