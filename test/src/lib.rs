@@ -7,6 +7,7 @@ pub mod editor;
 pub mod fixture;
 pub mod generator;
 pub mod libc;
+pub mod machine;
 pub mod padding;
 pub mod scan;
 pub mod shapes;

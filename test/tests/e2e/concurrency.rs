@@ -20,7 +20,7 @@ fn the_cxx_fixtures_give_the_same_findings_with_libcxx() -> Result<()> {
         return Ok(());
     };
     let arguments = [format!("--clang={major}"), "--compile-arg=-stdlib=libc++".to_owned()];
-    let fixtures = fixture::all()?.into_par_iter().filter(|it| it.name.starts_with("concurrency/") && it.is_cxx());
+    let fixtures = fixture::all()?.into_par_iter().filter(|it| !it.name.starts_with("libraries/") && it.is_cxx());
     fixture::all_pass(fixtures.map(|fixture| fixture.with(&arguments).check_driver()).collect())
 }
 

@@ -216,7 +216,10 @@ impl<'h, 'a> Merge<'h, 'a> {
         self.heap.solver(state).assume(Value::of(new), range);
         let Ok(at) = state.position(old) else { return };
         let object = state.objects.remove(at).1;
-        state.objects.push((new, object));
+        // A path that takes its turn after another is given that one's atoms, so the new name need not be the latest.
+        state.remove(new);
+        let (Ok(at) | Err(at)) = state.position(new);
+        state.objects.insert(at, (new, object));
         let terms = &mut self.heap.terms;
         let mut rename = |value: &mut Value| {
             if terms.base(*value) == Some(old) {

@@ -143,7 +143,8 @@ impl Executor<'_> {
             }
             let filter = match grounds {
                 Grounds::Guard(test) if self.is_remote(state, test) => Some(Filter::Screened),
-                _ => count.constant().filter(|_| since != 0).and_then(|_| self.doubt_of_constant(state, since, true)),
+                _ if count.constant().is_some() && count.tag != 0 => self.doubt_of_constant(state, count.tag, true),
+                _ => None,
             };
             let fault = if before_start { BadIndex::Negative } else { BadIndex::TooLarge };
             let event = Event::BadIndex { count, fault, grounds, filter };

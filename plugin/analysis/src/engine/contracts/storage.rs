@@ -10,7 +10,7 @@ use crate::engine::summaries::Latent;
 use crate::heap::object::{Content, Life};
 use crate::heap::{Region, Role, State, Target};
 use crate::models::{Family, Invalidation};
-use crate::program::{BARE, class_of};
+use crate::program::{BARE, Field, class_of};
 use crate::summary::Check;
 use crate::trace::What;
 use coretrace_ir::{ArgumentKind, Operand};
@@ -40,36 +40,13 @@ impl Executor<'_> {
         let stated = || Invalidation::named(&family.name).filter(|_| family.name.starts_with("std::"));
         let Some(cause) = is_own.or_else(stated) else { return false };
         self.invalidate(state, pointer, cause, None);
-        if cause != Invalidation::Moved {
-            self.detach(state, pointer);
-        }
+
         true
     }
 
-    /// A container that has given up its storage has other storage, even where a summary has lost that write.
-    fn detach(&mut self, state: &mut State, storage: Value) {
-        let (heap, field) = (&mut self.heap, class_of(WORDS, 0));
-        let mut holders: Vec<_> = state
-            .objects
-            .iter()
-            .flat_map(|(base, object)| {
-                let cells = object.cells.iter().filter(|cell| cell.content.value() == Some(storage));
-                cells
-                    .filter(|cell| cell.field == heap.field_in(*base, field))
-                    .map(|cell| (*base, Value::int(cell.start)))
-            })
-            .collect();
-        if let Kind::Load { base, offset, .. } = *heap.terms.kind(storage.term) {
-            holders.push((base, offset));
-        }
-        for (base, offset) in holders {
-            let holder = Target { offset, field: heap.field_in(base, field), ..heap.start_of(base) };
-            let is_open = offset.constant().is_some() && state.life(base) == Life::Live;
-            if is_open && heap.load(state, holder, heap.word(), Traits::OBJECT, false) == storage {
-                let other = heap.terms.fresh(Kind::Fresh, Traits { imprecise: true, ..Traits::OBJECT });
-                heap.store(state, holder, heap.word(), other, false);
-            }
-        }
+    /// A container has other storage as soon as it has released some, even where a summary has lost that write.
+    pub(in crate::engine) fn is_former_storage(&self, state: &State, field: Field, value: Value) -> bool {
+        state.is_released(value.term) && field == class_of(WORDS, 0) && !self.is_moved_from(value)
     }
 
     /// Ends the references into some storage, or only those at `from` and after it.
