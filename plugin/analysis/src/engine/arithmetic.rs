@@ -10,7 +10,7 @@ use crate::heap::State;
 use crate::program::EntityId;
 use crate::summary::Check;
 use crate::trace::What;
-use coretrace_ir::{Binary, Cast, FloatBinary, InstId, Op, Operand, Predicate, Scalar};
+use coretrace_ir::{Binary, Cast, FloatBinary, Function, InstId, Op, Operand, Predicate, Scalar};
 
 /// Tells the atoms of floating-point operations from those of pure functions.
 const FLOAT: u32 = u32::MAX - 32;
@@ -212,8 +212,11 @@ impl Executor<'_> {
         if let Some(grounds) = grounds {
             self.announce_where(state, is_zero, &Event::ZeroDivisor { operand, grounds });
         }
-        for (guard, zero) in
-            self.unmerged(state, divisor).into_iter().filter(|it| it.1 == Value::ZERO && is_zero.constant().is_none())
+        let is_retested = self.has_tested_callee(state, operand);
+        for (guard, zero) in self
+            .unmerged(state, divisor)
+            .into_iter()
+            .filter(|it| it.1 == Value::ZERO && is_zero.constant().is_none() && !is_retested)
         {
             self.announce(
                 &State { guard, ..state.clone() },
@@ -223,6 +226,24 @@ impl Executor<'_> {
         self.lossy |= is_zero.constant().is_some();
         self.defer_number(state, Check::Divisor(bits), [divisor, Value::ZERO], operand);
         if self.heap.solver(state).assume_truth(is_zero, false) { Ok(()) } else { Err(Halt) }
+    }
+
+    /// Whether the operand is a call of a function whose result the path has tested before, as `size()` in `size() && x % size()`.
+    fn has_tested_callee(&self, state: &State, operand: Operand) -> bool {
+        fn callee(function: &Function, operand: Operand) -> Option<Operand> {
+            let Operand::Inst(inst) = operand else { return None };
+            match function.insts[inst].op {
+                Op::Call(ref call) => Some(call.callee),
+                Op::Cast { value, .. } => callee(function, value),
+                Op::Compare { left, right, .. } => callee(function, left).or_else(|| callee(function, right)),
+                _ => None,
+            }
+        }
+        let (function, frame) = (self.trace.body().function, self.trace.here.frame);
+        let own = callee(function, operand);
+        let mut steps = self.trace.path(state).filter(|step| step.1.site.frame == frame);
+        own.is_some()
+            && steps.any(|step| matches!(step.1.what, What::Choice { operand, .. } if callee(function, operand) == own))
     }
 
     pub(super) fn check_shift(&mut self, state: &mut State, amount: Value, operand: Operand, bits: u8) {

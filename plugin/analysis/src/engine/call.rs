@@ -275,7 +275,7 @@ impl<'a> Executor<'a> {
             self.with_client(|client, executor| client.passes(executor, &state, call, &invocation.arguments));
         }
         self.calls.meets_outside |= self.meets_outside(callee, summary);
-        if let Some(model) = self.program.model(callee) {
+        if let Some(model) = self.program.model_or_contract(callee) {
             let mut exits = self.apply(model, callee, invocation, state);
             self.tell_apart(&mut exits);
             return Ok(exits);

@@ -1,7 +1,7 @@
 //! What the engine tells the rules.
 
 use crate::domain::{Range, Stamp, Term, Value};
-use crate::models::Family;
+use crate::models::{Family, Precondition};
 use crate::program::EntityId;
 pub use crate::summary::{Expected, Mode, Sink};
 use coretrace_ir::{Binary, Location, Operand, VariableId};
@@ -119,6 +119,7 @@ pub enum Misuse {
     NotAllocated,
     NotAtStart(Option<i64>),
     WrongFamily(Family),
+    WrongSize { made: i64, stated: i64 },
 }
 
 pub enum Uninitialised {
@@ -133,6 +134,14 @@ pub enum BadSize {
     Subtracted,
     Wrapped,
     Narrowed,
+}
+
+#[derive(Clone, Copy)]
+pub enum BadIndex {
+    Negative,
+    TooLarge,
+    /// It is the result of a search, which may have failed.
+    NotFound,
 }
 
 /// How an address outlives its function.
@@ -168,6 +177,20 @@ pub enum Event {
     BeforeStart {
         access: Access,
         grounds: Grounds,
+    },
+    /// The C++ library's function `by` is called where what it needs not to be zero is.
+    Unmet {
+        precondition: Precondition,
+        by: EntityId,
+        cause: Null,
+        is_certain: bool,
+        filter: Option<Filter>,
+    },
+    BadIndex {
+        count: Value,
+        fault: BadIndex,
+        grounds: Grounds,
+        filter: Option<Filter>,
     },
     Unterminated {
         access: Access,

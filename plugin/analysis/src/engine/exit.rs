@@ -8,14 +8,23 @@ use crate::heap::object::Life;
 use crate::heap::{Exit, NEGATIVE, Path, Region, Role, State, Target, signs};
 use crate::program::EntityId;
 use crate::trace::{Site, What};
-use coretrace_ir::{Call, Operand, Scalar};
+use coretrace_ir::{Call, Function, Location, Op, Operand, Passing, Scalar, Terminator};
 use rustc_hash::FxHashSet;
 
 impl Executor<'_> {
     pub(super) fn check_exits(&mut self, exits: &[Exit]) {
         self.announce_late_checks();
         let lost = |exit: &Exit| {
-            let reachable = self.reachable(&exit.state, exit.value);
+            // No destructor runs for an object whose constructor throws.
+            let unmade = self
+                .constructed(self.trace.body(), &self.trace.frames[0].arguments)
+                .filter(|_| exit.throws && exit.state.kept & 1 == 0);
+            let without = unmade.map(|this| {
+                let mut state = exit.state.clone();
+                state.remove(this.term);
+                state
+            });
+            let reachable = self.reachable(without.as_ref().unwrap_or(&exit.state), exit.value);
             self.leaks(&exit.state, |object| !reachable.contains(&object))
         };
         let lost: Vec<_> = exits.iter().map(lost).collect();
@@ -97,9 +106,11 @@ impl Executor<'_> {
     ) {
         let (made, thrown, exit) = (self.heap.began(object), throws.then_some(state.thrown), self.trace.here.location);
         let mut locals = state.objects.iter().filter(|it| self.heap.local(it.0).is_some());
-        let is_held_by_main = !state.variables.is_empty()
-            && (self.closure(state, state.variables.clone()).contains(&object)
-                || locals.any(|it| it.1.values().any(|held| held.term == object)));
+        let ends_program = throws && self.program.is_main(self.trace.body().entity);
+        let is_held_by_main = ends_program
+            || !state.variables.is_empty()
+                && (self.closure(state, state.variables.clone()).contains(&object)
+                    || locals.any(|it| it.1.values().any(|held| held.term == object)));
         let event = Event::Leak { object, made, thrown, owner, exit, is_held_by_main, is_unavoidable };
         self.announce_where(state, Value::of(object), &event);
     }
@@ -154,10 +165,17 @@ impl Executor<'_> {
             .collect();
         // What `main` leaves in a global has nothing left to outlive.
         let is_main = self.program.is_main(self.trace.body().entity);
-        let outlives =
-            |base| !self.heap.is_local(base) && !self.heap.is_hidden(base) && !is_main || Some(base) == result;
+        let in_place = self.trace.body().function.parameters.first().filter(|first| first.passing == Passing::Result);
+        let place = in_place.and_then(|_| state.object(self.trace.frames[0].arguments[0].term));
+        let is_returned = |base| {
+            Some(base) == result
+                || self.heap.resource(base).is_some()
+                    && place.is_some_and(|it| it.values().any(|held| held.term == base))
+        };
+        let outlives = |base| !self.heap.is_local(base) && !self.heap.is_hidden(base) && !is_main || is_returned(base);
         for (holder, contents) in state.objects.iter().filter(|entry| outlives(entry.0) && entry.1.life == Life::Live) {
-            let outlet = if Some(*holder) == result { Outlet::Returned } else { Outlet::StoredIn(*holder) };
+            let is_place = in_place.is_some() && *holder == self.trace.frames[0].arguments[0].term;
+            let outlet = if is_returned(*holder) || is_place { Outlet::Returned } else { Outlet::StoredIn(*holder) };
             // A later call may well have cleared it again.
             let holder = self.heap.start_of(*holder);
             let now = contents
@@ -189,6 +207,25 @@ impl Executor<'_> {
                 events.push(Event::ReleasedEscapes { object, released, is_linked: true });
             }
         }
-        events.iter().for_each(|event| self.announce(state, event));
+        let end = self.trace.here.location;
+        for event in events {
+            let is_stored = matches!(event, Event::LocalEscapes { outlet: Outlet::StoredIn(_), .. });
+            self.trace.here.location = if is_stored { end } else { returning(self.trace.body().function, end) };
+            self.announce(state, &event);
+        }
+        self.trace.here.location = end;
     }
+}
+
+/// The `return` statement that leads to `end`, where that is the brace at which destructors run after it.
+fn returning(function: &Function, end: Location) -> Location {
+    let block =
+        function.blocks.values().iter().find(|it| it.location == end && matches!(it.terminator, Terminator::Return(_)));
+    let mut insts =
+        block.into_iter().flat_map(|block| block.insts()).rev().map(|inst| &function.insts[inst]).peekable();
+    let mut has_cleanup = false;
+    while let Some(inst) = insts.next_if(|inst| inst.location == end) {
+        has_cleanup |= matches!(inst.op, Op::Call(_)) && inst.scalar.is_none();
+    }
+    insts.next().filter(|inst| has_cleanup && inst.location.line < end.line).map_or(end, |inst| inst.location)
 }

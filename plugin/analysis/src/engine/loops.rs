@@ -176,6 +176,10 @@ impl Executor<'_> {
             for cell in
                 object.cells.iter().filter(|cell| cell.written > since && cell.content.uninitialised_since().is_none())
             {
+                // What one iteration leaves moved-from, the next finds so.
+                if cell.content.value().is_some_and(|value| self.is_moved_from(value)) {
+                    continue;
+                }
                 self.make_imprecise(
                     state,
                     Target { field: cell.field, ..self.heap.start_of(base) },
@@ -219,7 +223,7 @@ impl Executor<'_> {
             Op::Call(call) => {
                 let callee =
                     if let Operand::Symbol(symbol, _) = call.callee { Some(body.resolve(symbol)) } else { None };
-                let model = callee.and_then(|callee| self.program.model(callee));
+                let model = callee.and_then(|callee| self.program.model_or_contract(callee));
                 let summary = callee.filter(|_| model.is_none()).and_then(|callee| self.summary_of(callee));
                 let cases = summary.and_then(|summary| summary.cases.as_ref());
                 let written = summary.filter(|_| cases.is_some()).map_or(&Footprint::ALL, |summary| &summary.written);
@@ -242,6 +246,9 @@ impl Executor<'_> {
                     };
                     match model {
                         Some(model) if model.writes_argument(index) => self.havoc_place(path, pointer, extent, BARE, 0),
+                        Some(model) if callee.is_some_and(|callee| self.lends_elements(callee, model)) => {
+                            self.heap.write_weakly(&mut path.state, pointer, &Footprint::of(BARE));
+                        }
                         None if cases.is_none_or(|cases| cases.iter().any(|case| case.kept != 0)) => {
                             self.heap.write_weakly(&mut path.state, pointer, &Footprint::ALL);
                         }
@@ -369,8 +376,14 @@ impl Executor<'_> {
         let Some((_, step)) = self.heap.terms.parts(distance).into_iter().find(|part| part.0 == counter) else {
             return true;
         };
+        // Pointers that meet at all are whole steps apart.
+        let least =
+            if self.heap.terms.atoms(distance).any(|it| self.heap.terms.traits(it).imprecise) { step.abs() } else { 1 };
         let is_unequal = !state.constraints.may_be(&self.heap.terms, distance, 0);
         !is_unequal
-            || self.heap.solver(state).assume(distance, if step > 0 { Range::at_most(-1) } else { Range::at_least(1) })
+            || self
+                .heap
+                .solver(state)
+                .assume(distance, if step > 0 { Range::at_most(-least) } else { Range::at_least(least) })
     }
 }

@@ -9,7 +9,9 @@ mod branch;
 mod call;
 mod check;
 mod client;
-
+mod construction;
+mod contracts;
+mod counted;
 mod deletion;
 mod duties;
 mod effects;
@@ -71,6 +73,7 @@ pub struct Executor<'a> {
     ledger: duties::Ledger,
     ends: ends::Ends,
     replacements: Vec<members::Replacement>,
+    lent: contracts::Lent,
     /// Some path ended for another reason than that the program does.
     pub lossy: bool,
     /// What must hold, beside the path, for the fault that is being announced.
@@ -113,6 +116,7 @@ impl<'a> Executor<'a> {
             ledger: duties::Ledger::default(),
             ends: ends::Ends::default(),
             replacements: Vec::new(),
+            lent: contracts::Lent::default(),
             lossy: false,
             claim: None,
         }
@@ -148,7 +152,9 @@ impl<'a> Executor<'a> {
         let all = (0..).zip(declared.chain(body.function.variadic.then_some(Traits::OBJECT)));
         let parameter =
             |(index, traits)| self.heap.terms.fresh(Kind::Parameter(index), Traits { entry: Entry::Exact, ..traits });
-        (all.map(parameter).collect(), state)
+        let arguments: Vec<_> = all.map(parameter).collect();
+        self.enter_objects(body, &arguments, &mut state);
+        (arguments, state)
     }
 
     /// Searches for a feasible path among those that the state stands for, on which nothing since `since` is suspect.

@@ -49,6 +49,9 @@ impl<'a> Namer<'a> {
     fn method(self, call: &Call) -> Option<String> {
         let Operand::Symbol(symbol, _) = call.callee else { return None };
         let callee = self.program.entities[self.body.resolve(symbol)].symbol;
+        if let Some(function) = &callee.library {
+            return (function.object.bytes != 0 && !function.returns_in_place).then(|| function.method().to_owned());
+        }
         let has_this = match callee.body() {
             Some(body) => body.parameters.first()?.passing == Passing::This,
             None => {
@@ -107,6 +110,11 @@ impl<'a> Namer<'a> {
             _ => format!("&{}", self.is_place(operand).then(|| inner.place(operand))??),
         };
         (name.len() <= LONGEST_NAME).then_some(name)
+    }
+
+    /// The object that a pointer or a reference leads to.
+    pub fn object(self, address: Operand) -> Option<String> {
+        if self.is_place(address) { self.place(address) } else { self.value(address) }
     }
 
     fn is_array(self, ty: coretrace_ir::TypeId) -> bool {

@@ -4,6 +4,7 @@ mod bounds;
 mod concurrent;
 mod const_parameter;
 mod deviant;
+mod invalidated;
 mod overflow;
 mod prelude;
 mod sink;
@@ -11,6 +12,7 @@ mod size;
 mod stack_block;
 mod survey;
 mod uninitialised;
+mod unmet;
 
 use crate::Options;
 use crate::engine::event::Event;
@@ -97,6 +99,10 @@ registry! {
         stack_overflow,
         missing_terminator,
         past_end,
+        container_index,
+        empty_container,
+        end_iterator,
+        empty_optional,
         bad_base,
         size_minus_one,
         size_overflow,
@@ -114,6 +120,7 @@ registry! {
         missing_destructor_release,
         missing_release,
         double_release,
+        use_after_move,
         use_after_release,
         released_escapes,
         invalid_release,

@@ -1,3 +1,4 @@
+use super::invalidated;
 use super::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -13,6 +14,9 @@ pub const RULE: Rule = Rule {
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let &Event::ReleasedEscapes { object, released, is_linked } = event else { return dangling(event, query) };
+    if let Some(draft) = invalidated::draft(&RULE, "returns a reference".to_owned(), None, (object, released), query) {
+        return Some(draft);
+    }
     let name = query.object(object);
     if is_linked {
         let message =

@@ -84,12 +84,13 @@ impl Instance<'_, '_> {
             }
             Form::Load { address, bytes, field } => {
                 let address = self.value(state, address);
-                self.target(state, address).map(|target| {
+                let loaded = self.target(state, address).map(|target| {
                     let heap = &mut self.executor.heap;
                     let target = Target { field: heap.field_in(target.base, field), ..target };
                     let float = heap.holds_float(state, target);
                     heap.load(state, target, bytes.into(), traits, float)
-                })
+                });
+                loaded.filter(|&value| !self.executor.is_former_storage(state, field, value))
             }
             Form::Length { text, unit } => {
                 let text = self.value(state, text);
