@@ -23,7 +23,10 @@ impl Executor<'_> {
     pub(super) fn access(&mut self, state: &mut State, access: Access) -> Result<Option<Target>, Halt> {
         let access = Access { pointer: self.heap.resolve(state, access.pointer), ..access };
         let Some(mut target) = self.heap.target(state, access.pointer) else {
-            if access.pointer.constant().is_some_and(|address| (1 - NULL_PAGE..NULL_PAGE).contains(&address)) {
+            // Firmware has tables and registers at low addresses, which it writes as numbers.
+            if access.pointer.constant().is_some_and(|address| (1 - NULL_PAGE..NULL_PAGE).contains(&address))
+                && !matches!(self.trace.body().function.root(access.operand), Operand::Int(1..))
+            {
                 return Err(self.null_used(state, access, None));
             }
             return Ok(None);

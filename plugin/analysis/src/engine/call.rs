@@ -300,6 +300,9 @@ impl<'a> Executor<'a> {
             printed = promised.prints_rest.then_some(Invocation { arguments: fixed, ..*invocation });
         }
         let invocation = printed.as_ref().unwrap_or(invocation);
+        if body.is_some_and(|body| self.is_disabled_assertion(body, invocation, &mut state)) {
+            self.heap.suspect(&mut state, self.trace.now());
+        }
         if let Some(exits) = body.map(|body| self.inline(body, invocation, &state)).transpose()?.flatten() {
             return Ok(exits);
         }

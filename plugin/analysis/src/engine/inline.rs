@@ -26,11 +26,10 @@ impl<'a> Executor<'a> {
     }
 
     /// Whether a function that does nothing is given a condition that is false, as by an assertion in a release build.
-    fn is_disabled_assertion(&mut self, body: Body, invocation: &Invocation, state: &mut State) -> bool {
+    pub(super) fn is_disabled_assertion(&mut self, body: Body, invocation: &Invocation, state: &mut State) -> bool {
         let function = body.function;
-        let is_empty = function.result.is_none()
-            && function.blocks.len() == 1
-            && function.insts.values().iter().all(|inst| matches!(inst.op, Op::Set(..) | Op::Cast { .. }));
+        let has_effect = |op: &Op| matches!(op, Op::Call(_) | Op::Load { .. } | Op::Store { .. } | Op::Exchange { .. });
+        let is_empty = function.result.is_none() && !function.insts.values().iter().any(|inst| has_effect(&inst.op));
         is_empty
             && invocation.arguments.iter().zip(&invocation.call.arguments).any(|(&argument, given)| {
                 let flag =
@@ -84,9 +83,6 @@ impl<'a> Executor<'a> {
         arguments.truncate(body.function.parameters.len());
         if body.function.variadic {
             arguments.push(self.variadic_block(&mut state, invocation, arguments.len()));
-        }
-        if self.is_disabled_assertion(body, invocation, &mut state) {
-            self.heap.suspect(&mut state, self.trace.now());
         }
         let (outer_limit, start, frame) = (self.spent.limit, self.spent.steps, self.trace.frames.len() as u32);
         self.spent.limit =
