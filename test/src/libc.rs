@@ -13,6 +13,6 @@ pub fn declared() -> Result<BTreeSet<String>> {
     clang.args(["-D_GNU_SOURCE", "-D_FORTIFY_SOURCE=2", "-O2", "-w", "-fsyntax-only", "-Xclang", "-ast-dump"]);
     let dump = clang.arg(checkout().join("test/fixtures/libc/headers.c")).output()?;
     ensure!(dump.status.success(), "{}", String::from_utf8_lossy(&dump.stderr));
-    let function = Regex::new(r"(?m)^[|`]-FunctionDecl .*> \S+ (?:used |referenced )?(\w+) '.*' extern$")?;
+    let function = Regex::new(r"(?m)^[|`]-FunctionDecl .*:\d+ (?:used |referenced )?(\w+) '.*' extern$")?;
     Ok(function.captures_iter(&String::from_utf8_lossy(&dump.stdout)).map(|found| found[1].to_owned()).collect())
 }

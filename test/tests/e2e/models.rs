@@ -15,7 +15,7 @@ fn each_function_of_libc_has_a_model_or_a_reason() -> Result<()> {
     }
     let (shipped, mut excused, declared) = (Models::shipped(), Models::default(), libc::declared()?);
     excused.load(ModelFormat::Native, &format!("version 1 {names}() {{}}")).expect("the list holds only names");
-    assert!(declared.len() > 1500, "only {} functions were found in the headers", declared.len());
+    assert!(declared.len() > 2000, "only {} functions were found in the headers", declared.len());
     let left: Vec<_> = declared.iter().filter(|name| !shipped.describes(name) && !excused.describes(name)).collect();
     assert!(left.is_empty(), "give these a model, or a reason in models/unmodelled.txt: {left:?}");
     let stale: Vec<_> = names.split_whitespace().filter(|name| shipped.describes(name)).collect();
