@@ -96,6 +96,16 @@ impl Executor<'_> {
             || is_lent && self.heap.havocs.last(state.epoch, ANY).1 != Entry::Exact
     }
 
+    /// The offset into an object of the function's own that a loop is sure to come to.
+    pub(super) fn in_last_iteration(&mut self, state: &State, Target { base, offset, .. }: Target) -> Option<i64> {
+        let last = state.constraints.tight_range(&self.heap.terms, offset).high;
+        if offset.constant().is_some() || !self.heap.is_local(base) || !(0..FAR).contains(&last) {
+            return None;
+        }
+        let reach = self.heap.solver(&mut state.clone()).reaches(offset.plus(1 - last))?;
+        matches!(self.grounds(state, reach, 0)?, Grounds::LastIteration { sure: true, .. }).then_some(last)
+    }
+
     /// Checks that bytes which a library function reads, or sends out of the program, have been set.
     pub(super) fn check_initialised(&mut self, state: &State, access: Access, target: Target) {
         let (Some(start), object) = (target.offset.constant(), target.base) else { return };

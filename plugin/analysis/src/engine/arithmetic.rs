@@ -182,6 +182,15 @@ impl Executor<'_> {
         if !is_narrow(left) || !(is_narrow(right) || matches!(right, Operand::Int(-8..=8))) {
             return;
         }
+        let (guard, arms) = (state.guard, self.heap.terms.arms(value.term).to_vec());
+        for (own, value) in arms.iter().map(|arm| (arm.guard, arm.value)).chain([(guard, value)]) {
+            if value.constant().is_none() && self.heap.terms.entry(value) == Entry::Exact {
+                let operands = [value, Value::int((op == Binary::Mul).into())];
+                state.guard = self.heap.guards.and(guard, own);
+                self.defer_number(state, Check::Overflow { op, bits, signed: true }, operands, Operand::Unknown);
+            }
+        }
+        state.guard = guard;
         let window = Range::of_type(bits, true);
         if let Some((range, grounds)) = self.attainable(state, value).filter(|found| !found.0.within(window)) {
             self.announce(

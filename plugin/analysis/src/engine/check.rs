@@ -3,7 +3,8 @@
 use super::Executor;
 use super::event::{Access, Event, Mode, Uninitialised};
 use super::summaries::Latent;
-use crate::heap::{State, traits_of};
+use crate::domain::Value;
+use crate::heap::{State, Target, traits_of};
 use crate::summary::{Check, Expected};
 use coretrace_ir::Scalar;
 
@@ -19,6 +20,8 @@ impl Executor<'_> {
                 let Some(target) = target.ok().flatten().filter(|_| expected != Expected::Anything) else { return };
                 match b.constant().filter(|_| by.is_none()) {
                     Some(bytes) => {
+                        let offset = self.in_last_iteration(state, target).map_or(target.offset, Value::int);
+                        let target = Target { offset, ..target };
                         let value = self.heap.load(state, target, bytes, traits_of(Scalar::Int(64), false), false);
                         let what = Uninitialised::Memory { object: target.base, access };
                         if value.is_uninitialised() && !self.guesses_extent(state, target) {

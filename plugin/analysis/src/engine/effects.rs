@@ -6,7 +6,7 @@ use super::call::Invocation;
 use super::event::{Access, Event, Expected, Mode, Sink};
 use super::summaries::Latent;
 use crate::domain::{Entry, Guard, Kind, Operation, Range, Stamp, Traits, Value};
-use crate::heap::object::{FAR, Object};
+use crate::heap::object::FAR;
 use crate::heap::{Exit, Role, State, Target, function_id};
 use crate::models::{Effect, Expression, Family, Model};
 use crate::program::{EntityId, Footprint};
@@ -240,11 +240,7 @@ impl Case<'_, '_> {
             }
             Effect::Object => self.executor.heap.terms.fresh(Kind::Fresh, Traits::OBJECT),
             Effect::Caught => {
-                // A handler of a thrown pointer gets that pointer, and not the place that holds it.
-                let heap = &mut self.executor.heap;
-                let is_pointer = |object: &Object| matches!(object.cells[..], [only] if only.end == heap.word() && only.content.value().is_some_and(|it| heap.object_of(it).is_some() && heap.entity(it.term).is_none()));
-                let thrown = state.exception.take().filter(|it| !state.object(it.term).is_some_and(is_pointer));
-                thrown.unwrap_or_else(|| heap.terms.fresh(Kind::Fresh, Traits::OBJECT))
+                state.exception.take().unwrap_or_else(|| self.executor.heap.terms.fresh(Kind::Fresh, Traits::OBJECT))
             }
             Effect::Failure => {
                 let taint = operands.first().and_then(|text| self.executor.heap.taint_in_string(state, text.0));
@@ -548,8 +544,12 @@ impl Case<'_, '_> {
             Effect::Return => self.result = Some(value),
             Effect::Throw => {
                 base.into_iter().for_each(|base| self.executor.heap.expose(state, base));
-                (self.throws, state.thrown, state.exception) =
-                    (true, self.executor.trace.record(state, What::Thrown), base.map(Value::of));
+                // A handler of a thrown pointer gets that pointer, and not the place that holds it.
+                let class = self.invocation.arguments.get(1).and_then(|it| self.executor.heap.entity(it.term));
+                let is_pointer =
+                    class.is_some_and(|it| self.executor.program.entities[it].symbol.name.starts_with("_ZTIP"));
+                (self.throws, state.thrown) = (true, self.executor.trace.record(state, What::Thrown));
+                state.exception = base.filter(|_| !is_pointer).map(Value::of);
             }
             _ => return Err(Halt),
         }

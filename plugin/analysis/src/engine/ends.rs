@@ -11,6 +11,7 @@ use crate::trace::Step;
 use crate::trace::What;
 use coretrace_ir::Function;
 use coretrace_ir::{InstId, Op, Operand};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 /// The most ends that one function has, and how many of a path's latest steps can be the test of a read.
@@ -25,6 +26,8 @@ pub struct Ends {
     limits: Vec<Limit>,
     /// The objects that a loop reads until it meets a zero.
     strings: Vec<Term>,
+    /// Those of which any byte is compared with zero.
+    terminated: FxHashSet<Term>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +74,12 @@ impl Executor<'_> {
         let cursor = cursor(self.trace.body().function, access.operand);
         for at in 0..self.ends.limits.len() {
             let Limit { end, atom, cursor: own } = self.ends.limits[at];
+            // An index that walks a counted buffer beside a string is tested for the buffer's sake.
+            let is_shared =
+                self.ends.limits.iter().any(|it| (it.atom, it.cursor) == (atom, own) && it.end.term != end.term);
+            if is_shared && self.ends.terminated.contains(&target.base) {
+                continue;
+            }
             let excess = self.heap.terms.subtract(access.pointer, end).plus(1);
             let range = state.constraints.tight_range(&self.heap.terms, excess);
             if (range.low == 1 || range.high == 1) && (access.mode == Mode::Write || excess.constant().is_some()) {
@@ -90,6 +99,14 @@ impl Executor<'_> {
             self.learn_limit(state, access, cursor);
             self.check_terminator(state, access, target.base);
         }
+    }
+
+    pub(super) fn note_zero_test(&mut self, tested: Value) {
+        let bytes = self.heap.terms.atoms(tested).filter_map(|atom| match *self.heap.terms.kind(atom) {
+            Kind::Load { base, bytes: 1, .. } => Some(base),
+            _ => None,
+        });
+        self.ends.terminated.extend(bytes);
     }
 
     /// `text[strlen(text) - 1]`, where nothing shows that the text has a last character.

@@ -3,7 +3,7 @@
 use super::Executor;
 use super::event::{Event, Misuse};
 use super::summaries::Latent;
-use crate::domain::{Entry, Range, Term, Traits, Value};
+use crate::domain::{Arm, Entry, Range, Term, Traits, Value};
 use crate::heap::object::{Content, Life};
 use crate::heap::{Region, Role, State};
 use crate::models::Family;
@@ -41,6 +41,14 @@ impl Executor<'_> {
             }
             _ => None,
         };
+        // A cursor that has moved on some of the paths that were merged.
+        let has_moved = |arm: &Arm| arm.value.constant().is_some_and(|moved| moved > 0);
+        let is_cursor = offset.offset == 0 && self.heap.terms.arms(offset.term).iter().any(has_moved);
+        if misuse.is_none() && is_cursor && self.heap.resource(base).is_some() {
+            let (family, misuse) = (family.clone(), Misuse::NotAtStart(None));
+            self.announce_where(state, offset, &Event::BadRelease { object: base, pointer, operand, family, misuse });
+        }
+        self.calls.calls_back |= offset.constant().is_none() && self.heap.terms.traits(base).entry != Entry::No;
         let is_releasable = !matches!(misuse, Some(Misuse::NotAllocated | Misuse::Again(_)));
         if let Some(misuse) = misuse {
             self.announce(state, &Event::BadRelease { object: base, pointer, operand, family: family.clone(), misuse });

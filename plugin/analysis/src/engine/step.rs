@@ -154,6 +154,9 @@ impl<'a> Executor<'a> {
                 let (a, b) = (self.evaluate(registers, left), self.evaluate(registers, right));
                 let result = self.heap.compare(state, predicate, a, b, bits);
                 let is_null_test = right == Operand::Int(0) && matches!(predicate, Predicate::Eq | Predicate::Ne);
+                if is_null_test && bits <= 32 {
+                    self.note_zero_test(a);
+                }
                 if is_null_test
                     && self.trace.here.frame == 0
                     && matches!(left, Operand::Inst(inst) if body.function.insts[inst].scalar == Some(Scalar::Pointer))

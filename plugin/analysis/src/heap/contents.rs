@@ -294,8 +294,9 @@ impl<'a> Heap<'a> {
         let taint = cells.iter().map(|cell| self.taint_of(cell)).min().unwrap_or(0);
         let kind = Kind::Load { base, offset, bytes: bytes as u8, version: self.version_of(state, base, field) };
         let traits = self.traits_below(base, offset, self.entry_of(base, &cells), field, traits);
+        let may_be_input = taint != 0 || bytes == 1 && cells.iter().any(|cell| self.taint_of(cell) != 0);
         // The columns of a constant table go together in ways that the engine does not follow.
-        let imprecise = self.is_local(base) && taint == 0 || self.is_unchanging(base) && bytes < self.word();
+        let imprecise = self.is_local(base) && !may_be_input || self.is_unchanging(base) && bytes < self.word();
         let loaded = self.terms.atom(kind, Traits { taint, imprecise, ..traits });
         for cell in cells.iter().filter(|_| bytes >= 4) {
             match cell.content {

@@ -100,7 +100,14 @@ impl<'h, 'a> Merge<'h, 'a> {
         ];
         for (level, most) in levels {
             if weighed.len() > most {
-                self.merge_alike(&mut weighed, level, |it| &it.state, phases, |it, a, b| it.join_paths(a, b, live));
+                // While there is room, a handler sees each exception by itself.
+                let key = |heap: &Heap, path: &Path| {
+                    hash((
+                        phases(heap, path),
+                        path.state.exception.filter(|_| level == Level::Values).map(|it| it.term),
+                    ))
+                };
+                self.merge_alike(&mut weighed, level, |it| &it.state, key, |it, a, b| it.join_paths(a, b, live));
             }
         }
         if weighed.len() > room.owners {

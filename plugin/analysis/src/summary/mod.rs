@@ -35,7 +35,8 @@ pub struct Summary {
     pub cost: u64,
     /// On some path it ends the program, or jumps away.
     pub may_stop: bool,
-    /// It calls through a pointer that its caller supplies, or runs the C++ library on its caller's objects.
+    /// It calls through a pointer that its caller supplies, runs the C++ library on its caller's objects, or releases
+    /// one by a cursor that it has moved.
     pub calls_back: bool,
     /// How it ends can depend on the world outside the program, and not only on its arguments and the program's data.
     pub meets_outside: bool,

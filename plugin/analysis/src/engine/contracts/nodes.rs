@@ -1,6 +1,6 @@
 //! Containers whose elements are nodes, and iterators of any kind.
 
-use crate::domain::{Kind, LONGEST, Range, Traits, Value};
+use crate::domain::{Entry, Kind, LONGEST, Range, Traits, Value};
 use crate::engine::access::Halt;
 use crate::engine::effects::{Case, Given};
 use crate::engine::event::Mode;
@@ -89,6 +89,8 @@ impl Case<'_, '_> {
         if !self.executor.heap.may_be_null(&self.state, old) {
             return old;
         }
+        // A caller may know the node that is there.
+        self.executor.calls.calls_back |= self.executor.heap.terms.entry(old) != Entry::No;
         let (node, is_new) = (self.fitted_block(), !self.executor.heap.is_held(&self.state, old.term));
         let (mapped, offset) = (self.template_argument(1), self.layout("mapped"));
         if !is_new {

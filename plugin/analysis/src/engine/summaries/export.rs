@@ -188,6 +188,12 @@ impl Names<'_, '_> {
             }
             if !has_room {
                 lost.push(base);
+                lost.extend(
+                    object
+                        .values()
+                        .filter_map(|held| self.executor.heap.terms.base(held))
+                        .filter(|&it| self.executor.heap.is_local(it)),
+                );
                 object.cells.iter().for_each(|cell| self.executor.heap.modified.insert(cell.field));
             }
         }

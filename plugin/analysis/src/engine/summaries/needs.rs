@@ -345,7 +345,8 @@ impl Names<'_, '_> {
             }
             let view = heap.view_of(latent.values[0]).map(|(view, _)| (view, trace.step(view.made).site));
             let view = view.filter(|(view, site)| {
-                trace.frame(*site).body.entity == function && heap.terms.entry(view.start) <= Entry::Likely
+                let is_named = heap.terms.entry(view.start) <= Entry::Likely || heap.is_local(view.start.term);
+                trace.frame(*site).body.entity == function && is_named
             });
             let need = Need {
                 check: latent.check,
