@@ -5,7 +5,7 @@ use super::access::{Halt, NULL_PAGE};
 use super::event::{BadSize, Event, Grounds};
 use super::summaries::Latent;
 use super::sums::is_assembly;
-use crate::domain::{Entry, Kind, Operation, Range, Reach, Traits, Value};
+use crate::domain::{Entry, Kind, Operation, Range, Reach, Stamp, Traits, Value};
 use crate::heap::State;
 use crate::program::EntityId;
 use crate::summary::Check;
@@ -198,6 +198,13 @@ impl Executor<'_> {
                 &Event::Overflow { op, bits, signed: true, upwards: range.high > window.high, grounds },
             );
         }
+    }
+
+    /// Records that a constant loses its high bits, if it does.
+    pub(super) fn truncated(&mut self, state: &mut State, value: Value, bits: u8) -> Option<Stamp> {
+        let fits = Range::of_type(bits, true).hull(Range::of_type(bits, false));
+        let is_cut = !fits.contains(value.constant()?) && value.tag >= self.heap.suspicion(state);
+        is_cut.then(|| self.trace.record(state, What::Truncated))
     }
 
     pub(super) fn check_divisor(
@@ -395,13 +402,7 @@ impl Executor<'_> {
             }
             (Cast::Truncate, Scalar::Int(narrow)) => {
                 self.check_narrowed(state, value, source, narrow);
-                let fits = Range::of_type(narrow, true).hull(Range::of_type(narrow, false));
-                match value.constant() {
-                    Some(whole) if !fits.contains(whole) && value.tag >= self.heap.suspicion(state) => {
-                        value.tagged(self.trace.record(state, What::Truncated))
-                    }
-                    _ => value,
-                }
+                self.truncated(state, value, narrow).map_or(value, |at| value.tagged(at))
             }
             (Cast::ZeroExtend | Cast::SignExtend, _) if is_address => value,
             (Cast::SwapBytes, _) => match value.constant() {

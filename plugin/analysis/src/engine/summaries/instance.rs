@@ -116,7 +116,13 @@ impl Instance<'_, '_> {
             }
             Form::Operation(operation, operands) => {
                 let operands = operands.map(|operand| self.value(state, operand));
-                return self.executor.heap.operate(state, operation, operands, traits);
+                let result = self.executor.heap.operate(state, operation, operands, traits);
+                return match operation {
+                    Operation::Wrap { bits, .. } => {
+                        self.executor.truncated(state, operands[0], bits).map_or(result, |at| result.tagged(at))
+                    }
+                    _ => result,
+                };
             }
             Form::Choice(condition, sides) => {
                 return match self.guard(state, condition) {
