@@ -96,7 +96,11 @@ impl Executor<'_> {
 
     /// After a constructor, runs its class's destructor to see whether it releases what the object acquired.
     fn check_destructor(&mut self, exit: &Exit) {
-        let Some(destructor) = self.program.destructor_for(self.trace.body().entity) else { return };
+        let Some(destructor) =
+            self.program.destructor_for(self.trace.body().entity).filter(|&it| self.program.model(it).is_none())
+        else {
+            return;
+        };
         let Some(&this) = self.trace.frames[0].arguments.first() else { return };
         let owned = self.closure(&exit.state, vec![this]);
         if !owned

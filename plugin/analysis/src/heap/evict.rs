@@ -57,7 +57,7 @@ impl Heap<'_> {
     }
 
     /// That of a container's storage or node, or by which it was released.
-    pub(super) fn library_family(&self, base: Term) -> Option<&str> {
+    pub fn library_family(&self, base: Term) -> Option<&str> {
         let own =
             self.resource(base).and_then(|it| if let Role::Borrowed(family) = &it.role { Some(family) } else { None });
         own.or(self.released.get(&base)).map(|family| &*family.name).filter(|name| name.starts_with("std::"))

@@ -173,6 +173,7 @@ effects! {
     Tainted "tainted" 0..=0,
     Own "own" 2..=2,
     Watched "watched" 2..=2,
+    Nullable "nullable" 0..=0,
     Sized "sized" 2..=2,
     Share "share" 1..=1,
     Unshare "unshare" 1..=1,

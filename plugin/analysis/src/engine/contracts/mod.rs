@@ -98,6 +98,11 @@ impl<'a> Case<'_, 'a> {
             Effect::Tainted => return Ok(Value::int((self.taint != 0).into())),
             Effect::Own => self.own(first, second.0)?,
             Effect::Watched => return Ok(self.watched(first, second.0)),
+            Effect::Nullable => {
+                let result = self.executor.result_of(self.invocation);
+                self.expect_test(result);
+                return Ok(result);
+            }
             Effect::Sized => self.executor.check_deleted_size(&self.state, first, second.0),
             Effect::Share => self.share(first.0),
             Effect::Unshare => self.unshare(first.0),

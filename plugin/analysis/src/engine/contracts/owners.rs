@@ -64,16 +64,22 @@ impl Case<'_, '_> {
         let place = self.place(control.plus(self.executor.heap.word()), BARE);
         let object = self.word_at(place, Traits::POINTER);
         // A class mostly knows that what its members watch is alive. Of a parameter, nothing says so.
-        let executor = &mut *self.executor;
-        let frame = &executor.trace.frames[0];
+        let frame = &self.executor.trace.frames[0];
         let mut parameters = frame.arguments.iter().zip(&frame.body.function.parameters);
         if parameters.any(|(&argument, parameter)| argument == weak && parameter.passing != Passing::This)
             && object.constant().is_none()
         {
-            let cause = Null::Returned { call: executor.trace.mark(), callee: self.callee, why: Failure::Shown };
-            executor.calls.results.insert(object.term, cause);
+            self.expect_test(object);
         }
         object
+    }
+
+    /// The function under analysis must test this result for null. One that passes it on is taken to know better.
+    pub(super) fn expect_test(&mut self, result: Value) {
+        if self.executor.trace.here.frame == 0 {
+            let cause = Null::Returned { call: self.executor.trace.mark(), callee: self.callee, why: Failure::Shown };
+            self.executor.calls.results.insert(result.term, cause);
+        }
     }
 
     /// Ends the life of an element that owns an object.

@@ -149,13 +149,19 @@ impl Names<'_, '_> {
         let mut callers = callers.into_iter();
         while let Some(base) = self.resources.pop().or_else(|| callers.next()) {
             let Some(object) = state.object(base).filter(|_| done.insert(base)).cloned() else { continue };
-            let has_room = changes.len() < self.executor.budget.summary.objects && !self.is_full();
+            // Each string and vector that is touched has storage, which must not crowd out the objects that hold them.
+            let is_counted = |change: &&(Term, Change)| self.executor.heap.library_family(change.0).is_none();
+            let has_room =
+                changes.iter().filter(is_counted).count() < self.executor.budget.summary.objects && !self.is_full();
             let is_own = self.executor.heap.is_local(base);
             if has_room || is_own {
                 changes.push((base, self.change(state, base, &object, has_room)));
             }
             if !has_room {
                 lost.push(base);
+                lost.extend(
+                    object.values().map(|value| value.term).filter(|&held| self.executor.heap.resource(held).is_some()),
+                );
                 object.cells.iter().for_each(|cell| self.executor.heap.modified.insert(cell.field));
             }
         }
