@@ -23,7 +23,10 @@ impl Executor<'_> {
     pub(super) fn access(&mut self, state: &mut State, access: Access) -> Result<Option<Target>, Halt> {
         let access = Access { pointer: self.heap.resolve(state, access.pointer), ..access };
         let Some(mut target) = self.heap.target(state, access.pointer) else {
-            if access.pointer.constant().is_some_and(|address| (1 - NULL_PAGE..NULL_PAGE).contains(&address)) {
+            // Firmware has tables and registers at low addresses, which it writes as numbers.
+            if access.pointer.constant().is_some_and(|address| (1 - NULL_PAGE..NULL_PAGE).contains(&address))
+                && !matches!(self.trace.body().function.root(access.operand), Operand::Int(1..))
+            {
                 return Err(self.null_used(state, access, None));
             }
             return Ok(None);
@@ -191,7 +194,7 @@ impl Executor<'_> {
             let outruns = !before_start && reach.counter.is_some() && !reach.pushed && !reach.upper_limit;
             reach.guarded = reach.guarded.filter(|&atom| !(outruns && size.term == atom));
             // A size that was read before a call is not known to differ from the same field read after it.
-            if reach.guarded.is_some() && self.heap.is_stale(state, size) {
+            if (reach.guarded.is_some() || reach.taint.is_some()) && self.heap.is_stale(state, size) {
                 continue;
             }
             // How far a walk through a string goes depends on its characters, and so on its length.

@@ -1,9 +1,10 @@
 //! Arithmetic as the program does it, with the faults that it can meet.
 
 use super::Executor;
-use super::access::Halt;
+use super::access::{Halt, NULL_PAGE};
 use super::event::{BadSize, Event, Grounds};
 use super::summaries::Latent;
+use super::sums::is_assembly;
 use crate::domain::{Entry, Kind, Operation, Range, Reach, Traits, Value};
 use crate::heap::State;
 use crate::program::EntityId;
@@ -37,7 +38,12 @@ impl Executor<'_> {
     ) -> Result<Value, Halt> {
         let Scalar::Int(bits) = scalar else { return Ok(self.unknown_result()) };
         let [mut left, mut right] = operands;
+
+        if op == Binary::Add && !signed {
+            self.check_tested_sum(state, operands, bits);
+        }
         match op {
+            Binary::Add if is_assembly(&self.heap.terms, operands) => {}
             Binary::Add | Binary::Sub | Binary::Mul if signed => {
                 [left, right] = operands.map(|operand| self.heap.solver(state).interpret(operand, bits, true));
                 self.check_overflow(state, op, [left, right], bits, true);
@@ -53,6 +59,8 @@ impl Executor<'_> {
                     self.heap.escape(state, left);
                 }
             }
+            // The low bits of a pointer tell only its alignment.
+            Binary::And if right.constant().is_some_and(|mask| (0..NULL_PAGE).contains(&mask)) => {}
             // A pointer that is masked or tagged can no longer be followed.
             _ => {
                 for operand in operands {
@@ -246,7 +254,9 @@ impl Executor<'_> {
         self.defer_number(state, Check::Shift(bits), [amount, Value::ZERO], operand);
         for (sign, excess) in [(1, amount.plus(1 - i64::from(bits))), (-1, self.heap.terms.scale(amount, -1))] {
             let Some(reach) = self.heap.solver(state).reaches(excess) else { continue };
-            if let Some(grounds) = self.grounds(state, reach, amount.tag) {
+            if let Some(grounds) =
+                self.grounds(state, reach, amount.tag.max(u32::from(!matches!(operand, Operand::Int(_)))))
+            {
                 let amount = if sign > 0 { reach.amount.saturating_add(i64::from(bits) - 1) } else { -reach.amount };
                 return self.announce_where(state, excess, &Event::BadShift { operand, amount, bits, grounds });
             }
@@ -279,7 +289,7 @@ impl Executor<'_> {
                     Some((problem, grounds))
                 })
             }
-            _ if self.is_deliberately_huge(size) => None,
+            _ if self.is_deliberately_huge(size) || size == Value::int(-1) && self.is_clamped(operand) => None,
             _ => self.attainable(state, size).filter(|found| found.0.low < 0).and_then(|(range, grounds)| {
                 // An unsigned 64-bit input is held as signed, so its being negative says only that it can be large.
                 let is_unsigned = range.low == i64::MIN && !is_computed(self, size) && size.offset == 0;
@@ -293,6 +303,8 @@ impl Executor<'_> {
         };
         if let Some((problem, grounds)) = found {
             self.announce(state, &Event::BadSize { operand, by, problem, grounds });
+            // The call has failed or done its harm, so later sizes from the same input add nothing.
+            self.heap.solver(state).sanitise(size);
         }
         if self.heap.range(state, size).low < 0 || matches!(self.heap.terms.kind(size.term), Kind::Wrap { .. }) {
             self.defer(state, Latent { check: Check::Size, values: [size, Value::ZERO], operand, by: Some(by) });
@@ -332,6 +344,12 @@ impl Executor<'_> {
         function.variables[variable].signed == Some(false)
             && function.variables[variable].scalar == Scalar::Int(self.heap.word() as u8 * 8)
             && (matches!(value, Operand::Int(_)) || matches!(value, Operand::Inst(inst) if is_chosen(inst)))
+    }
+
+    /// Whether a size is a `?:` that gives `SIZE_MAX`.
+    fn is_clamped(&self, operand: Operand) -> bool {
+        let Operand::Inst(inst) = operand else { return false };
+        matches!(&self.trace.body().function.insts[inst].op, Op::Phi(arms) if arms.iter().any(|arm| arm.1 == Operand::Int(-1)))
     }
 
     fn is_difference(&self, operand: Operand) -> bool {

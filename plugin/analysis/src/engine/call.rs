@@ -3,11 +3,12 @@
 use super::event::{Access, Failure, Mode, Null};
 use super::{Executor, OutOfSteps, Setting};
 use crate::budget::Budget;
-use crate::domain::{Entry, FOR_GOOD, Guard, Kind, Term, Terms, Test, Value};
+use crate::domain::{Entry, FOR_GOOD, Guard, Kind, Stamp, Term, Terms, Test, Value};
 use crate::heap::{Apart, Exit, State};
-use crate::program::{EntityId, is_deletion};
+use crate::models::Effect;
+use crate::program::{EntityId, asserted_argument, is_deletion};
 use crate::summary::Summary;
-use crate::trace::What;
+use crate::trace::{Site, What};
 use coretrace_ir::{Call, Scalar};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -37,6 +38,7 @@ pub struct Calls<'a> {
     /// As in the summary.
     pub inspected: u64,
     pub calls_back: bool,
+    pub meets_outside: bool,
     /// The first term that the current instruction of the function under analysis has made, on any path.
     pub horizon: Term,
     /// It has called a function of its own cycle, whose summary was still to come.
@@ -58,6 +60,7 @@ impl<'a> Calls<'a> {
             answers: FxHashMap::default(),
             inspected,
             calls_back,
+            meets_outside: false,
             horizon: Value::ZERO.term,
             lacks_summary,
         }
@@ -112,6 +115,10 @@ impl<'a> Executor<'a> {
         let invocation = Invocation { call, target, arguments: arguments.collect() };
         let callee =
             self.heap.entity(target.term).filter(|&callee| self.program.entities[callee].symbol.global().is_none());
+        let asserted = self.trace.here.inst.and_then(|inst| asserted_argument(self.trace.body().function, inst));
+        if asserted.is_some_and(|at| self.heap.range(&state, invocation.arguments[at]).single() == Some(0)) {
+            self.heap.suspect(&mut state, self.trace.now());
+        }
         let deletion = self.trace.here.inst.filter(|&inst| is_deletion(self.trace.body().function, inst));
         let owner = deletion.and_then(|inst| self.owner_of(&mut state, inst, invocation.arguments[0]));
         let mut exits = match callee {
@@ -262,6 +269,12 @@ impl<'a> Executor<'a> {
 
     fn answer(&mut self, callee: EntityId, invocation: &Invocation, mut state: State) -> Result<Vec<Exit>, OutOfSteps> {
         let summary = self.summary_of(callee);
+        if let Site { frame: 0, inst: Some(call), .. } = self.trace.here
+            && summary.is_some_and(|it| it.has_premises)
+        {
+            self.with_client(|client, executor| client.passes(executor, &state, call, &invocation.arguments));
+        }
+        self.calls.meets_outside |= self.meets_outside(callee, summary);
         if let Some(model) = self.program.model_or_contract(callee) {
             let mut exits = self.apply(model, callee, invocation, state);
             self.tell_apart(&mut exits);
@@ -269,8 +282,13 @@ impl<'a> Executor<'a> {
         }
         let (mut result, mut printed) = (None, None);
         let body = self.program.body(callee).filter(|_| self.program.entities[callee].trusted);
+        let format = invocation.arguments[..invocation.call.fixed as usize].last();
+        let has_null = format.is_some_and(|&format| {
+            self.heap.may_be_null(&state, format) && self.heap.terms.entry(format) == Entry::No || format == Value::ZERO
+        });
         // Code shows for itself what its declaration promises, but for what becomes of variadic arguments.
-        if let Some(promised) = self.program.promised(callee).filter(|it| body.is_none() || it.prints_rest) {
+        if let Some(promised) = self.program.promised(callee).filter(|it| body.is_none() || it.prints_rest && !has_null)
+        {
             if body.is_none() {
                 self.hand_over(&mut state, invocation, |_| false);
             }
@@ -282,6 +300,9 @@ impl<'a> Executor<'a> {
             printed = promised.prints_rest.then_some(Invocation { arguments: fixed, ..*invocation });
         }
         let invocation = printed.as_ref().unwrap_or(invocation);
+        if body.is_some_and(|body| self.is_disabled_assertion(body, invocation, &mut state)) {
+            self.heap.suspect(&mut state, self.trace.now());
+        }
         if let Some(exits) = body.map(|body| self.inline(body, invocation, &state)).transpose()?.flatten() {
             return Ok(exits);
         }
@@ -315,6 +336,31 @@ impl<'a> Executor<'a> {
             }
         }
         Ok(exits)
+    }
+
+    fn meets_outside(&self, callee: EntityId, summary: Option<&Summary>) -> bool {
+        use Effect::*;
+        match (self.program.model(callee), summary) {
+            (Some(model), _) => model.applies(|it, _| {
+                matches!(it, Input | Receive | Acquire | Opaque | Clobber | Send | UsePath | TestPath | Use)
+            }),
+            (None, Some(summary)) => summary.meets_outside,
+            (None, None) => !self.program.entities[callee].symbol.is_defined(),
+        }
+    }
+
+    /// Whether the path has, since then, taken one of the ways in which a call can end for the program's own data, though
+    /// the caller does not ask which it was. Such a caller knows that data.
+    pub fn has_guessed_outcome(&self, state: &State, since: Stamp) -> bool {
+        self.trace.path(state).take_while(|step| step.0 > since).any(|(_, step)| {
+            let (What::Outcome { callee, is_allocation_failure: false, .. }, Some(call)) = (step.what, step.site.inst)
+            else {
+                return false;
+            };
+            let summary =
+                self.calls.setting.summaries.visible(self.program, Some(self.trace.frames[0].body.entity), callee);
+            !self.trace.frame(step.site).body.layout.usage[call].tested && summary.is_some_and(|it| !it.meets_outside)
+        })
     }
 
     /// Whether the caller's state leaves open which of a call's outcomes it gets.

@@ -9,7 +9,7 @@ use crate::heap::State;
 use crate::heap::object::Life;
 use crate::heap::{Debts, Exit, NEGATIVE, Path, ZERO, signs};
 use crate::models::Effect;
-use crate::program::{Duties, Duty, EntityId};
+use crate::program::{Acquires, Duties, Duty, EntityId};
 use crate::summary::{Data, Ending, Form};
 use crate::trace::Site;
 use coretrace_ir::Operand;
@@ -60,12 +60,19 @@ impl Executor<'_> {
             let debts = &mut state.debts;
             debts.owed |= debts.doubted & change.goes_on;
             debts.paid |= (debts.owed | debts.doubted) & change.releases;
-            debts.end(change.releases | change.ends);
+            debts.end(change.releases | change.ends | change.tells & debts.shared);
             debts.lend(kept);
             for at in (0..self.ledger.since.len()).filter(|at| (change.gets | change.may_get) >> at & 1 != 0) {
                 self.incur(state, registers, at, change.gets != 0);
             }
         }
+    }
+
+    /// For an edge that a path of the function under analysis has chosen to take.
+    pub(super) fn waive(&mut self, state: &mut State, from: BlockId, to: BlockId) {
+        let waived = self.ledger.duties.edges.get(&(from, to)).map_or(0, |change| change.waives);
+        let resources = self.ledger.resources.iter().filter(|it| waived >> it.0 & 1 != 0 && self.trace.here.frame == 0);
+        resources.for_each(|it| self.heap.escape(state, Value::of(it.1)));
     }
 
     /// Starts a duty, unless the local gets a null or what the caller already holds.
@@ -79,11 +86,10 @@ impl Executor<'_> {
             {
                 let slot = self.trace.slot_address(&mut self.heap, slot).term;
                 let held = self.heap.cells(state, self.heap.start_of(slot), 0, self.heap.word())[0].content.value();
-                let Some(held) =
-                    held.filter(|it| self.heap.resource(it.term).is_some() && it.term >= self.calls.horizon)
-                else {
+                let Some(held) = held.filter(|it| *it == Value::of(it.term) && it.term >= self.calls.horizon) else {
                     return;
                 };
+
                 Some(held)
             }
             _ => return,
@@ -91,12 +97,19 @@ impl Executor<'_> {
         let mut is_shared = false;
         if let Some(value) = value {
             let Some(object) = self.heap.object_of(value).filter(|&it| self.heap.is_held(state, it)) else { return };
-            if self.heap.local(object).is_some() || self.heap.terms.traits(object).entry != Entry::No {
+            let (program, op) = (self.program, source.map(|call| &body.function.insts[call].op));
+            let call = if let Some(Op::Call(call)) = op { Some(call) } else { None };
+            let callees = || call.into_iter().flat_map(|call| program.callees(body.entity, call));
+            let is_counted = callees().any(|callee| program.entities[callee].acquires == Acquires::Reference);
+            if self.heap.local(object).is_some() || self.heap.terms.traits(object).entry != Entry::No && !is_counted {
                 return;
             } else if self.heap.resource(object).is_some() {
-                is_shared = !self.heap.is_private(state, object);
                 self.ledger.resources.push((at, object));
             }
+            // What is not seen to be new may have come out of a cache or a list.
+            let is_seen = |callee: EntityId| program.entities[callee].symbol.is_defined() && !is_counted;
+            is_shared = !self.heap.is_private(state, object)
+                && (self.heap.resource(object).is_some() || callees().any(is_seen));
         }
         state.debts.begin(1 << at, is_shared);
         if self.ledger.since[at] == 0 {

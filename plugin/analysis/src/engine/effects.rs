@@ -6,7 +6,7 @@ use super::call::Invocation;
 use super::event::{Access, Event, Expected, Mode, Sink};
 use super::summaries::Latent;
 use crate::domain::{Entry, Guard, Kind, Operation, Range, Stamp, Traits, Value};
-use crate::heap::object::FAR;
+use crate::heap::object::{FAR, Object};
 use crate::heap::{Exit, Role, State, Target, function_id};
 use crate::models::{Effect, Expression, Family, Model};
 use crate::program::{EntityId, Footprint};
@@ -240,7 +240,11 @@ impl Case<'_, '_> {
             }
             Effect::Object => self.executor.heap.terms.fresh(Kind::Fresh, Traits::OBJECT),
             Effect::Caught => {
-                state.exception.take().unwrap_or_else(|| self.executor.heap.terms.fresh(Kind::Fresh, Traits::OBJECT))
+                // A handler of a thrown pointer gets that pointer, and not the place that holds it.
+                let heap = &mut self.executor.heap;
+                let is_pointer = |object: &Object| matches!(object.cells[..], [only] if only.end == heap.word() && only.content.value().is_some_and(|it| heap.object_of(it).is_some() && heap.entity(it.term).is_none()));
+                let thrown = state.exception.take().filter(|it| !state.object(it.term).is_some_and(is_pointer));
+                thrown.unwrap_or_else(|| heap.terms.fresh(Kind::Fresh, Traits::OBJECT))
             }
             Effect::Failure => {
                 let taint = operands.first().and_then(|text| self.executor.heap.taint_in_string(state, text.0));
@@ -485,6 +489,15 @@ impl Case<'_, '_> {
                 others.for_each(|&argument| self.executor.heap.escape(state, argument));
                 self.executor.heap.havoc_all(state);
             }
+            // A launcher is meant to run what the vector of arguments that it passes on names.
+            Effect::Command
+                if let Kind::Load { base: vector, .. } = *self.executor.heap.terms.kind(value.term)
+                    && self
+                        .invocation
+                        .arguments
+                        .iter()
+                        .any(|&it| self.executor.heap.terms.base(it) == Some(vector))
+                    && !self.executor.heap.is_local(vector) => {}
             Effect::Command => self.check_sink(Sink::Command, operands[0]),
             Effect::Shell
                 if self

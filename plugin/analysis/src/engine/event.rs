@@ -110,6 +110,8 @@ filters! {
     Library "library",
     /// `main` still holds it when the program ends.
     HeldAtExit "held-at-exit",
+    /// It takes arguments that none of a static function's callers passes.
+    Unreached "no-such-caller",
 }
 
 pub enum Misuse {
@@ -167,6 +169,14 @@ pub enum Event {
         test: Stamp,
         is_string: bool,
         is_found: bool,
+        /// The bytes are outside input, so nothing rules any of them out.
+        is_tainted: bool,
+    },
+    /// An index that counts back from a length lies before the start, if this test has found that to be zero or the string
+    /// is outside input that entered then.
+    BeforeStart {
+        access: Access,
+        grounds: Grounds,
     },
     /// The C++ library's function `by` is called where what it needs not to be zero is.
     Unmet {
@@ -220,6 +230,8 @@ pub enum Event {
         owner: Option<EntityId>,
         exit: Location,
         is_held_by_main: bool,
+        /// Every path that leaves by this exit loses it, so none of them need be shown to be feasible.
+        is_unavoidable: bool,
     },
     /// The function ends without releasing what it got at `since`, which it does release elsewhere.
     Omitted {
@@ -228,6 +240,29 @@ pub enum Event {
         released: Stamp,
         exit: Location,
     },
+    /// A store overwrites the last pointer to a resource of the caller's. Another path releases that, or else the member
+    /// owns what it points to and has just been tested.
+    Overwritten {
+        address: Operand,
+        made: Stamp,
+        released: Option<Stamp>,
+        tested: Option<Stamp>,
+        exit: Location,
+    },
+    /// The function fails and leaves a resource in its caller's memory, which it releases on its other failures.
+    LeftBehind {
+        object: Term,
+        made: Stamp,
+        released: Stamp,
+        exit: Location,
+    },
+    /// The caller's memory is left with a released pointer, which a store on another path replaces.
+    Dangling {
+        object: Term,
+        address: Operand,
+        released: Stamp,
+        replaced: Stamp,
+    },
     LocalEscapes {
         object: Term,
         outlet: Outlet,
@@ -235,6 +270,8 @@ pub enum Event {
     ReleasedEscapes {
         object: Term,
         released: Stamp,
+        /// It is not the result, but lies in a new object that the caller gets.
+        is_linked: bool,
     },
     ZeroDivisor {
         operand: Operand,

@@ -22,11 +22,13 @@ mod flow;
 mod format;
 mod inline;
 mod loops;
+mod members;
 mod null;
 mod release;
 mod step;
 mod strings;
 mod summaries;
+mod sums;
 mod unknown;
 mod variadic;
 
@@ -70,6 +72,7 @@ pub struct Executor<'a> {
     late_checks: branch::LateChecks,
     ledger: duties::Ledger,
     ends: ends::Ends,
+    replacements: Vec<members::Replacement>,
     lent: contracts::Lent,
     /// Some path ended for another reason than that the program does.
     pub lossy: bool,
@@ -112,6 +115,7 @@ impl<'a> Executor<'a> {
             late_checks: branch::LateChecks::default(),
             ledger: duties::Ledger::default(),
             ends: ends::Ends::default(),
+            replacements: Vec::new(),
             lent: contracts::Lent::default(),
             lossy: false,
             claim: None,

@@ -216,10 +216,7 @@ impl<'h, 'a> Merge<'h, 'a> {
         self.heap.solver(state).assume(Value::of(new), range);
         let Ok(at) = state.position(old) else { return };
         let object = state.objects.remove(at).1;
-        // A path that takes its turn after another is given that one's atoms, so the new name need not be the latest.
-        state.remove(new);
-        let (Ok(at) | Err(at)) = state.position(new);
-        state.objects.insert(at, (new, object));
+        *self.heap.object_mut(state, new) = Rc::unwrap_or_clone(object);
         let terms = &mut self.heap.terms;
         let mut rename = |value: &mut Value| {
             if terms.base(*value) == Some(old) {

@@ -40,6 +40,10 @@ pub struct Change {
     pub ends: Set,
     /// The function does other work here, and can still go on to release it.
     pub goes_on: Set,
+    /// It is written to, and cannot be released any more. That is a message to whoever else holds it.
+    pub tells: Set,
+    /// A test of the program's data, which decides nothing but the release, has said that it is somebody else's.
+    pub waives: Set,
 }
 
 /// The argument of a call that may keep these, or `None` for a call whose result may say that it has released them.
@@ -120,7 +124,7 @@ impl Duties {
                     );
                     if function.insts[source].scalar == Some(Scalar::Pointer)
                         && is_only.count() == 1
-                        && program.callees(body.entity, call).any(|callee| program.entities[callee].acquires)
+                        && program.callees(body.entity, call).any(|callee| program.entities[callee].acquires.anything())
                     {
                         change.gets = add(place, Some(source));
                     }
@@ -148,6 +152,22 @@ impl Duties {
     /// Those of the locals that a value is, or points into.
     fn within(&self, function: &Function, value: Operand) -> Set {
         self.of(place(function, function.root(uncast(function, value))))
+    }
+
+    /// Whether a test is of a member, or of what a function says of one of these.
+    fn asks_data(&self, function: &Function, test: InstId, set: Set) -> bool {
+        let tested = match function.insts[test].op {
+            Op::Compare { left, .. } => left,
+            _ => Operand::Inst(test),
+        };
+        let Operand::Inst(tested) = uncast(function, tested) else { return false };
+        match &function.insts[tested].op {
+            &Op::Load { address, .. } => {
+                matches!(function.root(address), Operand::Inst(_)) && function.root(address) != address
+            }
+            Op::Call(call) => call.arguments.iter().any(|argument| self.within(function, argument.0) & set != 0),
+            _ => false,
+        }
     }
 
     fn note_release(&mut self, place: u64, inst: InstId, is_tested: bool) {
@@ -210,6 +230,7 @@ impl Duties {
 
     fn note_branches(&mut self, function: &Function) {
         let flow = Flow::new(function);
+        let acquired: Set = (0..).zip(&self.all).filter(|it| it.1.source.is_some()).map(|it| 1 << it.0).sum();
         let releases_in = |duties: &Self, block: BlockId| {
             function.blocks[block]
                 .insts()
@@ -228,8 +249,12 @@ impl Duties {
                 if let Some(change) = self.changes.get(&inst) {
                     set = set & !(change.ends | change.gets | change.may_get) | change.releases;
                 }
-                if matches!(function.insts[inst].op, Op::Call(_)) && set != 0 {
-                    self.changes.entry(inst).or_default().goes_on = set;
+                match function.insts[inst].op {
+                    Op::Call(_) if set != 0 => self.changes.entry(inst).or_default().goes_on = set,
+                    Op::Store { address, .. } if let written @ 1.. = self.within(function, address) => {
+                        self.changes.entry(inst).or_default().tells = written & !set
+                    }
+                    _ => {}
                 }
             }
             if std::mem::replace(&mut ahead[block.0 as usize], set) != set {
@@ -240,7 +265,7 @@ impl Duties {
             let Terminator::Branch { condition: Operand::Inst(test), then, otherwise } = block.terminator else {
                 continue;
             };
-            let (mut ends, mut found) = ([0, 0], [0, 0]);
+            let (mut ends, mut found, mut waived) = ([0, 0], [0, 0], [0, 0]);
             if let Op::Compare { predicate: predicate @ (Predicate::Eq | Predicate::Ne), left, right, .. } =
                 function.insts[test].op
             {
@@ -252,7 +277,8 @@ impl Duties {
                 };
                 let of = |value| self.of(place(function, value).or_else(|| assigned(value).map(|it| it.0)));
                 ends[usize::from(predicate == Predicate::Eq)] = of(left) | of(right);
-                found[usize::from(predicate == Predicate::Ne)] = if right == Operand::Int(0) { of(left) } else { 0 };
+                found[usize::from(predicate == Predicate::Ne)] =
+                    if right == Operand::Int(0) { of(left) & acquired } else { 0 };
             }
             // A test that decides nothing but the release is the author's word on who owns it.
             for (side, [taken, skipped]) in [[then, otherwise], [otherwise, then]].into_iter().enumerate() {
@@ -265,11 +291,13 @@ impl Duties {
                 }
                 let only_releases = function.blocks[block].insts().count() <= RELEASING
                     && matches!(function.blocks[block].terminator, Terminator::Jump(next) if next == skipped);
-                ends[side] |= if only_releases { releases_in(self, block) } else { 0 };
+                let decided = if only_releases { releases_in(self, block) } else { 0 };
+                ends[side] |= decided;
+                waived[side] = if self.asks_data(function, test, decided) { decided } else { 0 };
             }
             for (side, to) in [otherwise, then].into_iter().enumerate().filter(|it| ends[it.0] | found[it.0] != 0) {
                 let change = self.edges.entry((id, to)).or_default();
-                (change.ends, change.gets) = (change.ends | ends[side], found[side]);
+                (change.ends, change.gets, change.waives) = (change.ends | ends[side], found[side], waived[side]);
             }
         }
     }

@@ -3,21 +3,25 @@
 mod allocators;
 mod beliefs;
 mod choices;
+mod counts;
 mod duties;
 mod fields;
 mod flow;
 mod layout;
 mod loops;
 mod namer;
+
 pub mod order;
+mod owners;
 mod references;
 mod registers;
 mod releases;
+mod sources;
 mod targets;
 mod usage;
 
-pub use beliefs::{Belief, Beliefs, Votes, spelling};
-pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
+pub use beliefs::{Belief, Beliefs, EXAMPLES, Votes, spelling};
+pub use choices::{asserted_argument, expects_null, is_deletion, is_expanded, is_generated};
 pub use duties::{Duties, Duty};
 pub use fields::{ANY, BARE, Field, Footprint, class_of};
 pub use flow::{block_of, is_required};
@@ -25,13 +29,17 @@ pub use layout::{Layout, phis};
 pub(crate) use loops::Loop;
 pub use loops::{Carrier, Change, LoopId, Stop};
 pub use namer::{Namer, symbol};
+
+pub use owners::{Forgotten, Owners, Setter};
+
+pub use releases::Acquires;
 pub use targets::TargetSet;
 
 use crate::models::{Model, Models, Promised};
 use coretrace_finding::Place;
 use coretrace_ir::link::{Bindings, Bound, Modules};
 use coretrace_ir::{Attributes, Function, Global, Linkage, Location, Module, Symbol, SymbolId, SymbolKind, Table};
-use coretrace_ir::{Declaration, Op, Operand, Promise, TypeKind};
+use coretrace_ir::{Declaration, InstId, Op, Operand, Promise, TypeKind};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
 
@@ -52,14 +60,17 @@ pub struct Entity<'a> {
     pub belief: Belief,
     /// For a function: a bit for each parameter that it may release.
     pub releases: u32,
-    /// Its result may be its caller's to release.
-    pub acquires: bool,
+    pub acquires: Acquires,
+    /// Its stores to members that own what they point to, in order.
+    pub owning_stores: Vec<InstId>,
     /// For a global: its class of memory.
     pub field: Field,
     /// Above that of everything that it calls, cycles aside.
     pub level: u32,
     /// Its definition is the one that runs.
     pub trusted: bool,
+    /// Some function of the program calls it.
+    pub is_called: bool,
     model: OnceLock<Option<Arc<Model>>>,
     contract: OnceLock<Option<Arc<Model>>>,
     promised: OnceLock<Option<Box<Promised>>>,
@@ -72,6 +83,7 @@ pub struct Program<'a> {
     pub whole: bool,
     pub indirect: targets::Targets,
     pub beliefs: Beliefs<'a>,
+    pub owners: Owners<'a>,
     globals: FxHashMap<&'a str, EntityId>,
     resolved: Vec<Vec<EntityId>>,
     /// By the start of the mangled name, which names the class. `None` where several classes have that name.
@@ -138,8 +150,10 @@ impl<'a> Program<'a> {
             contract: OnceLock::new(),
             promised: OnceLock::new(),
             releases: 0,
-            acquires: false,
+            acquires: Acquires::Nothing,
+            owning_stores: Vec::new(),
             level: 0,
+            is_called: false,
             trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
             model: OnceLock::new(),
             layout: OnceLock::new(),
@@ -150,6 +164,7 @@ impl<'a> Program<'a> {
             whole,
             indirect,
             beliefs: Beliefs::default(),
+            owners: Owners::default(),
             globals: FxHashMap::default(),
             resolved: resolved.into_iter().map(|ids| ids.into_iter().map(EntityId).collect()).collect(),
             destructors: FxHashMap::default(),
@@ -170,15 +185,22 @@ impl<'a> Program<'a> {
         let globals = program.entities.iter().filter(|it| it.1.symbol.global().is_some() && !it.1.symbol.is_defined());
         program.globals = globals.map(|(id, entity)| (entity.symbol.name.as_str(), id)).collect();
         program.beliefs = Beliefs::infer(&program);
-        let references = references::collect(&program);
         let releases = program.infer_releases();
+        program.entities.values_mut().iter_mut().zip(&releases).for_each(|(entity, &mask)| entity.releases = mask);
+        program.find_destructors();
+        let references = references::collect(&program);
         let acquires = program.infer_acquirers(&releases);
         let levels = order::levels(&references.edges);
         for (index, entity) in program.entities.values_mut().iter_mut().enumerate() {
-            (entity.level, entity.releases) = (levels[index], releases[index]);
+            entity.level = levels[index];
             entity.acquires = acquires[index];
             entity.mutable = references.written[index];
             entity.belief = program.beliefs.of_result(&entity.symbol.name).map_or(Belief::Open, Votes::belief);
+        }
+        references.edges.iter().flatten().for_each(|&callee| program.entities[callee].is_called = true);
+        program.owners = Owners::infer(&program);
+        for id in program.entities.ids() {
+            program.entities[id].owning_stores = program.owners.stores_in(&program, id);
         }
         program
     }
@@ -280,6 +302,10 @@ impl<'a> Program<'a> {
             column: location.column,
             function: self.entities[function].symbol.name.clone(),
         }
+    }
+
+    pub fn place_of(&self, (function, inst): (EntityId, InstId)) -> Place {
+        self.place(function, self.entities[function].symbol.body().expect("it has instructions").insts[inst].location)
     }
 
     /// The name that the user knows: demangled, without parameters or template arguments.

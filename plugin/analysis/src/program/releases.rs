@@ -1,11 +1,26 @@
 //! Which of its parameters each function may release, and whether it may give something to release, as far as the
 //! program's text shows.
 
-use super::{EntityId, Program};
+use super::{Body, Entity, EntityId, LoopId, Program};
 use crate::models::{Effect, Expression};
 use coretrace_ir::{Call, Function, Op, Operand};
-use coretrace_ir::{Scalar, Terminator};
+use coretrace_ir::{Scalar, Terminator, VariableId};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+/// What a function may give its caller to release.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
+pub enum Acquires {
+    Nothing,
+    Resource,
+    /// A counted reference, which may be to an object that the caller can already reach.
+    Reference,
+}
+
+impl Acquires {
+    pub fn anything(self) -> bool {
+        self != Self::Nothing
+    }
+}
 
 /// The value without the casts around it.
 pub fn uncast(function: &Function, mut value: Operand) -> Operand {
@@ -54,9 +69,39 @@ impl Program<'_> {
         direct.into_iter().chain(indirect.iter().copied())
     }
 
+    /// Whether all that a loop assigns to a variable is the result of reallocating that variable.
+    pub fn only_reallocates(&self, body: Body, id: LoopId, variable: VariableId) -> bool {
+        let (Body { function, layout, .. }, within) = (body, &body.layout.nest.loops[id]);
+        let blocks = (within.start..within.end).filter_map(|position| layout.nest.block_at(position));
+        let sets =
+            blocks.flat_map(|block| function.blocks[block].insts()).filter_map(|inst| match function.insts[inst].op {
+                Op::Set(variable, value) => Some((variable, value)),
+                _ => None,
+            });
+        let sets: Vec<_> = sets.collect();
+        let op = |value| {
+            if let Operand::Inst(inst) = uncast(function, value) { Some(&function.insts[inst].op) } else { None }
+        };
+        let reallocates = |value| {
+            let Some(Op::Call(call)) = op(value) else { return false };
+            let given = call.arguments.iter().position(|it| op(it.0) == Some(&Op::Get(variable)));
+            let takes = |callee| {
+                let Entity { acquires, releases, .. } = self.entities[callee];
+                acquires.anything()
+                    && given.is_some_and(|index| releases.checked_shr(index as u32).is_some_and(|it| it & 1 != 0))
+            };
+            self.callees(body.entity, call).any(takes)
+        };
+        let values = |of| sets.iter().filter(move |set| set.0 == of).map(|set| set.1);
+        values(variable).all(|value| match op(value) {
+            Some(&Op::Get(other)) => values(other).next().is_some() && values(other).all(reallocates),
+            _ => reallocates(value),
+        })
+    }
+
     /// A function acquires if it returns what an acquirer gave it, or if most of its callers release its result, as they
     /// do a counted reference.
-    pub(super) fn infer_acquirers(&self, releases: &[u32]) -> Vec<bool> {
+    pub(super) fn infer_acquirers(&self, releases: &[u32]) -> Vec<Acquires> {
         let mut returners = vec![Vec::new(); releases.len()];
         let (mut calls, mut released) = (vec![0; releases.len()], vec![0; releases.len()]);
         for (id, function) in self.entities.iter().filter_map(|(id, entity)| Some((id, entity.symbol.body()?))) {
@@ -110,12 +155,27 @@ impl Program<'_> {
             }
             None => !entity.symbol.is_defined() && released[id.0 as usize] > 0,
         };
-        let mut acquires: Vec<_> = self.entities.iter().map(is_source).collect();
-        let mut pending: Vec<_> = (0..acquires.len()).filter(|&id| acquires[id]).collect();
-        while let Some(callee) = pending.pop() {
-            pending.extend(returners[callee].iter().filter(|&&caller| !std::mem::replace(&mut acquires[caller], true)));
-        }
-        (0..acquires.len()).map(|id| acquires[id] || released[id] >= 3 && 3 * released[id] >= 2 * calls[id]).collect()
+        let with_returners = |mut found: Vec<bool>| {
+            let mut pending: Vec<_> = (0..found.len()).filter(|&id| found[id]).collect();
+            while let Some(callee) = pending.pop() {
+                pending
+                    .extend(returners[callee].iter().filter(|&&caller| !std::mem::replace(&mut found[caller], true)));
+            }
+            found
+        };
+        let [new, counted] =
+            [self.entities.iter().map(is_source).collect(), self.infer_takers(releases)].map(with_returners);
+        let kind = |id: usize| {
+            let is_believed = released[id] >= 3 && 3 * released[id] >= 2 * calls[id];
+            if counted[id] {
+                Acquires::Reference
+            } else if new[id] || is_believed {
+                Acquires::Resource
+            } else {
+                Acquires::Nothing
+            }
+        };
+        (0..new.len()).map(kind).collect()
     }
 
     /// For each entity, a bit for each parameter that it may release.
@@ -127,7 +187,8 @@ impl Program<'_> {
             if let Some(model) = self.model(id) {
                 let releases = |index: u32| {
                     model.applies(|effect, operands: &[Expression]| {
-                        matches!(effect, Effect::Release | Effect::Drop) && operands[1].argument() == Some(index)
+                        matches!(effect, Effect::Release | Effect::Drop | Effect::Reallocate)
+                            && operands[1].argument() == Some(index)
                     })
                 };
                 masks[id.0 as usize] = (0..4).filter(|&index| releases(index)).map(|index| 1 << index).sum();

@@ -1,11 +1,15 @@
+use super::deviant;
 use super::prelude::*;
+use crate::program::{Forgotten, Program};
+use coretrace_finding::Finding;
 
 pub const RULE: Rule = Rule {
     id: "ResourceLifetime.MissingDestructorRelease",
     cwe: 772,
     severity: Severity::Error,
     title: "Destructor does not release a member",
-    explanation: "A constructor acquires memory or a handle into its object, and the destructor does not release it.\n\n\
+    explanation: "A constructor acquires memory or a handle into its object, and the destructor does not release it. In C, a \
+        function releases a struct, and nothing in the program releases a member that is only ever given new resources.\n\n\
         Release it in the destructor, or hold it in a smart pointer.",
 };
 
@@ -21,4 +25,9 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
             .since(made)
             .unless(query.arose_in_library(made), Filter::Library),
     )
+}
+
+pub fn forgotten(program: &Program, Forgotten { release, member, acquired }: Forgotten) -> Finding {
+    let message = format!("`{}` releases the object, but not its member `{member}`", program.display_name(release.0));
+    deviant::finding(program, &RULE, release, (member, message), &[acquired], "the member gets a resource here")
 }
