@@ -352,3 +352,12 @@ global_asm!(
 extern "C" fn division() {
     crate::report::Finding::bad_division().raise();
 }
+
+/// clang calls it to check a product of 128 bits, and libgcc has none. A signed check here would call it again.
+extern "C" fn multiply_wide(left: i128, right: i128, overflowed: &mut i32) -> i128 {
+    let most = i128::MAX as u128 + u128::from((left < 0) != (right < 0));
+    *overflowed = left.unsigned_abs().checked_mul(right.unsigned_abs()).is_none_or(|size| size > most).into();
+    left.wrapping_mul(right)
+}
+
+export!("__muloti4", multiply_wide);
