@@ -1,11 +1,13 @@
 //! Keeps each function's analysis in the caller's cache, for as long as nothing that it looked at changes.
 
 use crate::models::Models;
+use crate::parallel::map;
 use crate::program::{EntityId, Program};
 use crate::report::Report;
 use crate::summary::{Summaries, Summary};
 use crate::{Cache, Options};
 use coretrace_ir::link::{COMMON, Modules};
+use coretrace_ir::{Module, SymbolKind};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::sync::OnceLock;
@@ -17,7 +19,8 @@ pub struct Reuse<'a> {
     program: &'a Program<'a>,
     summaries: &'a Summaries,
     setting: Digest,
-    modules: Vec<Digest>,
+    /// Of each entity's body, and of all in its module but the other bodies.
+    contents: Vec<Digest>,
     /// What an entity is called in any run: its name, and its file or program if it is local to one.
     names: Vec<Digest>,
     by_name: FxHashMap<Digest, EntityId>,
@@ -31,6 +34,8 @@ struct Stored<A> {
     consulted: Vec<(Digest, Digest)>,
     /// Those of the entities that the summary names.
     named: Vec<Digest>,
+    /// Of the summary and those names. It spares a later run the encoding of every summary that it reuses.
+    summary: Digest,
     analysis: A,
 }
 
@@ -52,6 +57,49 @@ pub type Pass = (EntityId, bool);
 fn digest(item: &impl Serialize) -> Digest {
     let bytes = postcard::to_stdvec(item).expect("plain data always encodes");
     *blake3::hash(&bytes).as_bytes().first_chunk().expect("a hash has 32 bytes")
+}
+
+/// The digests of a module without its functions' bodies, and of each body together with that.
+///
+/// A body names symbols, types and files by their places in the module. So an edit that leaves those as they are changes
+/// the digests of only the functions that it touches or moves.
+#[derive(Serialize, Deserialize)]
+struct Parts {
+    frame: Digest,
+    bodies: Vec<Digest>,
+}
+
+impl Parts {
+    fn of(cache: &dyn Cache, index: usize, module: &Module) -> Self {
+        let key = blake3::derive_key("parts", &cache.digest(index));
+        cache.get(&key).and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_else(|| {
+            let (mut frame, mut bodies) = (module.clone(), Vec::new());
+            for symbol in frame.symbols.values_mut() {
+                if let SymbolKind::Function { body, .. } = &mut symbol.kind {
+                    bodies.push(body.take());
+                }
+            }
+            let frame = digest(&(frame, Vec::from_iter(bodies.iter().map(Option::is_some))));
+            let parts = Self { frame, bodies: bodies.iter().flatten().map(|body| digest(&(frame, body))).collect() };
+            cache.put(key, postcard::to_stdvec(&parts).expect("plain data always encodes"));
+            parts
+        })
+    }
+}
+
+fn contents(cache: &dyn Cache, program: &Program, parallel: bool) -> Vec<Digest> {
+    let modules = Vec::from_iter(program.modules.iter().enumerate());
+    let parts = map(&modules, parallel, |&(index, module)| Parts::of(cache, index, module));
+    let mut contents: Vec<_> = program.entities.values().iter().map(|entity| parts[entity.module].frame).collect();
+    for ((index, module), parts) in modules.into_iter().zip(parts) {
+        for ((symbol, _), body) in module.functions().zip(parts.bodies) {
+            let id = program.entity_of(index, symbol);
+            if std::ptr::eq(program.entities[id].symbol, &module.symbols[symbol]) {
+                contents[id.0 as usize] = body;
+            }
+        }
+    }
+    contents
 }
 
 impl<'a> Reuse<'a> {
@@ -90,12 +138,13 @@ impl<'a> Reuse<'a> {
             .collect();
         let by_name = names.iter().copied().zip(program.entities.ids()).collect();
         let [summary_digests, entity_digests] = [(); 2].map(|()| vec![OnceLock::new(); names.len()]);
-        Self { cache, program, summaries, setting, modules, names, by_name, summary_digests, entity_digests }
+        let contents = contents(cache, program, options.parallel);
+        Self { cache, program, summaries, setting, contents, names, by_name, summary_digests, entity_digests }
     }
 
     fn key(&self, (function, is_second): Pass) -> [u8; 32] {
-        let (module, name) = (self.modules[self.program.entities[function].module], self.name(function));
-        *blake3::hash(&[self.setting, module, name, [is_second.into(); 16]].concat()).as_bytes()
+        let (content, name) = (self.contents[function.0 as usize], self.name(function));
+        *blake3::hash(&[self.setting, content, name, [is_second.into(); 16]].concat()).as_bytes()
     }
 
     fn name(&self, entity: EntityId) -> Digest {
@@ -110,10 +159,9 @@ impl<'a> Reuse<'a> {
     fn state(&self, (function, is_second): Pass, other: EntityId) -> Digest {
         let (entity, at) = (&self.program.entities[other], other.0 as usize);
         let summary = self.summaries.visible(self.program, Some(function).filter(|_| !is_second), other);
-        let summary =
-            summary.map(|it| self.summary_digests[at].get_or_init(|| digest(&(it, self.names(&it.entities)))));
+        let summary = summary.map(|it| self.summary_digests[at].get_or_init(|| self.digest_of(it)));
         let own = self.entity_digests[at].get_or_init(|| {
-            let definition = entity.symbol.is_defined().then(|| self.modules[entity.module]);
+            let definition = entity.symbol.is_defined().then(|| self.contents[at]);
             let targets: Vec<_> = self.program.targets_in(other).map(|targets| self.names(targets)).collect();
             let promises = (entity.attributes(), &entity.symbol.declaration);
             digest(&(
@@ -126,32 +174,47 @@ impl<'a> Reuse<'a> {
                 promises,
             ))
         });
-        digest(&(own, summary))
+        // Both are hashes already, and of different things.
+        summary.map_or(*own, |summary| std::array::from_fn(|at| own[at] ^ summary[at]))
+    }
+
+    fn digest_of(&self, summary: &Summary) -> Digest {
+        digest(&(summary, self.names(&summary.entities)))
+    }
+
+    /// Callers see only the summary of the first pass.
+    fn note_summary(&self, (function, is_second): Pass, digest: Digest) {
+        if !is_second {
+            _ = self.summary_digests[function.0 as usize].set(digest);
+        }
     }
 
     pub fn get(&self, pass: Pass) -> Option<Analysis> {
-        let Stored::<Analysis> { consulted, named, mut analysis } =
+        let Stored::<Analysis> { consulted, named, summary, mut analysis } =
             postcard::from_bytes(&self.cache.get(&self.key(pass))?).ok()?;
         for (name, state) in consulted {
             (self.state(pass, *self.by_name.get(&name)?) == state).then_some(())?;
         }
         analysis.summary.entities = named.iter().map(|name| self.by_name.get(name).copied()).collect::<Option<_>>()?;
+        self.note_summary(pass, summary);
         Some(analysis)
     }
 
     /// `consulted` are the other entities that it depends on.
     pub fn put(&self, pass: Pass, analysis: &Analysis, consulted: &[EntityId]) {
         let consulted = consulted.iter().map(|&other| (self.name(other), self.state(pass, other))).collect();
-        let stored = Stored { consulted, named: self.names(&analysis.summary.entities), analysis };
+        let summary = self.digest_of(&analysis.summary);
+        self.note_summary(pass, summary);
+        let stored = Stored { consulted, named: self.names(&analysis.summary.entities), summary, analysis };
         self.cache.put(self.key(pass), postcard::to_stdvec(&stored).expect("plain data always encodes"));
     }
 }
 
 /// For results that are kept otherwise than by function and summary.
 impl Reuse<'_> {
-    /// What an entity is called in any run, and a digest of the module that defines or first declares it.
+    /// What an entity is called in any run, and a digest of its definition or its first declaration.
     pub fn identity(&self, entity: EntityId) -> (Digest, Digest) {
-        (self.names[entity.0 as usize], self.modules[self.program.entities[entity].module])
+        (self.names[entity.0 as usize], self.contents[entity.0 as usize])
     }
 
     pub fn entity(&self, name: &Digest) -> Option<EntityId> {

@@ -19,7 +19,7 @@ type Digest = [u8; 16];
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Met {
     name: Digest,
-    module: Option<Digest>,
+    content: Option<Digest>,
     attributes: Attributes,
     reach: Reach,
     indirect: Vec<(InstId, Digest)>,
@@ -98,12 +98,12 @@ impl<'a> Search<'_, 'a> {
     }
 
     fn met(&self, reuse: &Reuse, id: EntityId) -> Met {
-        let (program, (name, module)) = (self.index.program, reuse.identity(id));
+        let (program, (name, content)) = (self.index.program, reuse.identity(id));
         let entity = &program.entities[id];
         let indirect = self.index.indirect.get(&id).into_iter().flatten();
         Met {
             name,
-            module: (entity.symbol.is_defined() || entity.symbol.global().is_some()).then_some(module),
+            content: (entity.symbol.is_defined() || entity.symbol.global().is_some()).then_some(content),
             attributes: entity.attributes(),
             reach: self.index.reach[id],
             indirect: indirect.map(|&(inst, callee)| (inst, reuse.identity(callee).0)).collect(),

@@ -40,6 +40,25 @@ fn only_what_changed_is_done_again() {
 }
 
 #[test]
+fn an_edit_within_a_function_leaves_the_rest_of_its_file_reused() {
+    let bench = Workbench::default();
+    let source = "static int place(void) { return PLACE; }
+        int get(void) { int values[4] = {0}; return values[place()]; }
+        const int last = LAST; int other(void) { int values[4] = {0}; return values[last]; }
+        int alone(int n) { return n + 1; }";
+    let with = |place: &str, last: &str, lead: &str| {
+        bench.write("x.c", &format!("{lead}{}", source.replace("PLACE", place).replace("LAST", last)));
+        let cached = scan(&bench, "x.c -v");
+        assert_eq!(cached.stdout, scan(&bench, "x.c --no-cache").stdout);
+        cached
+    };
+    with("3", "3", "").expect(0);
+    with("4", "3", "").finds(&[(OVERFLOW, "x.c", 2)]).says("reused 2 of 4 functions");
+    with("3", "4", "").finds(&[(OVERFLOW, "x.c", 3)]);
+    with("4", "3", "\n").finds(&[(OVERFLOW, "x.c", 3)]);
+}
+
+#[test]
 fn headers_flags_and_the_environment_are_in_the_key() {
     let bench = Workbench::default();
     bench.write("x.c", &format!("#include <index.h>\n{WRITES_AT_INDEX}"));
