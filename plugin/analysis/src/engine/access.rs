@@ -98,10 +98,11 @@ impl Executor<'_> {
 
     /// The offset into an object of the function's own that a loop is sure to come to.
     pub(super) fn in_last_iteration(&mut self, state: &State, Target { base, offset, .. }: Target) -> Option<i64> {
-        let last = state.constraints.tight_range(&self.heap.terms, offset).high;
-        if offset.constant().is_some() || !self.heap.is_local(base) || !(0..FAR).contains(&last) {
+        if offset.constant().is_some() || !self.heap.is_local(base) {
             return None;
         }
+        let last =
+            Some(state.constraints.tight_range(&self.heap.terms, offset).high).filter(|it| (0..FAR).contains(it))?;
         let reach = self.heap.solver(&mut state.clone()).reaches(offset.plus(1 - last))?;
         matches!(self.grounds(state, reach, 0)?, Grounds::LastIteration { sure: true, .. }).then_some(last)
     }

@@ -80,6 +80,10 @@ impl Kind {
         }
         function.code.contains(&number).then_some(())?;
         let planted = match self {
+            // The call gives a value to the line before it.
+            Self::DropFree | Self::RepeatFree if lines[..number as usize - 1].last()?.trim_end().ends_with('=') => {
+                return None;
+            }
             Self::DropFree => FREE.replace(line, "$1{}"),
             Self::RepeatFree => FREE.replace(line, "$1{ $2 $2 }"),
             Self::DropNullCheck => {
