@@ -3,7 +3,7 @@
 use super::Executor;
 use super::event::{Access, Event, Mode, Uninitialised};
 use super::summaries::Latent;
-use crate::domain::Value;
+use crate::domain::{Kind, LONGEST, Range, Traits, Value};
 use crate::heap::{State, Target, traits_of};
 use crate::summary::{Check, Expected};
 use coretrace_ir::Scalar;
@@ -33,7 +33,13 @@ impl Executor<'_> {
             }
             (&Check::Text(unit), _) => _ = self.measure(state, access(b, Mode::Read), unit.into(), None),
             (&Check::Format(unit), Some(by)) => _ = self.print_list(state, by, (a, operand), b, unit.into()),
-            (Check::Release(family), _) => self.release(state, family, a, operand),
+            (Check::Release(family), _) if b == Value::ZERO => self.release(state, family, a, operand),
+            // The pointer is this one or some later one.
+            (Check::Release(family), _) => {
+                let further = self.heap.terms.fresh(Kind::Fresh, Traits::within(Range::new(0, LONGEST)));
+                let pointer = self.heap.terms.add(a, further);
+                self.release(state, family, pointer, operand);
+            }
             (&Check::Sink(sink), Some(by)) => self.check_sink(state, sink, (a, operand), by, b.offset),
             (&Check::Divisor(bits), _) => _ = self.check_divisor(state, a, operand, bits),
             (Check::FloatDivisor, _) => self.check_float_divisor(state, a, operand),

@@ -3,13 +3,13 @@
 use super::Executor;
 use super::event::{Event, Misuse};
 use super::summaries::Latent;
-use crate::domain::{Arm, Entry, Range, Term, Traits, Value};
+use crate::domain::{Arm, Entry, Range, Term, Test, Traits, Value};
 use crate::heap::object::{Content, Life};
 use crate::heap::{Region, Role, State};
 use crate::models::Family;
 use crate::summary::Check;
 use crate::trace::Site;
-use coretrace_ir::Operand;
+use coretrace_ir::{Operand, Predicate};
 
 impl Executor<'_> {
     pub(super) fn release(&mut self, state: &mut State, family: &Family, pointer: Value, operand: Operand) {
@@ -48,7 +48,9 @@ impl Executor<'_> {
             let (family, misuse) = (family.clone(), Misuse::NotAtStart(None));
             self.announce_where(state, offset, &Event::BadRelease { object: base, pointer, operand, family, misuse });
         }
-        self.calls.calls_back |= offset.constant().is_none() && self.heap.terms.traits(base).entry != Entry::No;
+        if misuse.is_none() && offset.constant().is_none() && self.heap.terms.traits(base).entry != Entry::No {
+            self.defer_moved_release(state, family, base, offset, operand);
+        }
         let is_releasable = !matches!(misuse, Some(Misuse::NotAllocated | Misuse::Again(_)));
         if let Some(misuse) = misuse {
             self.announce(state, &Event::BadRelease { object: base, pointer, operand, family: family.clone(), misuse });
@@ -77,6 +79,18 @@ impl Executor<'_> {
             let object = self.heap.object_mut(state, base);
             object.life = life;
             object.reset(Content::unknown(base, version, 0), version);
+        }
+    }
+
+    /// Tells callers on which paths a cursor into their block has left its start. How far it has gone does not matter.
+    fn defer_moved_release(&mut self, state: &State, family: &Family, base: Term, offset: Value, operand: Operand) {
+        let mut state = state.clone();
+        let has_moved = self.heap.compare(&mut state, Predicate::SLt, Value::ZERO, offset, 64);
+        let test = Test { made: self.trace.now(), ..Test::default() };
+        let is_cursor = !self.heap.terms.arms(offset.term).is_empty() || has_moved == Value::int(1);
+        if is_cursor && let [_, Some(moved)] = self.split(state, has_moved, Operand::Unknown, test) {
+            let values = [Value::of(base).plus(1), Value::int(1)];
+            self.defer(&moved, Latent { check: Check::Release(family.clone()), values, operand, by: None });
         }
     }
 

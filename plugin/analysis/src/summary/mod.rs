@@ -35,8 +35,7 @@ pub struct Summary {
     pub cost: u64,
     /// On some path it ends the program, or jumps away.
     pub may_stop: bool,
-    /// It calls through a pointer that its caller supplies, runs the C++ library on its caller's objects, or releases
-    /// one by a cursor that it has moved.
+    /// It calls through a pointer that its caller supplies, or runs the C++ library on its caller's objects.
     pub calls_back: bool,
     /// How it ends can depend on the world outside the program, and not only on its arguments and the program's data.
     pub meets_outside: bool,
@@ -220,6 +219,7 @@ pub enum Check {
     Text(u8),
     /// Of a `printf` format, and the block that holds its arguments.
     Format(u8),
+    /// If the second value is not zero, the pointer is the first or any later one.
     Release(Family),
     Sink(Sink),
     Divisor(u8),

@@ -2,7 +2,7 @@
 
 use super::instance::Instance;
 use super::names::Names;
-use crate::domain::{Entry, Guard, Keep, Kind, Projected, Term, Value};
+use crate::domain::{Entry, Guard, Keep, Kind, Projected, Term, Terms, Value};
 use crate::engine::Executor;
 use crate::heap::object::Life;
 use crate::heap::{State, Target, View};
@@ -318,7 +318,7 @@ impl Names<'_, '_> {
             .collect::<Vec<_>>()
             .into_iter();
         deferred.sort_by_cached_key(|_| ranks.next());
-        let (mut done, state) = ([Projected::default(), Projected::default()], &State::default());
+        let (mut done, state) = (<[Projected; 3]>::default(), &State::default());
         let most_atoms = self.summary.atoms.len() + self.executor.budget.summary.atoms;
         for Deferred { latent, function, inst, guard, is_exact, is_tested } in deferred {
             if self.summary.needs.len() >= self.executor.budget.summary.needs || self.summary.atoms.len() >= most_atoms
@@ -326,14 +326,26 @@ impl Names<'_, '_> {
                 break;
             }
             let is_counted = self.executor.reach_of(latent.values) == Entry::Counted;
+            // Wherever a cursor stops, it has left the start.
+            let is_moved = matches!(latent.check, Check::Release(_)) && latent.values[1] != Value::ZERO;
+            let is_of_walk = |terms: &Terms, condition| {
+                let (walked, mut found) = (latent.values[0].term, false);
+                terms.visit_sources(condition, &mut |atom| {
+                    found |= matches!(*terms.kind(atom), Kind::Load { base, .. } if base == walked);
+                });
+                found
+            };
             let keep = |executor: &Executor, condition| match executor.heap.terms.entry(condition) {
                 Entry::Exact | Entry::Likely => Keep::Yes,
+                _ if is_moved && is_of_walk(&executor.heap.terms, condition) => Keep::No,
                 Entry::Counted if is_counted => Keep::Yes,
                 Entry::Counted => Keep::No,
                 _ if executor.calls.depends_on_caller(&executor.heap.terms, condition) => Keep::Regretfully,
                 _ => Keep::No,
             };
-            let (Some(guard), is_lossy) = self.project(guard, &mut done[usize::from(is_counted)], keep) else {
+            let (Some(guard), is_lossy) =
+                self.project(guard, &mut done[if is_moved { 2 } else { usize::from(is_counted) }], keep)
+            else {
                 continue;
             };
             let Executor { heap, trace, .. } = &*self.executor;
