@@ -98,6 +98,7 @@ impl Module {
                         (it.no_throw, "no-throw"),
                         (it.read_only, "read-only"),
                         (it.returns_twice, "returns-twice"),
+                        (it.interrupt, "interrupt"),
                     ]);
                     write!(f, "{promises} function")?;
                     match body {

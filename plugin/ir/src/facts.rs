@@ -7,7 +7,7 @@ use std::fmt;
 pub const SECTION: &str = ".debug_coretrace";
 
 /// Changes with every change to the IR's types.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 const MAGIC: &[u8; 4] = b"CTRF";
 

@@ -106,6 +106,8 @@ pub struct Attributes {
     pub read_only: bool,
     /// Like `setjmp`.
     pub returns_twice: bool,
+    /// It has `__attribute__((interrupt))`, or AVR's `signal`.
+    pub interrupt: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -203,6 +203,7 @@ impl<'m> Lowering<'m> {
                     no_throw: value.has_attribute("nounwind"),
                     read_only: value.only_reads(),
                     returns_twice: value.has_attribute("returns_twice"),
+                    interrupt: value.is_interrupt_handler(),
                 });
                 // A leading 1 marks an `asm` label, to which the target adds no prefix.
                 let name = value.name().trim_start_matches('\u{1}').to_owned();

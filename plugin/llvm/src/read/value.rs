@@ -153,6 +153,20 @@ impl<'m> Value<'m> {
         self.attribute(LLVMAttributeFunctionIndex, name).is_some()
     }
 
+    /// Whether a function is compiled to be entered by an interrupt.
+    pub fn is_interrupt_handler(self) -> bool {
+        /// The calling conventions by which x86 and M68k say so. Other targets have an attribute.
+        const CONVENTIONS: [u32; 2] = [83, 101];
+        let has = |name: &str| {
+            let (text, length) = (name.as_ptr().cast(), name.len() as u32);
+            !checked!(LLVMGetStringAttributeAtIndex(self.raw(), LLVMAttributeFunctionIndex, text, length)).is_null()
+        };
+        self.is(LLVMIsAFunction)
+            && (has("interrupt")
+                || has("signal")
+                || CONVENTIONS.contains(&checked!(LLVMGetFunctionCallConv(self.raw()))))
+    }
+
     /// Whether a function's attributes say that it writes no memory.
     pub fn only_reads(self) -> bool {
         // Each kind of memory has two bits, of which the higher is "may write".
