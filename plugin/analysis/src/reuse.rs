@@ -169,7 +169,7 @@ impl<'a> Reuse<'a> {
                 targets,
                 entity.trusted,
                 entity.belief,
-                (entity.releases, entity.acquires, &entity.owning_stores),
+                (entity.releases, entity.acquires, &entity.owning_stores, &entity.disposals),
                 self.program.is_unchanging(other),
                 promises,
             ))

@@ -2,7 +2,7 @@
 
 use crate::domain::{Range, Stamp, Term, Value};
 use crate::models::{Family, Precondition};
-use crate::program::EntityId;
+use crate::program::{Disposal, EntityId};
 pub use crate::summary::{Expected, Mode, Sink};
 use coretrace_ir::{Binary, Location, Operand, VariableId};
 
@@ -222,16 +222,23 @@ pub enum Event {
         family: Family,
         misuse: Misuse,
     },
-    /// The function ends with no way left to release it. If `owner`, a constructor acquired it and the destructor ran.
+    /// The function ends with no way left to release it.
     Leak {
         object: Term,
         made: Stamp,
         thrown: Option<Stamp>,
-        owner: Option<EntityId>,
+
         exit: Location,
         is_held_by_main: bool,
         /// Every path that leaves by this exit loses it, so none of them need be shown to be feasible.
         is_unavoidable: bool,
+    },
+    /// A constructor acquires it, and the destructor leaves it. Some other function may dispose of it.
+    Undestroyed {
+        object: Term,
+        made: Stamp,
+        destructor: EntityId,
+        disposal: Option<Disposal>,
     },
     /// The function ends without releasing what it got at `since`, which it does release elsewhere.
     Omitted {

@@ -6,7 +6,6 @@ use super::event::{Event, Outlet};
 use crate::domain::{Kind, Term, Value};
 use crate::heap::object::Life;
 use crate::heap::{Exit, NEGATIVE, Path, Region, Role, State, Target, signs};
-use crate::program::EntityId;
 use crate::trace::{Site, What};
 use coretrace_ir::{Call, Function, Location, Op, Operand, Passing, Scalar, Terminator};
 use rustc_hash::FxHashSet;
@@ -40,9 +39,9 @@ impl Executor<'_> {
                 let is_unavoidable = !exit.throws
                     && is_written
                     && alike.all(|it| it.1.iter().any(|&other| source(other) == source(object)));
-                self.announce_leak(&exit.state, object, exit.throws, None, false);
+                self.announce_leak(&exit.state, object, exit.throws, false);
                 if is_unavoidable {
-                    self.announce_leak(&exit.state, object, false, None, true);
+                    self.announce_leak(&exit.state, object, false, true);
                 }
             }
             if !exit.throws {
@@ -96,14 +95,7 @@ impl Executor<'_> {
         roots.filter(|&object| !is_standard(object) && !is_entrusted(object)).collect()
     }
 
-    fn announce_leak(
-        &mut self,
-        state: &State,
-        object: Term,
-        throws: bool,
-        owner: Option<EntityId>,
-        is_unavoidable: bool,
-    ) {
+    fn announce_leak(&mut self, state: &State, object: Term, throws: bool, is_unavoidable: bool) {
         let (made, thrown, exit) = (self.heap.began(object), throws.then_some(state.thrown), self.trace.here.location);
         let mut locals = state.objects.iter().filter(|it| self.heap.local(it.0).is_some());
         let ends_program = throws && self.program.is_main(self.trace.body().entity);
@@ -111,7 +103,7 @@ impl Executor<'_> {
             || !state.variables.is_empty()
                 && (self.closure(state, state.variables.clone()).contains(&object)
                     || locals.any(|it| it.1.values().any(|held| held.term == object)));
-        let event = Event::Leak { object, made, thrown, owner, exit, is_held_by_main, is_unavoidable };
+        let event = Event::Leak { object, made, thrown, exit, is_held_by_main, is_unavoidable };
         self.announce_where(state, Value::of(object), &event);
     }
 
@@ -138,12 +130,19 @@ impl Executor<'_> {
         let kept = (self.heap.fates.clone(), self.heap.modified, self.heap.written, self.calls.stops, self.lossy);
         let ends = self.silently(|executor| executor.call_known(destructor, &invocation, exit.state.clone()));
         (self.heap.fates, self.heap.modified, self.heap.written, self.calls.stops, self.lossy) = kept;
+        let constructor = self.trace.body().entity;
+        self.heap.consulted.insert(constructor);
+        let disposals = &self.program.entities[constructor].disposals;
         for mut end in ends.into_iter().flatten() {
             end.state.remove(this.term);
             let reachable = self.reachable(&end.state, Value::ZERO);
             let is_lost = |object| owned.contains(&object) && !reachable.contains(&object);
             for object in self.leaks(&end.state, is_lost) {
-                self.announce_leak(&end.state, object, false, Some(destructor), false);
+                let members = exit.state.object(this.term).into_iter().flat_map(|it| &it.cells);
+                let mut holders = members.filter(|cell| cell.content.value() == Some(Value::of(object)));
+                let disposal = holders.find_map(|cell| disposals.iter().find(|it| it.0 == cell.field)).map(|it| it.1);
+                let event = Event::Undestroyed { object, made: self.heap.began(object), destructor, disposal };
+                self.announce_where(&end.state, Value::of(object), &event);
             }
         }
     }

@@ -413,6 +413,12 @@ impl<'a> Heap<'a> {
         }
     }
 
+    /// What the path itself has put at a known place, if that is still there.
+    pub fn stored(&self, state: &State, target: Target) -> Option<Value> {
+        let start = target.offset.constant()?;
+        self.cells(state, target, start, start + 1)[0].content.value()
+    }
+
     pub fn holds_float(&self, state: &State, target: Target) -> bool {
         let cell =
             target.offset.constant().zip(state.object(target.base)).map(|(at, object)| object.read(at, at + 1)[0]);

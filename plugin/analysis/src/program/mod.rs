@@ -4,6 +4,7 @@ mod allocators;
 mod beliefs;
 mod choices;
 mod counts;
+mod disposals;
 mod duties;
 mod fields;
 mod flow;
@@ -22,6 +23,7 @@ mod usage;
 
 pub use beliefs::{Belief, Beliefs, EXAMPLES, Votes, spelling};
 pub use choices::{asserted_argument, expects_null, is_deletion, is_expanded, is_generated};
+pub use disposals::Disposal;
 pub use duties::{Duties, Duty};
 pub use fields::{ANY, BARE, Field, Footprint, class_of};
 pub use flow::{block_of, is_required};
@@ -63,6 +65,8 @@ pub struct Entity<'a> {
     pub acquires: Acquires,
     /// Its stores to members that own what they point to, in order.
     pub owning_stores: Vec<InstId>,
+    /// For a constructor: the members that it sets and that some function releases for good.
+    pub disposals: Vec<(Field, Disposal)>,
     /// For a global: its class of memory.
     pub field: Field,
     /// Above that of everything that it calls, cycles aside.
@@ -152,6 +156,7 @@ impl<'a> Program<'a> {
             releases: 0,
             acquires: Acquires::Nothing,
             owning_stores: Vec::new(),
+            disposals: Vec::new(),
             level: 0,
             is_called: false,
             trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
@@ -188,6 +193,7 @@ impl<'a> Program<'a> {
         let releases = program.infer_releases();
         program.entities.values_mut().iter_mut().zip(&releases).for_each(|(entity, &mask)| entity.releases = mask);
         program.find_destructors();
+        program.find_disposals();
         let references = references::collect(&program);
         let acquires = program.infer_acquirers(&releases);
         let levels = order::levels(&references.edges);

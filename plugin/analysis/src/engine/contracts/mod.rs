@@ -49,6 +49,10 @@ impl<'a> Case<'_, 'a> {
                 return Ok(self.pair(second.0, first.0));
             }
             Effect::Pair | Effect::View => return Ok(self.pair(first.0, second.0)),
+            // libc++'s reverse iterator holds its base twice.
+            Effect::Reversed if self.library().is_some_and(|it| it.is_libcxx) => return Ok(self.pair(first.0, first.0)),
+            Effect::Reversed => return Ok(first.0),
+            Effect::Table => return self.table(first),
             Effect::AnySize => return Ok(self.some_size(false)),
             Effect::Deliver => self.deliver(first, second.0)?,
             Effect::Storage => return self.storage(first),

@@ -30,9 +30,7 @@ impl Case<'_, '_> {
                 let traits = if self.unit == heap.word() { None } else { Some(traits) };
                 let held = target.and_then(|target| match traits {
                     Some(traits) => Some(heap.load(&mut self.state, target, self.unit, traits, false)),
-                    None => heap.cells(&self.state, target, target.offset.constant()?, target.offset.offset + 1)[0]
-                        .content
-                        .value(),
+                    None => heap.stored(&self.state, target),
                 });
                 held.filter(|key| !key.is_uninitialised()).map(|key| [key, Value::ZERO])
             }
@@ -108,10 +106,25 @@ impl Case<'_, '_> {
         node
     }
 
+    /// What a deque's iterators rest on, and its references do not. It is kept as a map keeps its first key's node.
+    pub(super) fn table(&mut self, container: Given) -> Result<Value, Halt> {
+        let slot = self.storage_anew(container)?.plus(ENDS * self.executor.heap.word());
+        Ok(self.occupy(slot))
+    }
+
     /// Adds a node at the front or the back of a list, and gives it.
     pub(super) fn link(&mut self, container: Given, at_back: bool) -> Result<Value, Halt> {
         let (storage, count) = (self.storage_anew(container)?, self.count(container)?);
         let (node, word) = (self.fitted_block(), self.executor.heap.word());
+        if self.library().is_some_and(|function| function.name.starts_with("std::deque::")) {
+            let table = self.place(storage.plus(ENDS * word), slots());
+            if let Some(known) =
+                table.and_then(|it| self.executor.heap.stored(&self.state, it)).filter(|it| it.constant().is_none())
+            {
+                self.executor.invalidate(&mut self.state, known, Invalidation::Grown, None);
+                self.fill_slot(storage.plus(ENDS * word), Value::ZERO);
+            }
+        }
         let [own, other] = [at_back, !at_back].map(|is_back| storage.plus(i64::from(is_back) * word));
         self.fill_slot(own, node);
         match self.executor.heap.range(&self.state, count) {
