@@ -8,12 +8,11 @@ use super::summaries::Latent;
 use crate::domain::{Entry, Guard, Kind, Operation, Range, Stamp, Traits, Value};
 use crate::heap::object::FAR;
 use crate::heap::{Exit, Role, State, Target, function_id};
-use crate::models::{Effect, Expression, Family, Model};
+use crate::models::{Domain, Effect, Expression, Family, Model, evaluate};
 use crate::program::{EntityId, Footprint};
 use crate::summary::Check;
 use crate::trace::What;
 use coretrace_ir::{Binary, Operand, Predicate, Scalar};
-use smallvec::SmallVec;
 
 /// The name of the hidden storage that `__errno_location` gives.
 pub const ERRNO: &str = "errno";
@@ -31,8 +30,6 @@ pub struct Case<'c, 'a> {
     pub state: State,
     /// When outside input entered the strings that it has read. What it writes is then input too.
     pub taint: Stamp,
-    locals: Vec<Value>,
-    result: Option<Value>,
     throws: bool,
     /// The model has no other case.
     is_alone: bool,
@@ -51,20 +48,7 @@ impl<'c, 'a> Case<'c, 'a> {
         unit: i64,
         state: State,
     ) -> Self {
-        let (taint, locals, result, throws) = Default::default();
-        Self {
-            executor,
-            callee,
-            invocation,
-            unit,
-            state,
-            taint,
-            locals,
-            result,
-            throws,
-            is_alone: true,
-            is_contract: false,
-        }
+        Self { executor, callee, invocation, unit, state, taint: 0, throws: false, is_alone: true, is_contract: false }
     }
 
     pub fn access(&self, (pointer, operand): Given, bytes: Value, mode: Mode) -> Access {
@@ -100,13 +84,9 @@ impl Executor<'_> {
                 is_contract: model.is_contract,
                 ..Case::new(self, callee, invocation, unit, state)
             };
-            for statement in statements {
-                case.executor.spent.steps += 1;
-                let value = case.compute(&statement.expression).ok()?.0;
-                case.locals.extend(statement.binds.then_some(value));
-            }
-            let Case { state, result, throws, .. } = case;
-            let value = result.unwrap_or_else(|| self.result_of(invocation));
+            let result = evaluate(&mut case, statements).ok()?;
+            let Case { state, throws, .. } = case;
+            let value = result.map_or_else(|| self.result_of(invocation), |given| given.0);
             Some(Exit { state, value: self.trace.stamped(value), throws, at: self.trace.here.location })
         });
         let mut exits: Vec<_> = exits.collect();
@@ -117,55 +97,78 @@ impl Executor<'_> {
     }
 }
 
-impl Case<'_, '_> {
-    fn compute(&mut self, expression: &Expression) -> Result<Given, Halt> {
-        Ok(match expression {
-            &Expression::Int(value) => (Value::int(value), Operand::Unknown),
-            &Expression::Local(index) => (self.locals[index as usize], Operand::Unknown),
-            Expression::Family(_) => (Value::ZERO, Operand::Unknown),
-            &Expression::Argument(index) => match self.invocation.call.arguments.get(index as usize) {
-                Some(&(operand, Scalar::Int(bits))) => (
-                    self.executor.heap.solver(&mut self.state).interpret(
-                        self.invocation.arguments[index as usize],
-                        bits,
-                        true,
-                    ),
-                    operand,
-                ),
-                _ => self
-                    .argument(index as usize)
-                    .unwrap_or_else(|| (self.executor.heap.unknown(Scalar::Pointer, false), Operand::Unknown)),
-            },
-            Expression::Apply(effect, expressions) => {
-                let operands: SmallVec<[Given; 3]> =
-                    expressions.iter().map(|inner| self.compute(inner)).collect::<Result<_, _>>()?;
-                let value = match expressions.first() {
-                    Some(Expression::Family(word)) if effect.concerns_contracts() => {
-                        self.fulfil(*effect, &word.name, &operands[1..])?
-                    }
-                    _ if effect.concerns_contracts() => self.fulfil(*effect, "", &operands)?,
-                    Some(Expression::Family(name)) if matches!(effect, Effect::Hidden | Effect::Global) => {
-                        let own = self.executor.program.find(&name.name).filter(|_| *effect == Effect::Global);
-                        own.map(|it| self.executor.heap.entity_address(it))
-                            .unwrap_or_else(|| self.executor.heap.hidden(&name.name))
-                    }
-                    Some(Expression::Family(family)) => self.manage(*effect, family, &operands[1..]),
-                    Some(&Expression::Argument(index)) if *effect == Effect::Format => self.print(index as usize)?,
-                    Some(&Expression::Argument(index)) if *effect == Effect::Scan => {
-                        self.scan(index as usize, operands.get(1))?
-                    }
-                    Some(&Expression::Argument(index)) if *effect == Effect::Use && self.is_pointer(index) => {
-                        self.reach(operands[0], Value::ZERO, Mode::Use)?;
-                        Value::ZERO
-                    }
-                    _ => self.value_of(*effect, &operands)?,
-                };
-                let keeps_name = matches!(effect, Effect::At | Effect::Add | Effect::Subtract | Effect::Multiply);
-                (value, if keeps_name { operands[0].1 } else { Operand::Unknown })
-            }
-        })
+impl Domain for Case<'_, '_> {
+    type Value = Given;
+    type Stop = Halt;
+
+    fn count_step(&mut self) {
+        self.executor.spent.steps += 1;
     }
 
+    fn constant(&mut self, number: i64) -> Given {
+        (Value::int(number), Operand::Unknown)
+    }
+
+    fn given(&mut self, index: u32) -> Given {
+        let heap = &mut self.executor.heap;
+        match (self.invocation.arguments.get(index as usize), self.invocation.call.arguments.get(index as usize)) {
+            (Some(&value), Some(&(operand, Scalar::Int(bits)))) => {
+                (heap.solver(&mut self.state).interpret(value, bits, true), operand)
+            }
+            (Some(&value), Some(&(operand, _))) => (value, operand),
+            _ => (heap.unknown(Scalar::Pointer, false), Operand::Unknown),
+        }
+    }
+
+    fn word(&self) -> i64 {
+        self.executor.heap.word()
+    }
+
+    fn binary(&mut self, op: Binary, (a, name): Given, (b, _): Given) -> Given {
+        let heap = &mut self.executor.heap;
+        let value = match op {
+            Binary::Add => heap.terms.add(a, b),
+            Binary::Sub => heap.terms.subtract(a, b),
+            _ => heap.solver(&mut self.state).binary(op, a, b, 64),
+        };
+        (value, name)
+    }
+
+    fn compare(&mut self, predicate: Predicate, a: Given, b: Given) -> Given {
+        (self.executor.heap.compare(&mut self.state, predicate, a.0, b.0, 64), Operand::Unknown)
+    }
+
+    fn bind((value, _): Given) -> Given {
+        (value, Operand::Unknown)
+    }
+
+    fn apply(&mut self, effect: Effect, first: Option<&Expression>, operands: &[Given]) -> Result<Given, Halt> {
+        let value = match first {
+            Some(Expression::Family(word)) if effect.concerns_contracts() => {
+                self.fulfil(effect, &word.name, operands)?
+            }
+            _ if effect.concerns_contracts() => self.fulfil(effect, "", operands)?,
+            Some(Expression::Family(name)) if matches!(effect, Effect::Hidden | Effect::Global) => {
+                let own = self.executor.program.find(&name.name).filter(|_| effect == Effect::Global);
+                own.map(|it| self.executor.heap.entity_address(it))
+                    .unwrap_or_else(|| self.executor.heap.hidden(&name.name))
+            }
+            Some(Expression::Family(family)) => self.manage(effect, family, operands),
+            Some(&Expression::Argument(index)) if effect == Effect::Format => self.print(index as usize)?,
+            Some(&Expression::Argument(index)) if effect == Effect::Scan => {
+                self.scan(index as usize, operands.get(1))?
+            }
+            Some(&Expression::Argument(index)) if effect == Effect::Use && self.is_pointer(index) => {
+                self.reach(operands[0], Value::ZERO, Mode::Use)?;
+                Value::ZERO
+            }
+            _ => self.value_of(effect, operands)?,
+        };
+        Ok((value, if effect == Effect::At { operands[0].1 } else { Operand::Unknown }))
+    }
+}
+
+impl Case<'_, '_> {
     fn is_pointer(&self, index: u32) -> bool {
         self.invocation.call.arguments.get(index as usize).is_some_and(|argument| argument.1 == Scalar::Pointer)
     }
@@ -175,14 +178,6 @@ impl Case<'_, '_> {
         let [a, b] = [0, 1].map(|index| operands.get(index).map_or(Value::ZERO, |given| given.0));
         let state = &mut self.state;
         Ok(match effect {
-            Effect::Add => self.executor.heap.terms.add(a, b),
-            Effect::Subtract => self.executor.heap.terms.subtract(a, b),
-            Effect::Multiply => self.executor.heap.solver(state).binary(Binary::Mul, a, b, 64),
-            Effect::Equal => self.executor.heap.compare(state, Predicate::Eq, a, b, 64),
-            Effect::NotEqual => self.executor.heap.compare(state, Predicate::Ne, a, b, 64),
-            Effect::Less => self.executor.heap.compare(state, Predicate::SLt, a, b, 64),
-            Effect::AtMost => self.executor.heap.compare(state, Predicate::SLe, a, b, 64),
-            Effect::Word => Value::int(self.executor.heap.word()),
             Effect::Min => self.executor.heap.solver(state).least(a, b),
             Effect::At => self.element(a, b),
             Effect::Any if operands.is_empty() => self.executor.result_of(self.invocation),
@@ -541,7 +536,6 @@ impl Case<'_, '_> {
             }
             Effect::When | Effect::Suppose => return self.require(value, effect == Effect::Suppose),
             Effect::Starve => state.allocation_failure = true,
-            Effect::Return => self.result = Some(value),
             Effect::Throw => {
                 base.into_iter().for_each(|base| self.executor.heap.expose(state, base));
                 // A handler of a thrown pointer gets that pointer, and not the place that holds it.

@@ -2,6 +2,7 @@
 
 mod contracts;
 mod effect;
+mod evaluate;
 mod firmware;
 mod lists;
 mod misfits;
@@ -10,6 +11,7 @@ mod promises;
 
 pub use contracts::{Invalidation, Precondition, contract};
 pub use effect::{Effect, Expression, Family, Model, Statement};
+pub use evaluate::{Domain, evaluate};
 pub use promises::Promised;
 
 use crate::{ModelError, ModelFormat};

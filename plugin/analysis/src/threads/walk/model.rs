@@ -1,16 +1,15 @@
-//! Applies models: their effects on threads and locks, and the memory that they touch.
+//! What the effects of models mean to a walk: threads, locks, and the memory that is touched.
 
 use super::call::Invocation;
 use super::kernel::Next;
 use super::{Exits, OutOfSteps, Walk};
-use crate::models::{Effect, Expression, Model, Statement};
+use crate::models::{Domain, Effect, Expression, Model, Statement, evaluate};
 use crate::program::EntityId;
 use crate::threads::hazard::Role;
 use crate::threads::log::{Act, Incident};
 use crate::threads::state::{Mode, State};
 use crate::threads::value::{Kind, Value};
 use coretrace_ir::{Binary, Predicate, Scalar};
-use smallvec::SmallVec;
 
 struct Case<'c> {
     callee: EntityId,
@@ -18,8 +17,12 @@ struct Case<'c> {
     /// The bytes in a character.
     unit: i64,
     state: State,
-    locals: Vec<Value>,
-    result: Option<Value>,
+}
+
+/// A case, with the walk that it is applied in.
+struct Applied<'c, 'w, 'a> {
+    walk: &'c mut Walk<'w, 'a>,
+    case: Case<'c>,
 }
 
 enum Stop {
@@ -33,6 +36,59 @@ enum Stop {
 impl From<OutOfSteps> for Stop {
     fn from(_: OutOfSteps) -> Self {
         Self::OutOfSteps
+    }
+}
+
+impl Domain for Applied<'_, '_, '_> {
+    type Value = Value;
+    type Stop = Stop;
+
+    fn count_step(&mut self) {
+        self.walk.steps += 1;
+    }
+
+    fn constant(&mut self, number: i64) -> Value {
+        Value::int(number)
+    }
+
+    fn given(&mut self, index: u32) -> Value {
+        let argument = self.case.invocation.arguments.get(index as usize).copied().unwrap_or(Value::ZERO);
+        // A struct that holds one wide number, as a timeout does, is passed as two words.
+        match self.walk.kind(argument) {
+            Kind::Pair(low, high) if let (Some(low), Some(high)) = (low.constant(), high.constant()) => {
+                Value::int(high << 32 | low & 0xffff_ffff)
+            }
+            _ => argument,
+        }
+    }
+
+    fn word(&self) -> i64 {
+        self.walk.word()
+    }
+
+    fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        self.walk.binary(op, a, b, Scalar::Int(64))
+    }
+
+    fn compare(&mut self, predicate: Predicate, a: Value, b: Value) -> Value {
+        self.walk.compare(predicate, a, b, 64)
+    }
+
+    fn apply(&mut self, effect: Effect, first: Option<&Expression>, operands: &[Value]) -> Result<Value, Stop> {
+        let Self { walk, case } = self;
+        let value = match first {
+            Some(Expression::Family(symbol)) if effect == Effect::Symbol => {
+                Some(walk.index.named(&symbol.name).map_or(Value::ZERO, |entity| walk.address_of(entity)))
+            }
+            _ if effect.concerns_firmware() => match walk.serve(&mut case.state, case.callee, effect, operands)? {
+                Next::Value(value) => Some(value),
+                Next::Plain => None,
+                Next::Ends => return Err(Stop::Ends),
+            },
+            _ if effect.concerns_threads() => walk.synchronise(case, effect, operands)?,
+            _ => walk.effect(case, effect, operands)?,
+        };
+        Ok(value.unwrap_or_else(|| walk.fresh()))
     }
 }
 
@@ -86,55 +142,15 @@ impl Walk<'_, '_> {
         state: State,
     ) -> impl Iterator<Item = (&'c [Statement], Case<'c>)> + use<'c> {
         let unit = model.unit(&self.frame().body.module.target).into();
-        let case = move |state| Case { callee, invocation, unit, state, locals: Vec::new(), result: None };
+        let case = move |state| Case { callee, invocation, unit, state };
         model.cases.iter().map(Vec::as_slice).zip(std::iter::repeat_n(state, model.cases.len()).map(case))
     }
 
-    fn run_case(&mut self, statements: &[Statement], mut case: Case) -> Result<(State, Value), Stop> {
-        for statement in statements {
-            self.steps += 1;
-            let value = self.compute(&mut case, &statement.expression)?;
-            case.locals.extend(statement.binds.then_some(value));
-        }
-        let result = case.result.unwrap_or_else(|| self.result_of(case.invocation));
-        Ok((case.state, result))
-    }
-
-    fn compute(&mut self, case: &mut Case, expression: &Expression) -> Result<Value, Stop> {
-        Ok(match expression {
-            &Expression::Int(number) => Value::int(number),
-            &Expression::Local(index) => case.locals[index as usize],
-            &Expression::Argument(index) => {
-                let argument = case.invocation.arguments.get(index as usize).copied().unwrap_or(Value::ZERO);
-                // A struct that holds one wide number, as a timeout does, is passed as two words.
-                match self.kind(argument) {
-                    Kind::Pair(low, high) if let (Some(low), Some(high)) = (low.constant(), high.constant()) => {
-                        Value::int(high << 32 | low & 0xffff_ffff)
-                    }
-                    _ => argument,
-                }
-            }
-            Expression::Apply(Effect::Symbol, name) if let [Expression::Family(name)] = &name[..] => {
-                self.index.named(&name.name).map_or(Value::ZERO, |entity| self.address_of(entity))
-            }
-            Expression::Apply(effect, operands) => {
-                let operands = operands.iter().filter(|operand| !matches!(operand, Expression::Family(_)));
-                let operands: SmallVec<[_; 3]> = operands.map(|it| self.compute(case, it)).collect::<Result<_, _>>()?;
-                let value = match effect.concerns_threads() {
-                    _ if effect.concerns_firmware() => {
-                        match self.serve(&mut case.state, case.callee, *effect, &operands)? {
-                            Next::Value(value) => Some(value),
-                            Next::Plain => None,
-                            Next::Ends => return Err(Stop::Ends),
-                        }
-                    }
-                    true => self.synchronise(case, *effect, &operands)?,
-                    false => self.effect(case, *effect, &operands)?,
-                };
-                value.unwrap_or_else(|| self.fresh())
-            }
-            _ => Value::ZERO,
-        })
+    fn run_case(&mut self, statements: &[Statement], case: Case) -> Result<(State, Value), Stop> {
+        let mut applied = Applied { walk: self, case };
+        let result = evaluate(&mut applied, statements)?;
+        let Applied { walk, case } = applied;
+        Ok((case.state, result.unwrap_or_else(|| walk.result_of(case.invocation))))
     }
 
     fn effect(&mut self, case: &mut Case, effect: Effect, operands: &[Value]) -> Result<Option<Value>, Stop> {
@@ -145,14 +161,6 @@ impl Walk<'_, '_> {
         let bytes = |count: Value| count.constant().map_or(1, |count| count.max(0)).saturating_mul(case.unit);
         let width = |count: Value| count.constant().filter(|&bytes| bytes > 0).unwrap_or(word);
         match effect {
-            Add => return Ok(Some(self.binary(Binary::Add, a, b, Scalar::Int(64)))),
-            Subtract => return Ok(Some(self.binary(Binary::Sub, a, b, Scalar::Int(64)))),
-            Multiply => return Ok(Some(self.binary(Binary::Mul, a, b, Scalar::Int(64)))),
-            Equal => return Ok(Some(self.compare(Predicate::Eq, a, b, 64))),
-            NotEqual => return Ok(Some(self.compare(Predicate::Ne, a, b, 64))),
-            Less => return Ok(Some(self.compare(Predicate::SLt, a, b, 64))),
-            AtMost => return Ok(Some(self.compare(Predicate::SLe, a, b, 64))),
-            Word => return Ok(Some(Value::int(word))),
             Failure => return Ok(Some(Value::ZERO)),
             At if b.constant().is_some() => return Ok(Some(a.plus(b.offset.wrapping_mul(case.unit)))),
             At => return Ok(Some(self.names.atoms.of(Kind::Indexed(a, b)))),
@@ -188,7 +196,6 @@ impl Walk<'_, '_> {
                 None if self.index.models[case.callee].is_some() => self.assume(state, a, true),
                 _ => {}
             },
-            Return => case.result = Some(a),
             Throw | Exit => return Err(Stop::Ends),
             _ => {}
         }
