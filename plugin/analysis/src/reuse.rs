@@ -169,7 +169,8 @@ impl<'a> Reuse<'a> {
                 targets,
                 entity.trusted,
                 entity.belief,
-                (entity.releases, entity.acquires, &entity.owning_stores, &entity.disposals),
+                Vec::from_iter(self.program.keeping_in(other)),
+                (entity.releases, entity.keeping, entity.acquires, &entity.owning_stores, &entity.disposals),
                 self.program.is_unchanging(other),
                 promises,
             ))

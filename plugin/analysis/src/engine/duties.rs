@@ -51,8 +51,10 @@ impl Executor<'_> {
             let program = self.program;
             for (index, set) in self.ledger.duties.lent.get(&inst).cloned().into_iter().flatten() {
                 let mut callees = program.callees(body.entity, call).peekable();
-                let may_keep =
-                    callees.peek().is_none() || index.is_none_or(|at| callees.any(|it| self.may_keep(it, at)));
+                let may_keep = index.is_none_or(|at| {
+                    !program.keeping(body.entity, call).only_borrows(at)
+                        && (callees.peek().is_none() || callees.any(|it| self.may_keep(it, at)))
+                });
                 kept |= if may_keep { set } else { 0 };
             }
         }

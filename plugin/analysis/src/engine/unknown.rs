@@ -5,7 +5,7 @@ use super::call::Invocation;
 use super::event::{Access, Event, Mode};
 use crate::domain::{Entry, Kind, Traits, Value};
 use crate::heap::{Exit, State};
-use crate::program::{EntityId, Footprint, block_of};
+use crate::program::{EntityId, Footprint, Keeping, block_of};
 use coretrace_ir::{Op, Operand, Scalar, Terminator};
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
@@ -21,6 +21,11 @@ impl Executor<'_> {
         let promised = callee.and_then(|callee| self.program.promised(callee));
         let has = |mask: u64, index: usize| mask.checked_shr(index as u32).is_some_and(|bits| bits & 1 != 0);
         let attributes = callee.map(|callee| self.program.entities[callee].attributes()).unwrap_or_default();
+        let keeping = match callee {
+            Some(callee) if self.program.entities[callee].symbol.is_defined() => self.program.entities[callee].keeping,
+            Some(_) => Keeping::ALL,
+            None => self.program.keeping(self.trace.body().entity, invocation.call),
+        };
         let is_recursive = callee == Some(self.trace.frames[0].body.entity);
         for (index, &argument) in invocation.arguments.iter().enumerate() {
             let object = self.heap.terms.base(argument).filter(|&base| self.heap.is_private(&state, base));
@@ -30,14 +35,12 @@ impl Executor<'_> {
             // A function that passes its own parameter on to itself does nothing to it that it does not do anyway.
             if is_recursive && self.trace.frames[0].arguments.get(index) == Some(&argument) {
                 self.heap.write_weakly(&mut state, argument, &Footprint::ALL);
-            } else if let Some((promised, base)) = promised
-                .filter(|it| has(it.lent, index) && !self.is_user_data(&state, invocation, index))
-                .zip(self.heap.terms.base(argument))
+            } else if let Some(promised) =
+                promised.filter(|it| has(it.lent, index) && !self.is_user_data(&state, invocation, index))
             {
-                self.heap.expose(&mut state, base);
-                if !has(promised.constant, index) {
-                    self.heap.havoc_object(&mut state, base, false);
-                }
+                self.heap.lend(&mut state, argument, !has(promised.constant, index));
+            } else if keeping.only_borrows(index) {
+                self.heap.lend(&mut state, argument, true);
             } else {
                 self.heap.escape(&mut state, argument);
             }

@@ -231,6 +231,15 @@ impl Heap<'_> {
         }
     }
 
+    /// Lets unknown code use an object while it runs, and keep what that holds.
+    pub fn lend(&mut self, state: &mut State, pointer: Value, may_write: bool) {
+        let Some(base) = self.object_of(pointer) else { return self.escape(state, pointer) };
+        self.expose(state, base);
+        if may_write && !state.is_released(base) {
+            self.havoc_object(state, base, false);
+        }
+    }
+
     /// Lets unknown code write the object.
     pub fn havoc_object(&mut self, state: &mut State, base: Term, imprecise: bool) {
         if self.is_unchanging(base) || !self.terms.traits(base).pointer {

@@ -1,10 +1,11 @@
 //! Counted references: the functions that take one, by raising a count that a releasing function lowers.
 
-use super::Program;
+use super::{EntityId, Program, block_of};
+
 use super::beliefs::spelling;
 use super::fields::field_at;
 use super::releases::uncast;
-use coretrace_ir::{Binary, Function, Op, Operand};
+use coretrace_ir::{Binary, Function, Op, Operand, Terminator};
 use rustc_hash::FxHashSet;
 
 /// The address of the counter that an instruction steps, and by how much.
@@ -29,6 +30,29 @@ fn step(function: &Function, op: &Op) -> Option<(Operand, i64)> {
 }
 
 impl Program<'_> {
+    /// A bit for each parameter whose count of references the function lowers, and then tests. What it does with the last
+    /// need not be seen, since a pool may take it back.
+    pub(super) fn dropped_references(&self, id: EntityId, function: &Function) -> u32 {
+        let is_count = |address| {
+            let Operand::Inst(inst) = address else { return false };
+            let Op::Field { ty, index, .. } = function.insts[inst].op else { return false };
+            let name = self.module_of(id).field(ty, index).map_or(String::new(), |field| field.name.to_lowercase());
+            ["refcount", "refcnt", "refs", "nref", "ref"].contains(&&*name.replace('_', ""))
+        };
+        let lowered = function
+            .insts
+            .iter()
+            .filter(|it| step(function, &it.1.op).is_some_and(|(address, by)| by == -1 && is_count(address)));
+        let dropped = lowered.filter_map(|(inst, found)| {
+            let is_tested = matches!(function.blocks[block_of(function, inst)].terminator, Terminator::Branch { .. });
+            match super::sources::Sources::new(function).of(function.root(step(function, &found.op)?.0)).next() {
+                Some(Operand::Parameter(index)) if is_tested => 1_u32.checked_shl(index),
+                _ => None,
+            }
+        });
+        dropped.fold(0, |mask, bit| mask | bit)
+    }
+
     /// For each entity, whether it returns an object whose count it has raised.
     pub(super) fn infer_takers(&self, releases: &[u32]) -> Vec<bool> {
         let mut counts = FxHashSet::default();

@@ -4,11 +4,13 @@ mod allocators;
 mod beliefs;
 mod choices;
 mod counts;
+mod destructors;
 mod disposals;
 mod duties;
 mod fields;
 mod flow;
 mod layout;
+mod loans;
 mod loops;
 mod namer;
 
@@ -28,11 +30,13 @@ pub use duties::{Duties, Duty};
 pub use fields::{ANY, BARE, Field, Footprint, class_of};
 pub use flow::{block_of, is_required};
 pub use layout::{Layout, phis};
+pub use loans::Keeping;
 pub(crate) use loops::Loop;
 pub use loops::{Carrier, Change, LoopId, Stop};
 pub use namer::{Namer, symbol};
 
-pub use owners::{Forgotten, Owners, Setter};
+pub use destructors::Forgotten;
+pub use owners::{Owners, Setter};
 
 pub use releases::Acquires;
 pub use targets::TargetSet;
@@ -63,6 +67,7 @@ pub struct Entity<'a> {
     /// For a function: a bit for each parameter that it may release.
     pub releases: u32,
     pub acquires: Acquires,
+    pub keeping: Keeping,
     /// Its stores to members that own what they point to, in order.
     pub owning_stores: Vec<InstId>,
     /// For a constructor: the members that it sets and that some function releases for good.
@@ -155,6 +160,7 @@ impl<'a> Program<'a> {
             promised: OnceLock::new(),
             releases: 0,
             acquires: Acquires::Nothing,
+            keeping: Keeping::ALL,
             owning_stores: Vec::new(),
             disposals: Vec::new(),
             level: 0,
@@ -204,6 +210,7 @@ impl<'a> Program<'a> {
             entity.belief = program.beliefs.of_result(&entity.symbol.name).map_or(Belief::Open, Votes::belief);
         }
         references.edges.iter().flatten().for_each(|&callee| program.entities[callee].is_called = true);
+        program.infer_keeping(&references.edges);
         program.owners = Owners::infer(&program);
         for id in program.entities.ids() {
             program.entities[id].owning_stores = program.owners.stores_in(&program, id);

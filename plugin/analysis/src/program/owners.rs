@@ -2,37 +2,39 @@
 
 use super::fields::field_at;
 use super::sources::Sources;
-use super::{Acquires, EntityId, Program};
+use super::{Acquires, EntityId, Program, is_deletion, spelling};
 use crate::budget::DESTRUCTOR_DEPTH;
 use coretrace_ir::{Function, InstId, Linkage, Op, Operand, Scalar, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
+/// The most members that a setter sets.
+const SETTER: usize = 4;
+
 /// A struct's name, and an offset in it.
-type Key<'a> = (&'a str, u64);
+pub(super) type Key<'a> = (&'a str, u64);
 
 /// What the program does with one pointer member.
 #[derive(Default)]
-struct Member {
+pub(super) struct Member {
     /// The stores of a resource that nothing else holds.
-    acquired: Vec<(EntityId, InstId)>,
-    release: Option<(EntityId, InstId)>,
-    /// It is also given some other pointer, its address is taken, or its value is stored somewhere else.
-    is_shared: bool,
+    pub acquired: Vec<(EntityId, InstId)>,
+    /// The calls that release it, other than by reallocating.
+    pub releases: Vec<(EntityId, InstId)>,
+
+    /// It is also given some other pointer.
+    is_borrowed: bool,
+    /// Its address is taken, or its value is stored somewhere else.
+    pub is_passed: bool,
 }
 
 #[derive(Default)]
 pub struct Owners<'a> {
-    members: BTreeMap<Key<'a>, Member>,
+    pub(super) members: BTreeMap<Key<'a>, Member>,
     /// The calls that release a parameter of their function, with its struct.
-    destructors: Vec<(EntityId, InstId, &'a str)>,
-}
-
-/// A member that the function which releases its struct takes no notice of.
-pub struct Forgotten {
-    pub release: (EntityId, InstId),
-    pub member: String,
-    pub acquired: (EntityId, InstId),
+    pub(super) destructors: Vec<(EntityId, InstId, &'a str)>,
+    /// The members that each function releases, or gives to something that may keep them.
+    pub(super) handled: FxHashMap<EntityId, Vec<Key<'a>>>,
 }
 
 /// A function that does nothing to its caller's object but give one member a new resource, whatever it holds.
@@ -44,7 +46,7 @@ pub struct Setter {
 
 impl Member {
     fn is_owning(&self) -> bool {
-        !self.is_shared && !self.acquired.is_empty()
+        !self.is_borrowed && !self.is_passed && !self.acquired.is_empty()
     }
 }
 
@@ -65,7 +67,7 @@ impl<'a> Owners<'a> {
                 ty = element;
             }
             if let TypeKind::Struct { name, fields } = &module.types[ty].kind {
-                fields.iter().for_each(|field| owners.share(Some((name, field.offset))));
+                fields.iter().for_each(|field| _ = owners.pass(Some((name, field.offset))));
             }
         }
         owners
@@ -79,34 +81,38 @@ impl<'a> Owners<'a> {
             _ => None,
         };
         // How many places each value goes to that could keep it.
-        let mut holders = FxHashMap::<Operand, u32>::default();
+        let (mut holders, mut handled) = (FxHashMap::<Operand, u32>::default(), Vec::new());
         for (inst, found) in function.insts.iter() {
             match &found.op {
                 &Op::Store { value, scalar: Scalar::Pointer, .. } => {
-                    self.share(key(value));
+                    handled.extend(self.pass(key(value)));
                     for source in sources.of(value) {
                         *holders.entry(source).or_default() += 1;
-                        self.share(loaded(source));
+                        handled.extend(self.pass(loaded(source)));
                     }
                 }
                 Op::Call(call) => {
-                    let callees = || program.callees(id, call);
-                    let released = callees().fold(0, |mask, callee| mask | program.entities[callee].releases);
-                    let is_library = callees().next().is_some_and(|callee| program.model(callee).is_some());
-                    for (index, &(argument, _)) in (0..u32::BITS).zip(&call.arguments) {
-                        self.share(key(argument));
-                        for source in
-                            sources.of(argument).filter(|_| call.arguments[index as usize].1 == Scalar::Pointer)
-                        {
+                    let released =
+                        program.callees(id, call).fold(0, |mask, callee| mask | program.entities[callee].releases);
+                    let released = released | u32::from(is_deletion(function, inst));
+                    let keeping = program.keeping(id, call);
+                    for (index, &(argument, scalar)) in (0..u32::BITS).zip(&call.arguments) {
+                        handled.extend(self.pass(key(argument)));
+                        // A constructor is given the very result of `new`.
+                        let is_kept = keeping.keeps(index as usize)
+                            && (index > 0 || sources.call(argument).is_none() || found.scalar.is_some());
+                        for source in sources.of(argument).filter(|_| scalar == Scalar::Pointer) {
+                            handled.extend(loaded(source).filter(|_| released >> index & 1 != 0 || is_kept));
                             if released >> index & 1 == 0 {
-                                *holders.entry(source).or_default() += u32::from(!is_library);
+                                *holders.entry(source).or_default() += u32::from(is_kept);
                             } else if let Some(count) =
                                 holders.get_mut(&source).filter(|count| **count > 0 && sources.call(source).is_some())
                             {
                                 // The function still looks after what it has stored.
                                 *count += 1;
-                            } else if let Some(member) = loaded(source) {
-                                self.members.entry(member).or_default().release.get_or_insert((id, inst));
+                            } else if let Some(member) = loaded(source).map(|key| self.members.entry(key).or_default())
+                            {
+                                member.releases.extend((found.scalar != Some(Scalar::Pointer)).then_some((id, inst)));
                             } else if matches!(source, Operand::Parameter(_)) && found.scalar != Some(Scalar::Pointer) {
                                 self.destructors
                                     .extend(viewed_as(program, id, &sources, source).map(|it| (id, inst, it)));
@@ -114,11 +120,24 @@ impl<'a> Owners<'a> {
                         }
                     }
                 }
-                &Op::Set(_, value) => self.share(key(value)),
+                &Op::Set(_, value) => handled.extend(self.pass(key(value))),
                 _ => {}
             }
         }
-        sources.returned().for_each(|source| *holders.entry(source).or_default() += 1);
+        let stored = || {
+            function
+                .insts
+                .values()
+                .iter()
+                .filter_map(|inst| if let Op::Store { address, .. } = inst.op { key(address) } else { None })
+        };
+        for source in sources.returned() {
+            *holders.entry(source).or_default() += 1;
+            handled.extend(loaded(source));
+            // It is taken out, and not only shown.
+            self.pass(loaded(source).filter(|&member| stored().any(|it| it == member)));
+        }
+        self.handled.extend((!handled.is_empty()).then_some((id, handled)));
         for (inst, found) in function.insts.iter() {
             let Op::Store { address, value, scalar: Scalar::Pointer, .. } = found.op else { continue };
             let Some(member) = key(address).map(|key| self.members.entry(key).or_default()) else { continue };
@@ -128,16 +147,15 @@ impl<'a> Owners<'a> {
                     && holders[&source] == 1
                 {
                     true => member.acquired.push((id, inst)),
-                    false => member.is_shared = true,
+                    false => member.is_borrowed = true,
                 }
             }
         }
     }
 
-    fn share(&mut self, member: Option<Key<'a>>) {
-        if let Some(member) = member {
-            self.members.entry(member).or_default().is_shared = true;
-        }
+    fn pass(&mut self, member: Option<Key<'a>>) -> Option<Key<'a>> {
+        self.members.entry(member?).or_default().is_passed = true;
+        member
     }
 
     /// The stores of a function to members that own what they point to.
@@ -161,36 +179,12 @@ impl<'a> Owners<'a> {
                 let is_open =
                     entity.symbol.linkage == Linkage::External && !entity.is_called && !entity.symbol.address_taken;
                 if is_open && is_blind_setter(program, store, key) {
-                    let found = member.release.zip(member_name(program, store));
+                    let found = member.releases.first().copied().zip(member_name(program, store));
                     setters.extend(found.map(|(release, member)| Setter { store, member, release }));
                 }
             }
         }
         setters
-    }
-
-    /// The owning members that nothing releases, and that no destructor of their struct looks at.
-    pub fn forgotten(&self, program: &Program<'a>) -> Vec<Forgotten> {
-        let mut by_struct = BTreeMap::<_, Vec<_>>::new();
-        self.destructors.iter().for_each(|&(id, inst, name)| by_struct.entry(name).or_default().push((id, inst)));
-        let mut forgotten = Vec::new();
-        for (name, destructors) in by_struct {
-            let members = self.members.range((name, 0)..=(name, u64::MAX));
-            let owning: Vec<_> = members.filter(|it| it.1.is_owning() && it.1.release.is_none()).collect();
-            if owning.is_empty() {
-                continue;
-            }
-            let read: Vec<_> =
-                destructors.iter().map(|it| members_read(program, it.0, name, DESTRUCTOR_DEPTH)).collect();
-            let own = |it: &&(EntityId, InstId)| members_read(program, it.0, name, 1).len();
-            let Some(&(destructor, release)) = destructors.iter().max_by_key(own) else { continue };
-            let unread = owning.into_iter().filter(|it| read.iter().all(|read| !read.contains(&it.0.1)));
-            forgotten.extend(unread.filter_map(|(_, member)| {
-                let acquired = member.acquired[0];
-                Some(Forgotten { release: (destructor, release), member: member_name(program, acquired)?, acquired })
-            }));
-        }
-        forgotten
     }
 }
 
@@ -198,7 +192,7 @@ fn is_named_struct(name: &str) -> bool {
     !name.starts_with("union.") && !name.ends_with(".anon")
 }
 
-fn member_name(program: &Program, (id, store): (EntityId, InstId)) -> Option<String> {
+pub(super) fn member_name(program: &Program, (id, store): (EntityId, InstId)) -> Option<String> {
     let function = program.entities[id].symbol.body()?;
     let Op::Store { address: Operand::Inst(address), .. } = function.insts[store].op else { return None };
     let Op::Field { ty, index, .. } = function.insts[address].op else { return None };
@@ -223,47 +217,48 @@ fn viewed_as<'a>(program: &Program<'a>, id: EntityId, sources: &Sources, pointer
     })
 }
 
-/// The offsets of the struct's members that a function or its callees name.
-fn members_read(program: &Program, start: EntityId, name: &str, depth: usize) -> FxHashSet<u64> {
-    let (mut read, mut seen, mut level) = (FxHashSet::default(), FxHashSet::from_iter([start]), vec![start]);
-    for _ in 0..depth {
+/// A function and those that it may call, a few calls deep.
+pub(super) fn reached_from(program: &Program, start: EntityId) -> FxHashSet<EntityId> {
+    let (mut seen, mut level) = (FxHashSet::from_iter([start]), vec![start]);
+    for _ in 1..DESTRUCTOR_DEPTH {
         for id in std::mem::take(&mut level) {
-            let Some(function) = program.entities[id].symbol.body() else { continue };
-            for inst in function.insts.values() {
-                match &inst.op {
-                    Op::Call(call) => {
-                        let targets =
-                            program.indirect.of(id, call.callee).map_or(&[][..], |it| &program.indirect.sets[it.set]);
-                        level.extend(
-                            program
-                                .callees(id, call)
-                                .chain(targets.iter().copied())
-                                .filter(|&callee| seen.insert(callee)),
-                        );
-                    }
-                    &Op::Load { address, .. } => {
-                        let member = field_at(program.module_of(id), function, address);
-                        read.extend(member.filter(|it| it.0 == name).map(|it| it.1));
-                    }
-                    _ => {}
-                }
+            for inst in program.entities[id].symbol.body().into_iter().flat_map(|function| function.insts.values()) {
+                let Op::Call(call) = &inst.op else { continue };
+                let targets = program.indirect.of(id, call.callee).map_or(&[][..], |it| &program.indirect.sets[it.set]);
+                level.extend(
+                    program.callees(id, call).chain(targets.iter().copied()).filter(|&callee| seen.insert(callee)),
+                );
             }
         }
     }
-    read
+    seen
 }
 
-/// Whether the function stores to nothing but its locals and this member of what a parameter leads to, and has not read
+fn reads(program: &Program, start: EntityId, member: Key) -> bool {
+    reached_from(program, start).into_iter().any(|id| {
+        let Some(function) = program.entities[id].symbol.body() else { return false };
+        let is_it = |op: &Op| matches!(*op, Op::Load { address, .. } if field_at(program.module_of(id), function, address) == Some(member));
+        function.insts.values().iter().any(|inst| is_it(&inst.op))
+    })
+}
+
+/// Whether the function stores to little but its locals and this member of what a parameter leads to, and has not read
 /// the member before.
 fn is_blind_setter(program: &Program, (id, store): (EntityId, InstId), member: Key) -> bool {
     let (Some(function), module) = (program.entities[id].symbol.body(), program.module_of(id)) else { return false };
     let is_member = |address| field_at(module, function, address) == Some(member);
+    // One that sets much of its object is there to give it its first values.
+    let Op::Store { address: Operand::Inst(field), .. } = function.insts[store].op else { return false };
+    let Op::Field { ty, .. } = function.insts[field].op else { return false };
+    let TypeKind::Struct { fields, .. } = &module.types[ty].kind else { return false };
+    let (mut set, most) = (FxHashSet::default(), (fields.len() / 8).min(SETTER));
     let is_blind = function.insts.iter().all(|(inst, found)| match &found.op {
-        &Op::Store { address, .. } => is_member(address) || matches!(function.root(address), Operand::Slot(_)),
+        &Op::Store { address, .. } if !matches!(function.root(address), Operand::Slot(_)) => {
+            set.insert(spelling(function, address));
+            set.len() <= most.max(1)
+        }
         &Op::Load { address, .. } => inst > store || !is_member(address),
-        Op::Call(call) if inst < store => program
-            .callees(id, call)
-            .all(|it| !members_read(program, it, member.0, DESTRUCTOR_DEPTH).contains(&member.1)),
+        Op::Call(call) if inst < store => program.callees(id, call).all(|it| !reads(program, it, member)),
         _ => true,
     });
     let Op::Store { mut address, .. } = function.insts[store].op else { return false };

@@ -194,6 +194,7 @@ impl Program<'_> {
                 masks[id.0 as usize] = (0..4).filter(|&index| releases(index)).map(|index| 1 << index).sum();
             } else if let Some(function) = entity.symbol.body() {
                 let copies = copies(function);
+                masks[id.0 as usize] = self.dropped_references(id, function);
                 for inst in function.insts.values() {
                     let Op::Call(call) = &inst.op else { continue };
                     for (given, argument) in (0..u32::BITS).zip(&call.arguments) {

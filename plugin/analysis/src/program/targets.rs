@@ -28,6 +28,8 @@ pub struct Indirect {
 #[derive(Default)]
 pub struct Targets {
     pub sets: Table<TargetSet, Vec<EntityId>>,
+    /// What some function of each set may do with its arguments.
+    pub(super) keeping: Table<TargetSet, super::Keeping>,
     /// By the caller and the pointer that it calls.
     pub(super) calls: FxHashMap<(EntityId, Operand), Indirect>,
 }
@@ -83,9 +85,13 @@ impl Program<'_> {
 
     /// Those of each call in a function.
     pub fn targets_in(&self, caller: EntityId) -> impl Iterator<Item = &[EntityId]> {
+        self.indirect_calls(caller).map(move |call| self.targets(caller, call.callee))
+    }
+
+    pub(super) fn indirect_calls(&self, caller: EntityId) -> impl Iterator<Item = &coretrace_ir::Call> {
         let insts = self.entities[caller].symbol.body().into_iter().flat_map(|function| function.insts.values());
-        insts.filter_map(move |inst| match &inst.op {
-            Op::Call(call) if !matches!(call.callee, Operand::Symbol(..)) => Some(self.targets(caller, call.callee)),
+        insts.filter_map(|inst| match &inst.op {
+            Op::Call(call) if !matches!(call.callee, Operand::Symbol(..)) => Some(&**call),
             _ => None,
         })
     }

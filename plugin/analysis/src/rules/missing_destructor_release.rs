@@ -29,7 +29,10 @@ let severity = match disposal { None => Severity::Error, Some(Disposal::Apart) =
     )
 }
 
-pub fn forgotten(program: &Program, Forgotten { release, member, acquired }: Forgotten) -> Finding {
-    let message = format!("`{}` releases the object, but not its member `{member}`", program.display_name(release.0));
-    deviant::finding(program, &RULE, release, (member, message), &[acquired], "the member gets a resource here")
+pub fn forgotten(program: &Program, forgotten: Forgotten) -> Finding {
+    let Forgotten { release, is_of_holder, member, evidence, is_released_elsewhere } = forgotten;
+    let what = if is_of_holder { "the object, but not its member" } else { "other members, but not" };
+    let message = format!("`{}` releases {what} `{member}`", program.display_name(release.0));
+    let note = if is_released_elsewhere { "another destructor releases it here" } else { "the member gets a resource here" };
+    deviant::finding(program, &RULE, release, (member, message), &[evidence], note)
 }

@@ -144,11 +144,17 @@ impl Instance<'_, '_> {
         Some(Exit { state: std::mem::take(state), value: result.unwrap_or(Value::ZERO), throws, at })
     }
 
+    /// What the summary has only lost sight of is lent.
     fn keep_arguments(&mut self, state: &mut State, kept: u64) {
-        let declared = self.executor.program.entities[self.callee].symbol.body().map_or(0, |it| it.parameters.len());
+        let callee = &self.executor.program.entities[self.callee];
+        let declared = callee.symbol.body().map_or(0, |it| it.parameters.len());
         for (index, &argument) in self.invocation.arguments.iter().enumerate() {
-            if kept.checked_shr(index.min(declared) as u32).is_some_and(|bits| bits & 1 != 0) {
-                self.executor.heap.escape(state, argument);
+            match kept.checked_shr(index.min(declared) as u32).is_some_and(|bits| bits & 1 != 0) {
+                true if callee.keeping.only_borrows(index) && self.executor.heap.is_private(state, argument.term) => {
+                    self.executor.heap.lend(state, argument, true)
+                }
+                true => self.executor.heap.escape(state, argument),
+                false => {}
             }
         }
     }

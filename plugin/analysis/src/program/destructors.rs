@@ -1,0 +1,118 @@
+//! The members that a struct's destructor forgets.
+
+use super::fields::field_at;
+use super::owners::{Key, Owners, member_name, reached_from};
+use super::sources::Sources;
+use super::{EntityId, Program};
+use coretrace_ir::{InstId, Op, Operand};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+
+type Site = (EntityId, InstId);
+
+/// A member that a function which ends its struct's life takes no notice of.
+pub struct Forgotten {
+    /// Of the struct, or else of another member.
+    pub release: Site,
+    pub is_of_holder: bool,
+    pub member: String,
+    /// Where another destructor releases it, or else where it gets a resource.
+    pub evidence: Site,
+    pub is_released_elsewhere: bool,
+}
+
+/// A function that releases a struct, or that empties one.
+struct Destructor {
+    release: Site,
+    is_of_holder: bool,
+    /// The offsets of the members that it releases itself, and of all that it and its callees look after.
+    releases: Vec<u64>,
+    handles: FxHashSet<u64>,
+}
+
+impl<'a> Owners<'a> {
+    pub fn forgotten(&self, program: &Program<'a>) -> Vec<Forgotten> {
+        let mut sites = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for &(id, inst, name) in &self.destructors {
+            sites.entry(name).or_default().insert(id, (inst, true));
+        }
+        for (&(name, _), member) in &self.members {
+            for &(id, inst) in member.releases.iter().filter(|site| only_empties(program, **site, name)) {
+                sites.entry(name).or_default().entry(id).or_insert((inst, false));
+            }
+        }
+        sites.into_iter().flat_map(|(name, sites)| self.forgotten_of(program, name, sites)).collect()
+    }
+
+    fn forgotten_of(
+        &self,
+        program: &Program<'a>,
+        name: &'a str,
+        sites: BTreeMap<EntityId, (InstId, bool)>,
+    ) -> Vec<Forgotten> {
+        let members = || self.members.range((name, 0)..=(name, u64::MAX)).map(|it| (it.0.1, it.1));
+        if members().all(|it| it.1.acquired.is_empty()) {
+            return Vec::new();
+        }
+        let describe = |(id, (inst, is_of_holder))| {
+            let handled = reached_from(program, id).into_iter().filter_map(|it| self.handled.get(&it)).flatten();
+            Destructor {
+                release: (id, inst),
+                is_of_holder,
+                releases: members().filter(|it| it.1.releases.iter().any(|site| site.0 == id)).map(|it| it.0).collect(),
+                handles: handled.filter(|key: &&Key| key.0 == name).map(|key| key.1).collect(),
+            }
+        };
+        let destructors: Vec<_> = sites.into_iter().map(describe).collect();
+        let mut found = Vec::new();
+        for (offset, member) in members().filter(|it| !it.1.acquired.is_empty()) {
+            let mut add = |by: &Destructor, evidence, is_released_elsewhere| {
+                let Destructor { release, is_of_holder, .. } = *by;
+                let name = member_name(program, member.acquired[0]);
+                found.extend(name.map(|member| Forgotten {
+                    release,
+                    is_of_holder,
+                    member,
+                    evidence,
+                    is_released_elsewhere,
+                }));
+            };
+            if member.releases.is_empty()
+                && !member.is_passed
+                && destructors.iter().all(|it| !it.handles.contains(&offset))
+            {
+                let fullest = destructors.iter().max_by_key(|it| (it.releases.len(), it.is_of_holder));
+                fullest.into_iter().for_each(|by| add(by, member.acquired[0], false));
+            }
+            // Two destructors that agree on some members are for the same objects.
+            let whole = || destructors.iter().filter(|it| it.is_of_holder);
+            for by in whole().filter(|it| !it.handles.contains(&offset) && !it.releases.is_empty()) {
+                let is_twin = |other: &&Destructor| {
+                    other.releases.contains(&offset)
+                        && by.releases.iter().all(|it| other.releases.contains(it))
+                        && other.releases.len() == by.releases.len() + 1
+                };
+                let twin =
+                    whole().find(is_twin).and_then(|twin| member.releases.iter().find(|site| site.0 == twin.release.0));
+                twin.into_iter().for_each(|&site| add(by, site, true));
+            }
+        }
+        found
+    }
+}
+
+/// Whether a function that releases a member of its parameter's struct gives no member anything new, and no result.
+fn only_empties(program: &Program, (id, release): Site, name: &str) -> bool {
+    let Some(function) = program.entities[id].symbol.body().filter(|it| it.result.is_none()) else { return false };
+    let is_member = |address| field_at(program.module_of(id), function, address).is_some_and(|it| it.0 == name);
+    let is_refill = |op: &Op| matches!(*op, Op::Store { address, value: Operand::Inst(_), .. } if is_member(address));
+    let (Op::Call(call), sources) = (&function.insts[release].op, Sources::new(function)) else { return false };
+    let is_parameters = |value| match value {
+        Operand::Inst(inst) if let Op::Load { address, .. } = function.insts[inst].op => {
+            is_member(address) && sources.of(function.root(address)).all(|it| matches!(it, Operand::Parameter(_)))
+        }
+        _ => false,
+    };
+    call.arguments.iter().any(|it| sources.of(it.0).any(is_parameters))
+        && !function.insts.values().iter().any(|inst| is_refill(&inst.op))
+}
