@@ -65,6 +65,7 @@ pub struct Budget {
     /// How many steps back a test of a pointer is sought, and how many stores over its caller's pointers a function keeps.
     pub recent_steps: usize,
     pub replacements: usize,
+
     /// The nodes that one operation on guards may visit, and the merged values that one test may look into.
     pub guard_nodes: u32,
     pub merged_values: u32,

@@ -197,6 +197,17 @@ impl Guards {
         found
     }
 
+    /// The latest tests that the guard depends on, the latest first.
+    pub fn latest_tests(&self, guard: Guard, most: usize) -> Vec<Test> {
+        let mut pending = std::collections::BTreeSet::from([(self.nodes[guard.0 as usize].test, guard)]);
+        let mut found = Vec::new();
+        while let Some((test, guard)) = pending.pop_last().filter(|it| it.0 != 0 && found.len() < most) {
+            found.extend((found.last() != Some(&test)).then_some(test));
+            pending.extend(self.nodes[guard.0 as usize].sides.map(|side| (self.nodes[side.0 as usize].test, side)));
+        }
+        found.into_iter().map(|test| self.tests[test as usize]).collect()
+    }
+
     /// Existential quantification of the tests that are not kept. `done` serves calls with the same `keep`.
     pub fn project(
         &mut self,

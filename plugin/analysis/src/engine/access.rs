@@ -4,7 +4,7 @@ use super::Executor;
 use super::event::{Access, Bounds, Event, Expected, Grounds, Mode, Sink, Uninitialised};
 use super::loops::Counter;
 use super::summaries::Latent;
-use crate::domain::{Constraints, Entry, Kind, Range, Reach, Solver, Stamp, Term, Value};
+use crate::domain::{Constraints, Entry, Kind, LONGEST, Range, Reach, Solver, Stamp, Term, Value};
 use crate::heap::object::{Cell, Content, FAR, Life, Object};
 use crate::heap::{Heap, Region, Role, State, Target, View};
 use crate::program::{ANY, EntityId};
@@ -200,7 +200,15 @@ impl Executor<'_> {
         let sides = [(false, self.heap.terms.subtract(end, size)), (true, self.heap.terms.scale(offset, -1))];
         for (before_start, excess) in sides.into_iter().take(if view.is_some() && access.by.is_some() { 1 } else { 2 })
         {
-            let Some(mut reach) = self.heap.solver(state).reaches(excess) else { continue };
+            let room = size.constant().filter(|_| !before_start && access.mode == Mode::Write && access.by.is_none());
+            let copied = || {
+                Some(Reach {
+                    amount: LONGEST,
+                    taint: Some(self.driven_by_input(state, offset, room?)?),
+                    ..Reach::default()
+                })
+            };
+            let Some(mut reach) = copied().or_else(|| self.heap.solver(state).reaches(excess)) else { continue };
             // A loop that outruns the size by more, the larger that is, needs no test to say how large.
             let outruns = !before_start && reach.counter.is_some() && !reach.pushed && !reach.upper_limit;
             reach.guarded = reach.guarded.filter(|&atom| !(outruns && size.term == atom));

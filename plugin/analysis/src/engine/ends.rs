@@ -3,8 +3,8 @@
 
 use super::Executor;
 use super::event::{Access, Event, Grounds, Mode};
-use crate::domain::{Kind, Stamp, Term, Value};
-use crate::heap::{State, Target};
+use crate::domain::{Constraints, Guard, Kind, Solver, Stamp, Term, Value};
+use crate::heap::{Heap, State, Target};
 use crate::program::block_of;
 use crate::program::spelling;
 use crate::trace::Step;
@@ -15,11 +15,11 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 /// The most ends that one function has, and how many of a path's latest steps can be the test of a read.
-const ENDS: usize = 6;
+const ENDS: usize = 12;
 const GUARDS: usize = 2;
 const TESTS: usize = 12;
 /// How many merged paths are looked at for one read.
-const WAYS: usize = 4;
+const WAYS: usize = 6;
 
 #[derive(Default)]
 pub struct Ends {
@@ -72,7 +72,9 @@ impl Executor<'_> {
             return;
         }
         let cursor = cursor(self.trace.body().function, access.operand);
-        for at in 0..self.ends.limits.len() {
+        let (known, is_guarded) =
+            (self.ends.limits.len(), access.mode == Mode::Read && self.learn_limit(state, access, cursor));
+        for at in 0..known {
             let Limit { end, atom, cursor: own } = self.ends.limits[at];
             // An index that walks a counted buffer beside a string is tested for the buffer's sake.
             let is_shared =
@@ -85,7 +87,12 @@ impl Executor<'_> {
             if (range.low == 1 || range.high == 1) && (access.mode == Mode::Write || excess.constant().is_some()) {
                 // The code counts on there being more, such as a terminator.
                 self.ends.limits[at].end = end.plus(1);
-            } else if own != cursor || range.high < 1 || access.mode == Mode::Write || self.is_in_macro(state) {
+            } else if own != cursor
+                || is_guarded
+                || range.high < 1
+                || access.mode == Mode::Write
+                || self.is_in_macro(state)
+            {
             } else if let Some(test) = self.last_test_of(state, atom) {
                 let event = |is_found| Event::PastEnd { access, test, is_string: false, is_found, is_tainted: false };
                 match self.found_at_end(state, excess, test) {
@@ -96,7 +103,6 @@ impl Executor<'_> {
             }
         }
         if access.mode == Mode::Read && !self.is_in_macro(state) {
-            self.learn_limit(state, access, cursor);
             self.check_terminator(state, access, target.base);
         }
     }
@@ -140,9 +146,22 @@ impl Executor<'_> {
     /// Those of the merged paths on which a test has found the cursor to be at the end.
     fn found_at_end(&mut self, state: &State, excess: Value, since: Stamp) -> Option<State> {
         self.unmerged(state, excess).into_iter().take(WAYS).find_map(|(guard, excess)| {
-            let there = State { guard, ..state.clone() };
-            let range = self.witness(&there, since, None).ok()?.tight_range(&self.heap.terms, excess);
-            (range.low == 1 && excess.constant().is_none()).then_some(there)
+            let Heap { terms, guards, .. } = &mut self.heap;
+            let there =
+                guards.latest_tests(guard, TESTS).into_iter().filter(|_| excess.constant().is_none()).find_map(
+                    |test| {
+                        let condition = test.condition?;
+                        let truth = [false, true].into_iter().find(|&truth| {
+                            let mut alone = Constraints::default();
+                            Solver { terms, constraints: &mut alone }.assume_truth(condition, truth)
+                                && alone.tight_range(terms, excess).low == 1
+                        })?;
+                        let found = guards.literals(test)[usize::from(truth)];
+                        Some(State { guard: guards.and(guard, found), ..state.clone() })
+                            .filter(|it| it.guard != Guard::FALSE)
+                    },
+                )?;
+            self.witness(&there, since, None).is_ok().then_some(there)
         })
     }
 
@@ -161,8 +180,8 @@ impl Executor<'_> {
             .map(|step| step.0)
     }
 
-    /// A test of `cursor < limit` just before a read at the cursor says where the buffer ends.
-    fn learn_limit(&mut self, state: &State, Access { pointer, operand, .. }: Access, cursor: u64) {
+    /// A test of `cursor < limit` just before a read at the cursor says where the buffer ends. Returns whether there is one.
+    fn learn_limit(&mut self, state: &State, Access { pointer, operand, .. }: Access, cursor: u64) -> bool {
         let function = self.trace.body().function;
         let is_of_cursor = |step: &Step| {
             let What::Choice { operand: Operand::Inst(test), .. } = step.what else { return false };
@@ -179,7 +198,7 @@ impl Executor<'_> {
         };
         let steps = self.trace.path(state).take(GUARDS).filter(|step| is_of_cursor(step.1) || counts_down(step.1));
         let tests: SmallVec<[_; GUARDS]> = steps.filter_map(|step| step.1.assumption()).collect();
-        let terms = &mut self.heap.terms;
+        let (terms, mut is_guarded) = (&mut self.heap.terms, false);
         for (condition, truth) in tests {
             // It is at least 1 here.
             let room = match (*terms.kind(condition.term), truth == (condition.scale > 0)) {
@@ -201,8 +220,11 @@ impl Executor<'_> {
                 continue;
             };
             let end = terms.add(pointer, room);
-            let is_open =
-                |atom| matches!(terms.kind(atom), Kind::Counter | Kind::Length { .. }) || terms.traits(atom).imprecise;
+            is_guarded = true;
+            let is_open = |atom| {
+                matches!(terms.kind(atom), Kind::Counter | Kind::Length { .. })
+                    || terms.traits(atom).imprecise && terms.arms(atom).is_empty()
+            };
             let is_new = self.ends.limits.iter().all(|known| known.end.term != end.term);
             if is_new && self.ends.limits.len() < ENDS && !terms.atoms(end).any(is_open) {
                 self.ends.limits.push(Limit {
@@ -212,6 +234,7 @@ impl Executor<'_> {
                 });
             }
         }
+        is_guarded
     }
 
     /// The bytes of a pointer's object that the path has lately tested, the latest first.

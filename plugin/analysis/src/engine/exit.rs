@@ -49,6 +49,7 @@ impl Executor<'_> {
                 self.check_destructor(exit);
             }
         }
+        self.announce_losses(exits, &lost);
         self.check_debts(exits);
         self.check_replacements(exits);
         self.check_left_behind(exits);
@@ -77,7 +78,7 @@ impl Executor<'_> {
     }
 
     /// The resources that the path still owns and has lost, without those that these hold.
-    fn leaks(&self, state: &State, is_lost: impl Fn(Term) -> bool) -> Vec<Term> {
+    pub(super) fn leaks(&self, state: &State, is_lost: impl Fn(Term) -> bool) -> Vec<Term> {
         let lost = state.objects.iter().filter(|it| is_lost(it.0) && self.heap.is_owned(state, it.0, &it.1));
         let held: Vec<_> = lost.map(|entry| (entry.0, self.closure(state, vec![Value::of(entry.0)]))).collect();
         // Of a cycle, the oldest is reported.
@@ -95,7 +96,7 @@ impl Executor<'_> {
         roots.filter(|&object| !is_standard(object) && !is_entrusted(object)).collect()
     }
 
-    fn announce_leak(&mut self, state: &State, object: Term, throws: bool, is_unavoidable: bool) {
+    pub(super) fn announce_leak(&mut self, state: &State, object: Term, throws: bool, is_unavoidable: bool) {
         let (made, thrown, exit) = (self.heap.began(object), throws.then_some(state.thrown), self.trace.here.location);
         let mut locals = state.objects.iter().filter(|it| self.heap.local(it.0).is_some());
         let ends_program = throws && self.program.is_main(self.trace.body().entity);

@@ -80,6 +80,10 @@ impl<'a> Executor<'a> {
             .map_or(block.location, |inst| inst.location);
         let live = layout.live_in(id);
         paths.iter_mut().for_each(|path| self.heap.collect_path(path, live, self.trace.scope(self.trace.here.frame)));
+        // What the variables of `main` hold at its end is not lost.
+        if self.trace.here.frame == 0 && !layout.is_epilogue(id) && !self.program.is_main(work.body.entity) {
+            paths.iter_mut().for_each(|path| self.note_losses(path, live));
+        }
         // Each `return` is checked for leaks before it meets the others.
         if !layout.is_epilogue(id) || paths.len() > self.budget.paths_waiting / 2 || self.trace.here.frame != 0 {
             self.reduce(&mut paths, live);

@@ -11,6 +11,7 @@ mod check;
 mod client;
 mod construction;
 mod contracts;
+mod copying;
 mod counted;
 mod deletion;
 mod duties;
@@ -22,6 +23,7 @@ mod flow;
 mod format;
 mod inline;
 mod loops;
+mod losses;
 mod members;
 mod null;
 mod release;
@@ -71,6 +73,7 @@ pub struct Executor<'a> {
     needs: summaries::Needs,
     late_checks: branch::LateChecks,
     ledger: duties::Ledger,
+    losses: Vec<losses::Loss>,
     ends: ends::Ends,
     replacements: Vec<members::Replacement>,
     lent: contracts::Lent,
@@ -114,6 +117,7 @@ impl<'a> Executor<'a> {
             needs: summaries::Needs::default(),
             late_checks: branch::LateChecks::default(),
             ledger: duties::Ledger::default(),
+            losses: Vec::new(),
             ends: ends::Ends::default(),
             replacements: Vec::new(),
             lent: contracts::Lent::default(),

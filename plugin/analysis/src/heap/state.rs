@@ -51,6 +51,8 @@ pub struct Debts {
     /// Some callee may have kept it.
     pub shared: u32,
     pub paid: u32,
+    /// A bit for each point at which a path was seen to lose a resource.
+    pub lost: u32,
 }
 
 impl Debts {
@@ -71,7 +73,13 @@ impl Debts {
     pub fn join(self, other: Self) -> Self {
         let owed = self.owed & other.owed;
         let doubted = (self.owed | self.doubted) & (other.owed | other.doubted) & !owed;
-        Self { owed, doubted, shared: self.shared | other.shared, paid: self.paid | other.paid }
+        Self {
+            owed,
+            doubted,
+            shared: self.shared | other.shared,
+            paid: self.paid | other.paid,
+            lost: self.lost | other.lost,
+        }
     }
 }
 
