@@ -208,6 +208,15 @@ impl Guards {
         found.into_iter().map(|test| self.tests[test as usize]).collect()
     }
 
+    /// The paths on which a test came out so, unless they are only those that never made it.
+    pub fn only_if(&mut self, guard: Guard, test: Test, truth: bool) -> Option<Guard> {
+        let sides = self.literals(test).map(|literal| self.and(guard, literal));
+        let keep = |it: &Test| if it.condition == test.condition { Keep::No } else { Keep::Yes };
+        let [own, other] =
+            [truth, !truth].map(|side| self.project(sides[usize::from(side)], &mut Projected::default(), keep).0);
+        (!self.implies(own, other)).then_some(sides[usize::from(truth)])
+    }
+
     /// Existential quantification of the tests that are not kept. `done` serves calls with the same `keep`.
     pub fn project(
         &mut self,

@@ -149,6 +149,8 @@ impl<'a> Executor<'a> {
         let condition = self.evaluate(&registers, operand);
         let condition = self.heap.solver(&mut state).interpret(condition, 1, false);
         let (nest, mut test) = (&work.body.layout.nest, self.test());
+        test.suspect =
+            targets.map(|target| if work.body.layout.failed_assertions.contains(&target) { test.made } else { 0 });
         let guarded = iterations.last().map(|it| (it.phase, &nest.loops[it.of])).filter(|it| it.1.guard == Some(from));
         if let Some((phase, within)) = guarded {
             test.is_loop_test = true;

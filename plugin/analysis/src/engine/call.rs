@@ -6,7 +6,7 @@ use crate::budget::Budget;
 use crate::domain::{Entry, FOR_GOOD, Guard, Kind, Stamp, Term, Terms, Test, Value};
 use crate::heap::{Apart, Exit, State};
 use crate::models::Effect;
-use crate::program::{EntityId, asserted_argument, is_deletion};
+use crate::program::{EntityId, asserted_argument, is_deletion, is_empty};
 use crate::summary::Summary;
 use crate::trace::{Site, What};
 use coretrace_ir::{Call, Scalar};
@@ -101,6 +101,10 @@ impl<'a> Executor<'a> {
 
     pub(super) fn summary_of(&mut self, callee: EntityId) -> Option<&'a Summary> {
         self.heap.consulted.insert(callee);
+        self.visible_summary(callee)
+    }
+
+    fn visible_summary(&self, callee: EntityId) -> Option<&'a Summary> {
         let Setting { summaries, is_second_pass, .. } = self.calls.setting;
         summaries.visible(self.program, Some(self.trace.frames[0].body.entity).filter(|_| !is_second_pass), callee)
     }
@@ -115,8 +119,7 @@ impl<'a> Executor<'a> {
         let invocation = Invocation { call, target, arguments: arguments.collect() };
         let callee =
             self.heap.entity(target.term).filter(|&callee| self.program.entities[callee].symbol.global().is_none());
-        let asserted = self.trace.here.inst.and_then(|inst| asserted_argument(self.trace.body().function, inst));
-        if asserted.is_some_and(|at| self.heap.range(&state, invocation.arguments[at]).single() == Some(0)) {
+        if self.fails_assertion(callee, &invocation, &mut state) {
             self.heap.suspect(&mut state, self.trace.now());
         }
         let deletion = self.trace.here.inst.filter(|&inst| is_deletion(self.trace.body().function, inst));
@@ -137,6 +140,23 @@ impl<'a> Executor<'a> {
             exits.retain(|exit| exit.throws);
         }
         Ok(exits)
+    }
+
+    /// Whether the call is an assertion's, and is given a condition that is false.
+    fn fails_assertion(&mut self, callee: Option<EntityId>, invocation: &Invocation, state: &mut State) -> bool {
+        if let Some(at) = self.trace.here.inst.and_then(|inst| asserted_argument(self.trace.body().function, inst)) {
+            return self.heap.range(state, invocation.arguments[at]).single() == Some(0);
+        }
+        let callee =
+            callee.filter(|&it| self.program.entities[it].trusted && self.program.model_or_contract(it).is_none());
+        self.heap.consulted.extend(callee);
+        callee.and_then(|it| self.program.entities[it].symbol.body()).is_some_and(is_empty)
+            && invocation.arguments.iter().zip(&invocation.call.arguments).any(|(&argument, given)| {
+                let flag =
+                    self.heap.target(state, argument).filter(|it| self.heap.size(it.base) == Some(Value::int(1)));
+                let referred = flag.and_then(|flag| self.heap.stored(state, flag));
+                referred.or((given.1 == Scalar::Int(1)).then_some(argument)) == Some(Value::ZERO)
+            })
     }
 
     /// Applies what all the targets agree on. A fault that only some of them have is not this caller's.
@@ -300,9 +320,7 @@ impl<'a> Executor<'a> {
             printed = promised.prints_rest.then_some(Invocation { arguments: fixed, ..*invocation });
         }
         let invocation = printed.as_ref().unwrap_or(invocation);
-        if body.is_some_and(|body| self.is_disabled_assertion(body, invocation, &mut state)) {
-            self.heap.suspect(&mut state, self.trace.now());
-        }
+
         if let Some(exits) = body.map(|body| self.inline(body, invocation, &state)).transpose()?.flatten() {
             return Ok(exits);
         }
@@ -357,8 +375,7 @@ impl<'a> Executor<'a> {
             else {
                 return false;
             };
-            let summary =
-                self.calls.setting.summaries.visible(self.program, Some(self.trace.frames[0].body.entity), callee);
+            let summary = self.visible_summary(callee);
             !self.trace.frame(step.site).body.layout.usage[call].tested && summary.is_some_and(|it| !it.meets_outside)
         })
     }

@@ -3,10 +3,9 @@
 
 use super::Executor;
 use super::event::{Access, Event, Grounds, Mode};
-use crate::domain::{Constraints, Guard, Kind, Solver, Stamp, Term, Value};
+use crate::domain::{Constraints, Kind, Solver, Stamp, Term, Value};
 use crate::heap::{Heap, State, Target};
-use crate::program::block_of;
-use crate::program::spelling;
+use crate::program::{block_of, is_required, spelling};
 use crate::trace::Step;
 use crate::trace::What;
 use coretrace_ir::Function;
@@ -14,7 +13,7 @@ use coretrace_ir::{InstId, Op, Operand};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-/// The most ends that one function has, and how many of a path's latest steps can be the test of a read.
+/// How many ends are kept, the latest, and how many of a path's latest steps can be the test of a read.
 const ENDS: usize = 12;
 const GUARDS: usize = 2;
 const TESTS: usize = 12;
@@ -48,6 +47,13 @@ fn cursor(function: &Function, address: Operand) -> u64 {
     }
 }
 
+fn tests_cursor(function: &Function, step: &Step, cursor: u64) -> bool {
+    let What::Choice { operand: Operand::Inst(test), .. } = step.what else { return false };
+    let is_it = |side| spelling(function, side) == cursor;
+    step.site.frame == 0
+        && matches!(function.insts[test].op, Op::Compare { left, right, .. } if is_it(left) || is_it(right))
+}
+
 /// A byte that a path has tested.
 pub struct Tested {
     /// From the pointer at hand, where that is constant.
@@ -72,9 +78,8 @@ impl Executor<'_> {
             return;
         }
         let cursor = cursor(self.trace.body().function, access.operand);
-        let (known, is_guarded) =
-            (self.ends.limits.len(), access.mode == Mode::Read && self.learn_limit(state, access, cursor));
-        for at in 0..known {
+        let is_guarded = access.mode == Mode::Read && self.learn_limit(state, access, cursor);
+        for at in 0..self.ends.limits.len() {
             let Limit { end, atom, cursor: own } = self.ends.limits[at];
             // An index that walks a counted buffer beside a string is tested for the buffer's sake.
             let is_shared =
@@ -95,7 +100,8 @@ impl Executor<'_> {
             {
             } else if let Some(test) = self.last_test_of(state, atom) {
                 let event = |is_found| Event::PastEnd { access, test, is_string: false, is_found, is_tainted: false };
-                match self.found_at_end(state, excess, test) {
+                let found = self.found_at_end(state, excess, test);
+                match found.filter(|_| range.low == 1 || !self.is_behind_test(state, cursor)) {
                     Some(there) => self.announce(&there, &event(true)),
                     None if range.high == 1 => self.announce_where(state, excess, &event(false)),
                     None => {}
@@ -156,12 +162,18 @@ impl Executor<'_> {
                             Solver { terms, constraints: &mut alone }.assume_truth(condition, truth)
                                 && alone.tight_range(terms, excess).low == 1
                         })?;
-                        let found = guards.literals(test)[usize::from(truth)];
-                        Some(State { guard: guards.and(guard, found), ..state.clone() })
-                            .filter(|it| it.guard != Guard::FALSE)
+                        guards.only_if(guard, test, truth).map(|guard| State { guard, ..state.clone() })
                     },
                 )?;
             self.witness(&there, since, None).is_ok().then_some(there)
+        })
+    }
+
+    /// Whether only one side of a recent test of the cursor leads to the read at hand.
+    fn is_behind_test(&self, state: &State, cursor: u64) -> bool {
+        let (function, Some(read)) = (self.trace.body().function, self.trace.here.inst) else { return false };
+        self.trace.path(state).take(TESTS).find(|step| tests_cursor(function, step.1, cursor)).is_some_and(|(_, step)| {
+            matches!(step.what, What::Choice { operand, truth, .. } if is_required(function, operand, truth, read))
         })
     }
 
@@ -169,7 +181,7 @@ impl Executor<'_> {
     fn is_in_macro(&self, state: &State) -> bool {
         self.trace
             .path(state)
-            .take(GUARDS)
+            .take(TESTS)
             .any(|step| step.1.assumption().is_some() && step.1.site.location == self.trace.here.location)
     }
 
@@ -183,11 +195,7 @@ impl Executor<'_> {
     /// A test of `cursor < limit` just before a read at the cursor says where the buffer ends. Returns whether there is one.
     fn learn_limit(&mut self, state: &State, Access { pointer, operand, .. }: Access, cursor: u64) -> bool {
         let function = self.trace.body().function;
-        let is_of_cursor = |step: &Step| {
-            let What::Choice { operand: Operand::Inst(test), .. } = step.what else { return false };
-            step.site.frame == 0
-                && matches!(function.insts[test].op, Op::Compare { left, right, .. } if [left, right].iter().any(|&side| spelling(function, side) == cursor))
-        };
+
         // In a loop that only scans, a count that goes down as the cursor goes up is of what is left.
         let nest = &self.trace.body().layout.nest;
         let within = self.trace.here.inst.and_then(|inst| nest.innermost[block_of(function, inst)]);
@@ -196,7 +204,11 @@ impl Executor<'_> {
         let counts_down = |step: &Step| {
             only_scans && step.assumption().is_some_and(|it| matches!(self.heap.terms.kind(it.0.term), Kind::IsZero(_)))
         };
-        let steps = self.trace.path(state).take(GUARDS).filter(|step| is_of_cursor(step.1) || counts_down(step.1));
+        let steps = self
+            .trace
+            .path(state)
+            .take(GUARDS)
+            .filter(|step| tests_cursor(function, step.1, cursor) || counts_down(step.1));
         let tests: SmallVec<[_; GUARDS]> = steps.filter_map(|step| step.1.assumption()).collect();
         let (terms, mut is_guarded) = (&mut self.heap.terms, false);
         for (condition, truth) in tests {
@@ -226,7 +238,8 @@ impl Executor<'_> {
                     || terms.traits(atom).imprecise && terms.arms(atom).is_empty()
             };
             let is_new = self.ends.limits.iter().all(|known| known.end.term != end.term);
-            if is_new && self.ends.limits.len() < ENDS && !terms.atoms(end).any(is_open) {
+            if is_new && !terms.atoms(end).any(is_open) {
+                self.ends.limits.drain(..(self.ends.limits.len() + 1).saturating_sub(ENDS));
                 self.ends.limits.push(Limit {
                     end: Value { offset: end.offset.max(0), tag: 0, ..end },
                     atom: limit,

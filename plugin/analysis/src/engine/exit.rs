@@ -6,6 +6,7 @@ use super::event::{Event, Outlet};
 use crate::domain::{Kind, Term, Value};
 use crate::heap::object::Life;
 use crate::heap::{Exit, NEGATIVE, Path, Region, Role, State, Target, signs};
+use crate::program::Body;
 use crate::trace::{Site, What};
 use coretrace_ir::{Call, Function, Location, Op, Operand, Passing, Scalar, Terminator};
 use rustc_hash::FxHashSet;
@@ -36,7 +37,11 @@ impl Executor<'_> {
                 let mut alike = exits.iter().zip(&lost).filter(|it| is_alike(it.0));
                 // The way out may be the `default` of the switch that the compiler ends a scope with.
                 let is_written = !matches!(self.trace.step(exit.state.trace).what, What::Case { value: None, .. });
+                let Body { function, layout, .. } = self.trace.body();
+                let is_asserted =
+                    layout.failed_assertions.iter().any(|&block| function.blocks[block].location == exit.at);
                 let is_unavoidable = !exit.throws
+                    && !is_asserted
                     && is_written
                     && alike.all(|it| it.1.iter().any(|&other| source(other) == source(object)));
                 self.announce_leak(&exit.state, object, exit.throws, false);

@@ -3,11 +3,11 @@
 
 use super::call::Invocation;
 use super::{Executor, OutOfSteps};
-use crate::domain::{Entry, Range, Traits, Value};
+use crate::domain::Entry;
 use crate::heap::{Apart, Exit, State};
 use crate::program::Body;
 use crate::summary::Summary;
-use coretrace_ir::{Op, Passing, Scalar};
+use coretrace_ir::Passing;
 
 impl<'a> Executor<'a> {
     /// How many steps it is worth to run a callee on these arguments.
@@ -23,20 +23,6 @@ impl<'a> Executor<'a> {
             Some(_) => self.budget.trivial_call,
             None => self.budget.plain_call,
         }
-    }
-
-    /// Whether a function that does nothing is given a condition that is false, as by an assertion in a release build.
-    pub(super) fn is_disabled_assertion(&mut self, body: Body, invocation: &Invocation, state: &mut State) -> bool {
-        let function = body.function;
-        let has_effect = |op: &Op| matches!(op, Op::Call(_) | Op::Load { .. } | Op::Store { .. } | Op::Exchange { .. });
-        let is_empty = function.result.is_none() && !function.insts.values().iter().any(|inst| has_effect(&inst.op));
-        is_empty
-            && invocation.arguments.iter().zip(&invocation.call.arguments).any(|(&argument, given)| {
-                let flag =
-                    self.heap.target(state, argument).filter(|it| self.heap.size(it.base) == Some(Value::int(1)));
-                let referred = flag.map(|flag| self.heap.load(state, flag, 1, Traits::within(Range::BOOL), false));
-                referred.or((given.1 == Scalar::Int(1)).then_some(argument)) == Some(Value::ZERO)
-            })
     }
 
     /// Runs the callee on the caller's values, unless that would cost too much.

@@ -1,8 +1,7 @@
 //! What the text shows of a test against null: who made it, and what for.
 
 use super::block_of;
-use super::releases::uncast;
-use coretrace_ir::{BlockId, Function, InstId, Op, Operand, Predicate, Scalar, Terminator};
+use coretrace_ir::{BlockId, Function, InstId, Op, Operand, Predicate, Terminator};
 
 /// The most instructions between a `?:`'s test and the phi of its result.
 const SPAN: u32 = 48;
@@ -44,20 +43,6 @@ pub fn expects_null(function: &Function, condition: Operand) -> bool {
     [left, right].iter().any(|side| matches!(side, Operand::Int(_)))
         && !after.any(is_result)
         && !is_generated(function, block_of(function, test), test)
-}
-
-/// The argument that a call is to check: a condition, where the call's result decides whether the program goes on.
-pub fn asserted_argument(function: &Function, inst: InstId) -> Option<usize> {
-    let Op::Call(call) = &function.insts[inst].op else { return None };
-    let Terminator::Branch { then, otherwise, .. } = function.blocks[block_of(function, inst)].terminator else {
-        return None;
-    };
-    let is_condition = |argument| matches!(uncast(function, argument), Operand::Inst(it) if function.insts[it].scalar == Some(Scalar::Int(1)));
-    let stops = [then, otherwise].iter().any(|&next| function.blocks[next].terminator == Terminator::Unreachable);
-    call.arguments
-        .iter()
-        .position(|argument| is_condition(argument.0))
-        .filter(|_| stops && function.insts[inst].scalar.is_some())
 }
 
 /// Whether a call is that of a `delete`'s destructor. Only that hands on the very value that the

@@ -1,7 +1,7 @@
 //! The members that a struct's destructor forgets.
 
 use super::fields::field_at;
-use super::owners::{Key, Owners, member_name, reached_from};
+use super::owners::{Key, Owners, Release, member_name, reached_from};
 use super::sources::Sources;
 use super::{EntityId, Program};
 use coretrace_ir::{InstId, Op, Operand};
@@ -21,10 +21,18 @@ pub struct Forgotten {
     pub is_released_elsewhere: bool,
 }
 
-/// A function that releases a struct, or that empties one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    /// It releases a struct that it is not given, and may have made itself.
+    Maker,
+    /// It releases members alone.
+    Emptier,
+    Releaser,
+}
+
 struct Destructor {
     release: Site,
-    is_of_holder: bool,
+    role: Role,
     /// The offsets of the members that it releases itself, and of all that it and its callees look after.
     releases: Vec<u64>,
     handles: FxHashSet<u64>,
@@ -33,12 +41,12 @@ struct Destructor {
 impl<'a> Owners<'a> {
     pub fn forgotten(&self, program: &Program<'a>) -> Vec<Forgotten> {
         let mut sites = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for &(id, inst, name) in &self.destructors {
-            sites.entry(name).or_default().insert(id, (inst, true));
+        for &Release { site: (id, inst), name, is_own } in &self.destructors {
+            sites.entry(name).or_default().insert(id, (inst, if is_own { Role::Maker } else { Role::Releaser }));
         }
         for (&(name, _), member) in &self.members {
             for &(id, inst) in member.releases.iter().filter(|site| only_empties(program, **site, name)) {
-                sites.entry(name).or_default().entry(id).or_insert((inst, false));
+                sites.entry(name).or_default().entry(id).or_insert((inst, Role::Emptier));
             }
         }
         sites.into_iter().flat_map(|(name, sites)| self.forgotten_of(program, name, sites)).collect()
@@ -48,17 +56,17 @@ impl<'a> Owners<'a> {
         &self,
         program: &Program<'a>,
         name: &'a str,
-        sites: BTreeMap<EntityId, (InstId, bool)>,
+        sites: BTreeMap<EntityId, (InstId, Role)>,
     ) -> Vec<Forgotten> {
         let members = || self.members.range((name, 0)..=(name, u64::MAX)).map(|it| (it.0.1, it.1));
         if members().all(|it| it.1.acquired.is_empty()) {
             return Vec::new();
         }
-        let describe = |(id, (inst, is_of_holder))| {
+        let describe = |(id, (inst, role))| {
             let handled = reached_from(program, id).into_iter().filter_map(|it| self.handled.get(&it)).flatten();
             Destructor {
                 release: (id, inst),
-                is_of_holder,
+                role,
                 releases: members().filter(|it| it.1.releases.iter().any(|site| site.0 == id)).map(|it| it.0).collect(),
                 handles: handled.filter(|key: &&Key| key.0 == name).map(|key| key.1).collect(),
             }
@@ -67,7 +75,7 @@ impl<'a> Owners<'a> {
         let mut found = Vec::new();
         for (offset, member) in members().filter(|it| !it.1.acquired.is_empty()) {
             let mut add = |by: &Destructor, evidence, is_released_elsewhere| {
-                let Destructor { release, is_of_holder, .. } = *by;
+                let (release, is_of_holder) = (by.release, by.role == Role::Releaser);
                 let name = member_name(program, member.acquired[0]);
                 found.extend(name.map(|member| Forgotten {
                     release,
@@ -81,20 +89,23 @@ impl<'a> Owners<'a> {
                 && !member.is_passed
                 && destructors.iter().all(|it| !it.handles.contains(&offset))
             {
-                let fullest = destructors.iter().max_by_key(|it| (it.releases.len(), it.is_of_holder));
+                let fullest = destructors
+                    .iter()
+                    .filter(|it| it.role != Role::Maker)
+                    .max_by_key(|it| (it.releases.len(), it.role));
                 fullest.into_iter().for_each(|by| add(by, member.acquired[0], false));
             }
-            // Two destructors that agree on some members are for the same objects.
-            let whole = || destructors.iter().filter(|it| it.is_of_holder);
-            for by in whole().filter(|it| !it.handles.contains(&offset) && !it.releases.is_empty()) {
+            // Two destructors that agree on some members are for the same objects, and so are three.
+            for by in destructors.iter().filter(|it| it.role == Role::Releaser && !it.handles.contains(&offset)) {
                 let is_twin = |other: &&Destructor| {
-                    other.releases.contains(&offset)
+                    other.role != Role::Emptier
+                        && other.releases.contains(&offset)
                         && by.releases.iter().all(|it| other.releases.contains(it))
                         && other.releases.len() == by.releases.len() + 1
                 };
-                let twin =
-                    whole().find(is_twin).and_then(|twin| member.releases.iter().find(|site| site.0 == twin.release.0));
-                twin.into_iter().for_each(|&site| add(by, site, true));
+                let twin = destructors.iter().filter(is_twin).nth(by.releases.is_empty().into());
+                let site = twin.and_then(|twin| member.releases.iter().find(|site| site.0 == twin.release.0));
+                site.into_iter().for_each(|&site| add(by, site, true));
             }
         }
         found

@@ -16,6 +16,7 @@ pub struct Layout {
     pub named: Vec<Usage>,
     /// The switches whose `default` does something.
     pub written_defaults: Vec<BlockId>,
+    pub failed_assertions: Vec<BlockId>,
     epilogue: Table<BlockId, bool>,
     register: Table<InstId, u32>,
     live_in: Table<BlockId, FixedBitSet>,
@@ -35,6 +36,7 @@ impl Layout {
             live_in: Table::default(),
             epilogue: epilogue(function),
             written_defaults: written_defaults(function),
+            failed_assertions: super::assertions::failed_assertions(module, function),
         };
         layout.solve_liveness(function);
         layout

@@ -1,6 +1,7 @@
 //! Modules linked into one program, and what can be told of it without running the engine.
 
 mod allocators;
+mod assertions;
 mod beliefs;
 mod choices;
 mod counts;
@@ -23,8 +24,9 @@ mod sources;
 mod targets;
 mod usage;
 
+pub use assertions::{asserted_argument, is_empty};
 pub use beliefs::{Belief, Beliefs, EXAMPLES, Votes, spelling};
-pub use choices::{asserted_argument, expects_null, is_deletion, is_expanded, is_generated};
+pub use choices::{expects_null, is_deletion, is_expanded, is_generated};
 pub use disposals::Disposal;
 pub use duties::{Duties, Duty};
 pub use fields::{ANY, BARE, Field, Footprint, class_of};

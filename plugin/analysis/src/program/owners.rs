@@ -4,7 +4,7 @@ use super::fields::field_at;
 use super::sources::Sources;
 use super::{Acquires, EntityId, Program, is_deletion, spelling};
 use crate::budget::DESTRUCTOR_DEPTH;
-use coretrace_ir::{Function, InstId, Linkage, Op, Operand, Scalar, TypeKind};
+use coretrace_ir::{Function, InstId, Linkage, Module, Op, Operand, Scalar, TypeId, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -28,11 +28,18 @@ pub(super) struct Member {
     pub is_passed: bool,
 }
 
+/// A call that releases a struct.
+pub(super) struct Release<'a> {
+    pub site: (EntityId, InstId),
+    pub name: &'a str,
+    /// Its function is not given the struct, and so may know that some members are still empty.
+    pub is_own: bool,
+}
+
 #[derive(Default)]
 pub struct Owners<'a> {
     pub(super) members: BTreeMap<Key<'a>, Member>,
-    /// The calls that release a parameter of their function, with its struct.
-    pub(super) destructors: Vec<(EntityId, InstId, &'a str)>,
+    pub(super) destructors: Vec<Release<'a>>,
     /// The members that each function releases, or gives to something that may keep them.
     pub(super) handled: FxHashMap<EntityId, Vec<Key<'a>>>,
 }
@@ -81,7 +88,7 @@ impl<'a> Owners<'a> {
             _ => None,
         };
         // How many places each value goes to that could keep it.
-        let (mut holders, mut handled) = (FxHashMap::<Operand, u32>::default(), Vec::new());
+        let (mut holders, mut handled, mut views) = (FxHashMap::<Operand, u32>::default(), Vec::new(), None);
         for (inst, found) in function.insts.iter() {
             match &found.op {
                 &Op::Store { value, scalar: Scalar::Pointer, .. } => {
@@ -101,7 +108,9 @@ impl<'a> Owners<'a> {
                         // A constructor is given the very result of `new`.
                         let is_kept = keeping.keeps(index as usize)
                             && (index > 0 || sources.call(argument).is_none() || found.scalar.is_some());
-                        for source in sources.of(argument).filter(|_| scalar == Scalar::Pointer) {
+                        // A block may be released by a pointer that is moved back to its start.
+                        let given = if released >> index & 1 != 0 { function.root(argument) } else { argument };
+                        for source in sources.of(given).filter(|_| scalar == Scalar::Pointer) {
                             handled.extend(loaded(source).filter(|_| released >> index & 1 != 0 || is_kept));
                             if released >> index & 1 == 0 {
                                 *holders.entry(source).or_default() += u32::from(is_kept);
@@ -113,10 +122,16 @@ impl<'a> Owners<'a> {
                             } else if let Some(member) = loaded(source).map(|key| self.members.entry(key).or_default())
                             {
                                 member.releases.extend((found.scalar != Some(Scalar::Pointer)).then_some((id, inst)));
-                            } else if matches!(source, Operand::Parameter(_)) && found.scalar != Some(Scalar::Pointer) {
-                                self.destructors
-                                    .extend(viewed_as(program, id, &sources, source).map(|it| (id, inst, it)));
                             }
+                        }
+                        if released >> index & 1 != 0 && found.scalar != Some(Scalar::Pointer) {
+                            let is_own = !sources.of(argument).all(|source| matches!(source, Operand::Parameter(_)));
+                            let name = views
+                                .get_or_insert_with(|| self::views(module, function))
+                                .get(&spelling(function, argument))
+                                .copied();
+                            let name = name.or_else(|| declared_as(module, function, argument));
+                            self.destructors.extend(name.map(|name| Release { site: (id, inst), name, is_own }));
                         }
                     }
                 }
@@ -199,22 +214,29 @@ pub(super) fn member_name(program: &Program, (id, store): (EntityId, InstId)) ->
     Some(program.module_of(id).field(ty, index)?.name.clone()).filter(|name| !name.is_empty())
 }
 
-/// The struct whose members the function reaches through a pointer, or that a variable which holds it is declared with.
-fn viewed_as<'a>(program: &Program<'a>, id: EntityId, sources: &Sources, pointer: Operand) -> Option<&'a str> {
-    let (module, function) = (program.module_of(id), program.entities[id].symbol.body()?);
-    let name = |ty| if let TypeKind::Struct { name, .. } = &module.types[ty].kind { Some(name.as_str()) } else { None };
-    let used = function.insts.values().iter().find_map(|inst| match inst.op {
-        Op::Field { base, ty, .. } if sources.of(base).eq([pointer]) => name(ty),
+fn struct_name(module: &Module, ty: TypeId) -> Option<&str> {
+    if let TypeKind::Struct { name, .. } = &module.types[ty].kind { Some(name.as_str()) } else { None }
+}
+
+/// The struct whose members the function reaches through each pointer, by its spelling.
+fn views<'a>(module: &'a Module, function: &Function) -> FxHashMap<u64, &'a str> {
+    let viewed = function.insts.values().iter().rev().filter_map(|inst| match inst.op {
+        Op::Field { base, ty, .. } => Some((spelling(function, base), struct_name(module, ty)?)),
         _ => None,
     });
-    used.or_else(|| {
-        let declared = function.insts.values().iter().find_map(|inst| match inst.op {
-            Op::Set(variable, value) if value == pointer => Some(&function.variables[variable].pointee),
-            _ => None,
-        });
-        let declared = declared.filter(|name| !name.is_empty())?;
-        module.types.ids().filter_map(name).find(|name| name.strip_prefix("struct.") == Some(declared))
-    })
+    viewed.collect()
+}
+
+/// The struct that a pointer's variable is declared with.
+fn declared_as<'a>(module: &'a Module, function: &Function, pointer: Operand) -> Option<&'a str> {
+    let Operand::Inst(inst) = pointer else { return None };
+    let Op::Get(variable) = function.insts[inst].op else { return None };
+    let declared = Some(&function.variables[variable].pointee).filter(|name| !name.is_empty())?;
+    module
+        .types
+        .ids()
+        .filter_map(|ty| struct_name(module, ty))
+        .find(|name| name.strip_prefix("struct.") == Some(declared))
 }
 
 /// A function and those that it may call, a few calls deep.
