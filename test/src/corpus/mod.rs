@@ -103,13 +103,23 @@ impl Project {
 }
 
 impl Fetched {
+    /// Takes a copy of a checkout, whose compiles these are, into `target/corpus`.
+    pub fn of_checkout(name: &str, root: &Path, entries: &[Entry]) -> Result<Self> {
+        let folder = checkout().join("target/corpus/checkouts").join(name);
+        let (lock, sources) = (lock(&folder)?, folder.join("src"));
+        empty(&folder)?;
+        copy_tree(root, &sources)?;
+        let entries = moved(entries, root, &sources)?;
+        write_database(&folder, &entries)?;
+        Ok(Self { folder, sources, entries, _lock: Some(lock) })
+    }
+
     /// A copy in `folder` that may be edited.
     pub fn copy_to(&self, folder: &Path) -> Result<Self> {
         let lock = lock(folder)?;
         empty(folder)?;
         copy_tree(&self.folder.join("."), folder)?;
-        let moved = |text: &str| text.replace(&*self.folder.to_string_lossy(), &folder.to_string_lossy());
-        let entries: Vec<Entry> = serde_json::from_str(&moved(&serde_json::to_string(&self.entries)?))?;
+        let entries = moved(&self.entries, &self.folder, folder)?;
         write_database(folder, &entries)?;
         Ok(Self { folder: folder.to_owned(), sources: folder.join("src"), entries, _lock: Some(lock) })
     }
@@ -203,6 +213,10 @@ impl Build {
         entries.dedup_by(|left, right| left.file == right.file);
         Ok(entries)
     }
+}
+
+fn moved(entries: &[Entry], from: &Path, to: &Path) -> Result<Vec<Entry>> {
+    Ok(serde_json::from_str(&serde_json::to_string(entries)?.replace(&*from.to_string_lossy(), &to.to_string_lossy()))?)
 }
 
 /// The flags of a compile command that bear on what its source means.

@@ -452,6 +452,16 @@ impl Terms {
             let tag = if a.term == Term::CONSTANT && a.tag == 0 { b.tag } else { a.tag };
             return Value { offset, tag, ..a };
         }
+        // Most sums have one atom.
+        let is_atom = !matches!(self.kind(b.term), Kind::Sum(..));
+        let scale = a.scale.wrapping_add(b.scale.wrapping_mul(factor));
+        if is_atom && (a.term == Term::CONSTANT || a.term == b.term) {
+            return if scale == 0 {
+                Value::int(offset)
+            } else {
+                Value { term: b.term, tag: if a.term == b.term { a.tag } else { 0 }, scale, offset }
+            };
+        }
         let parts = self.combined(a, b, factor);
         let sum = self.assemble(&parts, offset);
         if a.term == Term::CONSTANT || parts.is_empty() { sum } else { sum.tagged(a.tag) }

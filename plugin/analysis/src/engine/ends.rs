@@ -84,7 +84,14 @@ impl Executor<'_> {
             // An index that walks a counted buffer beside a string is tested for the buffer's sake.
             let is_shared =
                 self.ends.limits.iter().any(|it| (it.atom, it.cursor) == (atom, own) && it.end.term != end.term);
-            if is_shared && self.ends.terminated.contains(&target.base) {
+            // Of two members that bound one cursor, the nearer need not be the buffer's end.
+            let field = |atom| self.heap.terms.traits(atom).field;
+            let has_rival = self
+                .ends
+                .limits
+                .iter()
+                .any(|it| it.cursor == own && field(it.atom) != field(atom) && field(it.atom) != 0);
+            if has_rival || is_shared && self.ends.terminated.contains(&target.base) {
                 continue;
             }
             let excess = self.heap.terms.subtract(access.pointer, end).plus(1);

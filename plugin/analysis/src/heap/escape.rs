@@ -202,7 +202,7 @@ impl Heap<'_> {
     /// Unknown code may now replace a released pointer.
     fn unpin(&self, state: &mut State, roots: &[Term], mut visit: impl FnMut(Value)) {
         let first = roots.iter().min().map_or(0, |&root| state.position(root).unwrap_or_else(|at| at));
-        let has_released = !self.released.is_empty() || !self.resources.is_empty();
+        let has_released = state.objects.iter().any(|entry| matches!(entry.1.life, Life::Released(_)));
         let is_own = |atom| match *self.terms.kind(atom) {
             Kind::Slot(_) | Kind::Resource(_) | Kind::Parameter(_) => true,
             Kind::Entity(_) | Kind::Length { .. } | Kind::Binary(..) | Kind::Wrap { .. } => false,
@@ -210,7 +210,7 @@ impl Heap<'_> {
         };
         for at in first..state.objects.len() {
             let (base, object) = &state.objects[at];
-            if object.cells.is_empty() || self.is_local(*base) || !self.leads_to(roots, *base) {
+            if object.values().next().is_none() || self.is_local(*base) || !self.leads_to(roots, *base) {
                 continue;
             }
             object.values().filter(|&value| self.terms.atoms(value).any(is_own)).for_each(&mut visit);

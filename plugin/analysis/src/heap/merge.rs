@@ -312,29 +312,32 @@ impl<'h, 'a> Merge<'h, 'a> {
         let pairs = std::iter::from_fn(|| {
             let base = own.peek().into_iter().chain(theirs.peek()).map(|entry| entry.0).min()?;
             let [a, b] = [&mut own, &mut theirs].map(|rest| rest.next_if(|entry| entry.0 == base));
-            Some((base, a.map(|entry| entry.1.clone()), b.map(|entry| entry.1.clone())))
+            Some((base, a.map(|entry| &entry.1), b.map(|entry| &entry.1)))
         });
         let objects = pairs.filter_map(|(base, a, b)| {
             let joined = match (a, b) {
-                (Some(a), Some(b)) if Rc::ptr_eq(&a, &b) || a.changed == b.changed && a == b => a,
+                (Some(a), Some(b)) if Rc::ptr_eq(a, b) || a.changed == b.changed && a == b => a.clone(),
                 // It was acquired on one path alone.
                 (Some(only), None) | (None, Some(only))
                     if self.heap.resource(base).is_some() && !self.heap.evicted.contains_key(&base) =>
                 {
                     let state = if kept.object(base).is_some() { &*kept } else { &other };
-                    if self.heap.is_owned(state, base, &only) {
+                    if self.heap.is_owned(state, base, only) {
                         self.lost.push(Value::of(base));
                     }
-                    (self.heap.is_held(state, base)).then_some(only)?
+                    (self.heap.is_held(state, base)).then(|| only.clone())?
                 }
                 (a, b) => {
-                    let [a, b] = [a, b].map(|object| object.unwrap_or_else(|| Rc::new(self.heap.untouched(base))));
-                    Rc::new(self.join_objects(base, [&a, &b], [kept, &other]))
+                    let untouched = self.heap.untouched(base);
+                    let both = [a, b].map(|object| object.map_or(&untouched, |object| object));
+                    Rc::new(self.join_objects(base, both, [kept, &other]))
                 }
             };
             Some((base, joined))
         });
-        kept.objects = objects.collect();
+        let mut joined = Vec::with_capacity(kept.objects.len().max(other.objects.len()) + 4);
+        joined.extend(objects);
+        kept.objects = joined;
         let heap = &mut *self.heap;
         if let (Some(own), Some(theirs)) = (&kept.client, &other.client) {
             kept.client = Some(own.join(&**theirs, &self.renamed, &heap.terms));
@@ -368,16 +371,16 @@ impl<'h, 'a> Merge<'h, 'a> {
         }
         let version = self.heap.next_version();
         let is_same = |a: Content, b: Content| a == b || a.uninitialised_since().and(b.uninitialised_since()).is_some();
-        let mut edges = Vec::with_capacity(2 * (a.cells.len() + b.cells.len()));
-        a.cells.iter().chain(&b.cells).for_each(|cell| edges.extend([cell.start, cell.end]));
-        edges.sort();
-        edges.dedup();
+
         let rest = if is_same(a.rest, b.rest) { a.rest } else { Content::imprecise(base, version, 0) };
         let filled = a.filled.max(b.filled);
         let (mut cells, mut next) = (Vec::<Cell>::with_capacity(a.cells.len().max(b.cells.len())), [0, 0]);
-        for pair in edges.windows(2) {
-            let (start, end) = (pair[0], pair[1]);
-            let (own, theirs) = (a.read_on(&mut next[0], start, end), b.read_on(&mut next[1], start, end));
+        let mut start = [a, b].iter().filter_map(|it| it.cells.first()).map(|it| it.start).min().unwrap_or(0);
+        while let Some(end) =
+            [a.edge_after(&mut next[0], start), b.edge_after(&mut next[1], start)].into_iter().flatten().min()
+        {
+            let start = std::mem::replace(&mut start, end);
+            let (own, theirs) = (a.read_on(next[0], start, end), b.read_on(next[1], start, end));
             let field = [own.field, theirs.field].into_iter().find(|&field| field != ANY).unwrap_or(ANY);
             let mut cell = Cell { field, is_loose: own.is_loose || theirs.is_loose, ..own };
             if is_same(own.content, theirs.content) {

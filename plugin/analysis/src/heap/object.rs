@@ -138,6 +138,14 @@ impl Object {
     /// Cells that cover exactly `start..end`.
     pub fn read(&self, start: i64, end: i64) -> Cells {
         let mut found = Cells::new();
+        if let Some(cell) = self
+            .cells
+            .get(self.cells.partition_point(|cell| cell.end <= start))
+            .filter(|it| it.start <= start && end <= it.end && start < end)
+        {
+            found.push(Cell { start, end, ..*cell });
+            return found;
+        }
         let mut next = start;
         let gap = |start, end| Cell::new(start, end, self.rest, self.filled);
         for cell in self.overlapping(start, end) {
@@ -149,10 +157,15 @@ impl Object {
         found
     }
 
-    /// The same for bytes that lie within one cell, or one gap. `next` counts the cells that lie before them.
-    pub fn read_on(&self, next: &mut usize, start: i64, end: i64) -> Cell {
+    /// Where the cell or the gap that holds a byte ends, if any cell lies ahead. `next` counts the cells before the byte.
+    pub fn edge_after(&self, next: &mut usize, start: i64) -> Option<i64> {
         *next += self.cells[*next..].iter().take_while(|cell| cell.end <= start).count();
-        let found = self.cells.get(*next).filter(|cell| cell.start <= start);
+        self.cells.get(*next).map(|cell| if cell.start <= start { cell.end } else { cell.start })
+    }
+
+    /// Reads bytes that lie within that cell or gap.
+    pub fn read_on(&self, next: usize, start: i64, end: i64) -> Cell {
+        let found = self.cells.get(next).filter(|cell| cell.start <= start);
         found.map_or(Cell::new(start, end, self.rest, self.filled), |cell| Cell { start, end, ..*cell })
     }
 

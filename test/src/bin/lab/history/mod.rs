@@ -9,7 +9,7 @@ mod fixes;
 mod kind;
 mod scope;
 mod tools;
-mod tree;
+pub mod tree;
 
 use crate::peers::Peer;
 use anyhow::{Context, Result, ensure};

@@ -29,16 +29,7 @@ pub struct Compile {
 
 impl Tree {
     pub fn open(name: &str, root: &Path, database: &Path, tools: &Tools) -> Result<Self> {
-        let (store, folder) = (Store::new(&tools.cache(), u64::MAX), tools.keep.join(name));
-        let mut entries = Vec::new();
-        for (source, unit) in Database::read(database, &PathMap::default())?.units(&mut Compilers::new(&store, &[])) {
-            match unit {
-                Ok(unit) => entries.push(entry(&unit)),
-                Err(Refusal::Skipped(_)) => {}
-                Err(Refusal::Failed(why)) => anyhow::bail!("{}: {why}", source.display()),
-            }
-        }
-        ensure!(!entries.is_empty(), "{} lists no C or C++ file", database.display());
+        let (entries, folder) = (entries(database, &tools.cache())?, tools.keep.join(name));
         fs::create_dir_all(folder.join("facts"))?;
         let compiles = entries.into_par_iter().map(|entry| Compile::new(entry, &folder.join("facts"), tools));
         let compiles = compiles.collect::<Result<Vec<_>>>()?;
@@ -72,6 +63,20 @@ impl Tree {
     pub fn objects(&self) -> Vec<PathBuf> {
         self.compiles.iter().map(|compile| compile.object.clone()).collect()
     }
+}
+
+pub fn entries(database: &Path, cache: &Path) -> Result<Vec<Entry>> {
+    let store = Store::new(cache, u64::MAX);
+    let mut entries = Vec::new();
+    for (source, unit) in Database::read(database, &PathMap::default())?.units(&mut Compilers::new(&store, &[])) {
+        match unit {
+            Ok(unit) => entries.push(entry(&unit)),
+            Err(Refusal::Skipped(_)) => {}
+            Err(Refusal::Failed(why)) => anyhow::bail!("{}: {why}", source.display()),
+        }
+    }
+    ensure!(!entries.is_empty(), "{} lists no C or C++ file", database.display());
+    Ok(entries)
 }
 
 /// The compile as the driver would run it.

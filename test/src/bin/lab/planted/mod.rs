@@ -7,7 +7,7 @@ mod sites;
 
 use crate::outline::Function;
 use crate::peers::{self, Peer};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use coretrace_test::checkout;
 use coretrace_test::corpus::{self, Entry, Fetched};
 use coretrace_test::scan::{Diagnostic, Warning};
@@ -27,6 +27,12 @@ const HUGE_FILE: usize = 2 << 20;
 pub struct Args {
     /// Only the faults that fall in these projects
     projects: Vec<String>,
+    /// Plant in these checkouts, each with its compile database, and not in the corpus
+    #[arg(long, num_args = 1.., conflicts_with = "projects")]
+    checkouts: Vec<std::path::PathBuf>,
+    /// Only the faults of these kinds
+    #[arg(long, value_delimiter = ',')]
+    kind: Vec<Kind>,
     /// Names the sample. Check a change on one that it was not tuned to
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -51,7 +57,7 @@ struct Fault {
 }
 
 struct Subject {
-    name: &'static str,
+    name: String,
     original: Fetched,
     /// Of each entry.
     texts: Vec<String>,
@@ -60,11 +66,23 @@ struct Subject {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut subjects = corpus::PROJECTS.iter().map(Subject::new).collect::<Result<Vec<_>>>()?;
+    let mut subjects: Vec<_> = match &args.checkouts[..] {
+        [] => corpus::PROJECTS
+            .iter()
+            .map(|project| Subject::new(project.name, project.fetch()?))
+            .collect::<Result<_>>()?,
+        roots => roots.iter().map(|root| Subject::of_checkout(root)).collect::<Result<_>>()?,
+    };
     choose(&mut subjects, args)?;
+    subjects
+        .iter_mut()
+        .for_each(|subject| subject.faults.retain(|it| args.kind.is_empty() || args.kind.contains(&it.kind)));
     let wanted = corpus::projects(&args.projects)?;
     let mut results = Vec::new();
-    for subject in subjects.iter().filter(|subject| wanted.iter().any(|project| project.name == subject.name)) {
+    for subject in subjects
+        .iter()
+        .filter(|subject| args.projects.is_empty() || wanted.iter().any(|project| project.name == subject.name))
+    {
         results.extend(subject.measure(args)?);
     }
     println!("\n| Fault | Planted | CoreTrace | {} |\n|---|---:|---:|---:|", Peer::Clang.name());
@@ -101,12 +119,19 @@ fn choose(subjects: &mut [Subject], args: &Args) -> Result<()> {
 }
 
 impl Subject {
-    fn new(project: &corpus::Project) -> Result<Self> {
-        let original = project.fetch()?;
+    fn of_checkout(root: &std::path::Path) -> Result<Self> {
+        let root = root.canonicalize().with_context(|| format!("cannot open {}", root.display()))?;
+        let name = root.file_name().unwrap_or_default().to_string_lossy();
+        let database = coretrace_compdb::find(&root)?.with_context(|| format!("{name} has no compile database"))?;
+        let entries = crate::history::tree::entries(&database, &checkout().join("target/corpus/cache"))?;
+        Self::new(&name, Fetched::of_checkout(&name, &root, &entries)?)
+    }
+
+    fn new(name: &str, original: Fetched) -> Result<Self> {
         let texts =
             original.entries.iter().map(|entry| Ok(String::from_utf8_lossy(&fs::read(&entry.file)?).into_owned()));
         let texts = texts.collect::<Result<_>>()?;
-        Ok(Self { name: project.name, original, texts, functions: HashMap::new(), faults: Vec::new() })
+        Ok(Self { name: name.into(), original, texts, functions: HashMap::new(), faults: Vec::new() })
     }
 
     fn sites(&self, kind: Kind) -> Vec<(usize, u32)> {
@@ -141,7 +166,7 @@ impl Subject {
     fn measure(&self, args: &Args) -> Result<Vec<(Kind, [bool; 2])>> {
         // A slow run with the peer does not hold up a quick one without it.
         let folder = checkout().join("target/planted").join(if args.no_peer { "alone" } else { "beside" });
-        let copy = self.original.copy_to(&folder.join(self.name))?;
+        let copy = self.original.copy_to(&folder.join(&self.name))?;
         let ours = || -> Result<Vec<_>> {
             Ok(copy.scan(args.reuse_facts)?.diagnostics.iter().map(Diagnostic::warning).collect())
         };

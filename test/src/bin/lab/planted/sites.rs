@@ -9,7 +9,7 @@ use regex::{Regex, escape};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Kind {
     DropFree,
     RepeatFree,
