@@ -86,7 +86,7 @@ impl<'a> Owners<'a> {
                 }));
             };
             if member.releases.is_empty()
-                && !member.is_passed
+                && !member.is_passed && !member.is_taken
                 && destructors.iter().all(|it| !it.handles.contains(&offset))
             {
                 let fullest = destructors

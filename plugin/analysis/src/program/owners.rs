@@ -26,6 +26,8 @@ pub(super) struct Member {
     is_borrowed: bool,
     /// Its address is taken, or its value is stored somewhere else.
     pub is_passed: bool,
+/// Some function returns it, and puts something else in its place.
+pub is_taken: bool,
 }
 
 /// A call that releases a struct.
@@ -105,9 +107,9 @@ impl<'a> Owners<'a> {
                     let keeping = program.keeping(id, call);
                     for (index, &(argument, scalar)) in (0..u32::BITS).zip(&call.arguments) {
                         handled.extend(self.pass(key(argument)));
-                        // A constructor is given the very result of `new`.
-                        let is_kept = keeping.keeps(index as usize)
-                            && (index > 0 || sources.call(argument).is_none() || found.scalar.is_some());
+                        // The very result of `new` goes to a constructor, and to `delete` if that throws.
+if index == 0 && found.scalar.is_none() && sources.call(argument).is_some() { continue; }
+let is_kept = keeping.keeps(index as usize);
                         // A block may be released by a pointer that is moved back to its start.
                         let given = if released >> index & 1 != 0 { function.root(argument) } else { argument };
                         for source in sources.of(given).filter(|_| scalar == Scalar::Pointer) {
@@ -149,8 +151,8 @@ impl<'a> Owners<'a> {
         for source in sources.returned() {
             *holders.entry(source).or_default() += 1;
             handled.extend(loaded(source));
-            // It is taken out, and not only shown.
-            self.pass(loaded(source).filter(|&member| stored().any(|it| it == member)));
+            
+            if let Some(member) = loaded(source).filter(|&member| stored().any(|it| it == member)) { self.members.entry(member).or_default().is_taken = true; }
         }
         self.handled.extend((!handled.is_empty()).then_some((id, handled)));
         for (inst, found) in function.insts.iter() {
