@@ -111,7 +111,8 @@ fn add_unit<'m>(
     (state, on_load)
 }
 
-pub fn register<'m>(context: &Context<'m>, globals: &[Value<'m>], features: u64) {
+/// Returns the place for more to do as the module is loaded.
+pub fn register<'m>(context: &Context<'m>, globals: &[Value<'m>], features: u64) -> Builder<'m> {
     let unit = context.unit;
     let calls = |name| unit.function(name).into_iter().flat_map(Value::users);
     let constructed: FxHashSet<_> = calls(CONSTRUCTED).map(|call| call.operand(0)).collect();
@@ -141,4 +142,5 @@ pub fn register<'m>(context: &Context<'m>, globals: &[Value<'m>], features: u64)
     for global in inline.into_iter().map(pad) {
         add_unit(context, Vec::new(), std::slice::from_ref(&global), features, Some(global.address));
     }
+    on_load
 }

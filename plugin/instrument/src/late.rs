@@ -14,6 +14,7 @@ use coretrace_abi::layout::feature;
 use coretrace_llvm::edit::Convention;
 use coretrace_llvm::read::{Opcode, Value};
 use rustc_hash::FxHashSet;
+use std::cell::OnceCell;
 
 pub fn run(context: &Context) {
     let functions = context.checked_functions();
@@ -25,15 +26,19 @@ pub fn run(context: &Context) {
     }
     let (barriers, mut escapes) = (Barriers::of(context), Escapes::of(context));
     let exposed = if context.settings.bounds { globals::exposed(context, &mut escapes) } else { Vec::new() };
+    let unchecked = OnceCell::new();
     for &function in &functions {
-        check(context, function, &barriers, &mut escapes);
+        check(context, function, &barriers, &mut escapes, &unchecked);
         function.remove_attribute(CHECKED);
     }
     vcalls::check(context);
     // These have been inlined into functions that are not checked.
     context.erase_calls(marker::NAME);
     context.unit.functions().filter(|function| !function.is_declaration()).for_each(keep_frame_pointer);
-    globals::register(context, &exposed, features);
+    let on_load = globals::register(context, &exposed, features);
+    if let Some(name) = unchecked.get() {
+        call(&on_load, "__ct_note_unchecked_intrinsic", &[context.text(name)]);
+    }
 }
 
 /// Holds every access to its origin.
@@ -82,7 +87,14 @@ fn keep_frame_pointer(function: Value) {
     }
 }
 
-fn check<'m>(context: &Context<'m>, function: Value<'m>, barriers: &Barriers<'m>, escapes: &mut Escapes<'_, 'm>) {
+/// `unchecked` gets the name of the first intrinsic whose accesses cannot be checked.
+fn check<'m>(
+    context: &Context<'m>,
+    function: Value<'m>,
+    barriers: &Barriers<'m>,
+    escapes: &mut Escapes<'_, 'm>,
+    unchecked: &OnceCell<String>,
+) {
     let mut scopes = Scopes::of(function);
     let (mut fixed, mut dynamic) = (Vec::new(), Vec::new());
     let allocas =
@@ -107,8 +119,12 @@ fn check<'m>(context: &Context<'m>, function: Value<'m>, barriers: &Barriers<'m>
     let planned = checks::plan(context, &order, |instruction| {
         let unsettled =
             |access: &Access<'m>| !access.is(Mark::Covered) && !library::is_always_valid(context.unit, access);
-        vectors::lanes(context, instruction)
-            .unwrap_or_else(|| access::of(context, instruction).filter(unsettled).collect())
+        vectors::lanes(context, instruction).unwrap_or_else(|| {
+            if let Some(name) = vectors::unchecked(instruction) {
+                unchecked.get_or_init(|| name);
+            }
+            access::of(context, instruction).filter(unsettled).collect()
+        })
     });
     branches::add(context, planned, !function.has_attribute("optnone"));
     instructions(function)

@@ -93,6 +93,17 @@ fn scalable<'m>(context: &Context<'m>, instruction: Value<'m>) -> Option<Vec<Acc
     Some(vec![lane(first), lane(at.sub(at.sub(count, after), unit.word(1)))])
 }
 
+/// The name of an intrinsic of the processor's that reads or writes the program's memory, for one that has no checks.
+pub fn unchecked(instruction: Value) -> Option<String> {
+    const ACCESSING: &str = "masked. aarch64.sve.ld aarch64.sve.st aarch64.sme.ld aarch64.sme.st aarch64.ld aarch64.st \
+        x86.tileload x86.tilestore x86.fxsave x86.fxrstor x86.xsave x86.xrstor x86.movdir x86.directstore \
+        x86.avx512.mask.pmov x86.avx512.gather x86.avx512.scatter";
+    let name = called(instruction).filter(|callee| callee.is_intrinsic())?.name();
+    let name = name.strip_prefix("llvm.")?;
+    let is_of_registers = name.contains(".pmov") && !name.contains(".mem.");
+    (ACCESSING.split_whitespace().any(|start| name.starts_with(start)) && !is_of_registers).then(|| name.to_owned())
+}
+
 /// The lanes of a masked or scalable access. It adds code that points each unused lane at null, whose shadow is clear.
 pub fn lanes<'m>(context: &Context<'m>, instruction: Value<'m>) -> Option<Vec<Access<'m>>> {
     if let Some(accesses) = scalable(context, instruction) {

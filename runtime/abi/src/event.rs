@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub const DIRECTORY_VARIABLE: &str = "CT_EVENTS_DIR";
 pub const EXTENSION: &str = "events";
 /// Starts every file. Its last byte is the version of the format.
-pub const MAGIC: &[u8; 8] = b"CTEVENT\x03";
+pub const MAGIC: &[u8; 8] = b"CTEVENT\x04";
 
 /// The name of an inlined function that stands for nothing, but says that the call in it is for a write.
 pub const WRITING: &str = "__ct_writing";
@@ -88,6 +88,10 @@ pub enum Event<'a, Stack> {
     Opens {
         library: &'a str,
     },
+    /// The process has loaded its first instrumented module.
+    Instrumented,
+    /// After that, it ends of its own accord, and has checked its leaks or said why not.
+    Ended,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

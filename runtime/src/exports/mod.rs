@@ -110,11 +110,12 @@ macro_rules! wrap {
     };
 }
 
-/// `memcpy` for `__memcpy_chk`, and `sscanf` for `__isoc99_sscanf`.
+/// `memcpy` for `__memcpy_chk`, `sscanf` for `__isoc99_sscanf`, and `b64_ntop` for `__b64_ntop`.
 const fn plain_name(name: &'static str) -> &'static str {
     match name.as_bytes() {
         [b'_', b'_', b'i', b's', b'o', b'c', ..] => name.split_at("__isoc99_".len()).1,
         [b'_', b'_', .., b'_', b'c', b'h', b'k'] => name.split_at(name.len() - "_chk".len()).0.split_at(2).1,
+        [b'_', b'_', b'b', b'6', b'4', ..] => name.split_at(2).1,
         _ => name,
     }
 }
@@ -140,6 +141,7 @@ mod libraries;
 mod malloc;
 pub mod memory;
 mod new;
+mod outcomes;
 mod process;
 mod sanitizers;
 pub mod signals;

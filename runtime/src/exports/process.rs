@@ -81,6 +81,7 @@ wrap! {
     fn _exit | _Exit | quick_exit(status) {
         ending(status);
         leaks::note_skipped(NAME);
+        report::ended();
         call!()
     }
     fn wait | wait3(status, second, third) {

@@ -132,6 +132,22 @@ functions! {
     fn __asan_get_report_description() -> *const c_char {
         last_fault().map_or(c"".as_ptr(), |fault| fault.description)
     }
+    fn __ubsan_get_current_report_data(
+        kind: Option<&mut *const c_char>,
+        message: Option<&mut *const c_char>,
+        file: Option<&mut *const c_char>,
+        line: Option<&mut u32>,
+        column: Option<&mut u32>,
+        address: Option<&mut usize>
+    ) {
+        let Some(fault) = last_fault() else { return };
+        put(kind, fault.description);
+        put(message, fault.detail);
+        put(file, fault.file);
+        put(line, fault.position[0]);
+        put(column, fault.position[1]);
+        put(address, fault.address);
+    }
     fn __asan_locate_address(address: usize, name: *mut u8, room: usize, start: Option<&mut usize>, size: Option<&mut usize>) -> *const c_char {
         let found = locate::object_near(address).unwrap_or(locate::Found::NOTHING);
         put_text(found.variable.map_or("", |variable| report::string(variable.name)).as_bytes(), name, room);

@@ -141,7 +141,9 @@ impl State {
 
 /// A slot whose block is valid.
 pub fn allocate(size: usize, alignment: usize, contents: Contents) -> Option<Block> {
-    let least = class::of_large(size.checked_add(alignment)?.checked_add(2 * space().page)?)?;
+    // No allocator has room for a block as large as the address space.
+    let span = size.checked_add(alignment)?.checked_add(2 * space().page).filter(|&span| span < space().limit)?;
+    let least = class::of_large(span).unwrap_or(CLASSES);
     let mut is_full = false;
     let slot = STATE.with(|state| {
         let found = (least..CLASSES).find_map(|class| Some((class, state.caches[class - SMALL_CLASSES].take(class)?)));

@@ -42,6 +42,7 @@ pub extern "C" fn at_exit() {
         }
     }
     platform::with_registers_saved(0, from);
+    report::ended();
 }
 
 /// Says so if the program's first process ends in a way that leaves its leaks unchecked. For a child that is usual.

@@ -2,8 +2,8 @@
 
 use super::{Buffer, Finding};
 use crate::lock::Lock;
+use crate::platform::PATH_MAX;
 use core::ffi::c_char;
-use core::fmt::Write;
 use coretrace_abi::event::Access;
 
 #[derive(Clone, Copy)]
@@ -12,6 +12,10 @@ pub struct LastFault {
     pub access: Option<Access>,
     /// The rule, as a C string.
     pub description: *const c_char,
+    /// Of undefined behaviour, as C strings, and then its line and column.
+    pub detail: *const c_char,
+    pub file: *const c_char,
+    pub position: [u32; 2],
 }
 
 pub struct Hooks {
@@ -19,20 +23,42 @@ pub struct Hooks {
     pub on_report: Option<extern "C" fn(*const c_char)>,
     pub last: Option<LastFault>,
     description: Buffer<64>,
+    detail: Buffer<400>,
+    file: Buffer<PATH_MAX>,
 }
 
-pub static HOOKS: Lock<Hooks> =
-    Lock::new(Hooks { on_death: None, on_report: None, last: None, description: Buffer::new() });
+pub static HOOKS: Lock<Hooks> = Lock::new(Hooks {
+    on_death: None,
+    on_report: None,
+    last: None,
+    description: Buffer::new(),
+    detail: Buffer::new(),
+    file: Buffer::new(),
+});
+
+/// Keeps as much of a text as fits, as a C string.
+fn keep<const N: usize>(buffer: &mut Buffer<N>, text: &str) -> *const c_char {
+    buffer.truncate(0);
+    buffer.push(&text.as_bytes()[..text.len().min(N - 1)]);
+    buffer.push(&[0]);
+    buffer.as_ptr().cast()
+}
 
 pub fn after_fault(finding: &Finding) {
     let (on_report, description) = HOOKS.with(|hooks| {
-        hooks.description.truncate(0);
-        let _ = write!(hooks.description, "{}\0", finding.kind.rule());
-        let description = hooks.description.as_ptr().cast();
-        hooks.last = Some(LastFault { address: finding.address, access: finding.access, description });
+        let description = keep(&mut hooks.description, finding.kind.rule());
+        hooks.last = Some(LastFault {
+            address: finding.address,
+            access: finding.access,
+            description,
+            detail: keep(&mut hooks.detail, finding.detail),
+            file: keep(&mut hooks.file, finding.source.map_or("", |source| source.file)),
+            position: finding.source.map_or([0; 2], |source| [source.line, source.column]),
+        });
         (hooks.on_report, description)
     });
-    if let Some(hook) = weak!(__asan_on_error: fn()).filter(|_| finding.check.is_empty()) {
+    let hook = if finding.check.is_empty() { weak!(__asan_on_error: fn()) } else { weak!(__ubsan_on_report: fn()) };
+    if let Some(hook) = hook {
         hook();
     }
     if let Some(on_report) = on_report {

@@ -18,8 +18,8 @@ use crate::shadow;
 use crate::stack::{DEPTH, Stack};
 use core::ffi::{CStr, c_char};
 use core::fmt::{Arguments, Write};
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
 use coretrace_abi::event::{Access, Call, Event, Family, Fault, Kind, Level, Object, Source};
 use coretrace_abi::layout::feature;
 use log::Frames;
@@ -207,6 +207,23 @@ fn emit(event: &Event<Frames>) {
 /// Reports an event that has one stack, or none.
 pub fn event<'a>(stack: &'a [usize], make: impl FnOnce(Frames<'a>) -> Event<'a, Frames<'a>>) {
     exclusively(|_| emit(&make(Frames(stack))));
+}
+
+/// The process that has told a driver that it is instrumented. Its children have not.
+static ANNOUNCED: AtomicU32 = AtomicU32::new(0);
+
+pub fn instrumented() {
+    if has_listener() {
+        ANNOUNCED.store(sys::process_id(), Relaxed);
+        event(&[], |_| Event::Instrumented);
+    }
+}
+
+/// Without this, a driver takes the process to have been killed or replaced.
+pub fn ended() {
+    if ANNOUNCED.compare_exchange(sys::process_id(), 0, Relaxed, Relaxed).is_ok() {
+        event(&[], |_| Event::Ended);
+    }
 }
 
 /// Traces a virtual call that the thread is about to make.

@@ -123,7 +123,12 @@ fn is_brief() -> bool {
 
 pub fn print(event: &Event<Frames>) {
     match *event {
-        Event::Process { .. } | Event::Reaped { .. } | Event::Succeeded | Event::Opens { .. } => {}
+        Event::Process { .. }
+        | Event::Reaped { .. }
+        | Event::Succeeded
+        | Event::Opens { .. }
+        | Event::Instrumented
+        | Event::Ended => {}
         Event::Fault(ref found) => fault(found),
         Event::Leak { .. } if is_brief() => {}
         Event::Leak { blocks, bytes, indirect, allocated } => {

@@ -14,6 +14,17 @@ fn what_only_aarch64_has() {
 }
 
 #[test]
+fn an_intrinsic_without_checks_is_named() {
+    let bench = Workbench::default().on(Arm64);
+    let source = "#include <arm_sve.h>
+        svint64_t gather(svbool_t used, long *from, svint64_t at) { return svld1_gather_index(used, from, at); }
+        int main(void) {}";
+    bench.write("gather.c", source);
+    bench.sh(&format!("coretrace-cc {} -march=armv8-a+sve gather.c", Arm64.target_flag())).expect(0);
+    bench.exec("./a.out").expect(0).says("such as `aarch64.sve.ld1.gather");
+}
+
+#[test]
 fn some_fixtures() {
     for (file, flags) in [("heap.c", "-O2"), ("signals.c", "-O2"), ("stack.c", "-O2 -DFIXED"), ("system.c", "-O0")] {
         runtime_checks::check_on(Arm64, file, &[(clangs()[0], flags)]);

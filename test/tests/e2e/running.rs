@@ -93,6 +93,10 @@ fn what_cannot_be_built_or_run_is_never_clean() {
     bench.sh("coretrace-driver exec -- no-such-command").expect(3).says("no-such-command");
     bench.sh("coretrace-driver exec -- true").expect(3).says("no instrumented program");
     bench.sh("coretrace-cc echo.c; coretrace-driver exec -- ./a.out").expect(3).says("exit code 7");
+    bench.write("plain.c", "int main(void) { return 0; }");
+    bench.sh("cc -c plain.c; coretrace-cc plain.o -o plain; coretrace-cc plain.c").expect(0);
+    bench.sh("coretrace-driver exec -- ./plain").expect(3).says("no instrumented code");
+    bench.sh("coretrace-driver exec -- sh -c './plain; ./a.out'").expect(0).says("no instrumented code");
     for usage in ["", "--env NAME -- echo.c", "--timeout soon -- echo.c", "--test-dir nowhere", "-- --ct-bonds echo.c"]
     {
         bench.sh(&format!("coretrace-driver run {usage}")).expect(1);

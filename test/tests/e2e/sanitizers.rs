@@ -64,6 +64,23 @@ fn options_come_from_the_environment_and_from_hooks() {
 }
 
 #[test]
+fn a_hook_hears_of_undefined_behaviour() {
+    let bench = Workbench::default();
+    let source = r#"#include <stdio.h>
+        void __ubsan_get_current_report_data(char **, char **, char **, unsigned *, unsigned *, char **);
+        void __ubsan_on_report(void) {
+            char *kind, *message, *file, *address;
+            unsigned line, column;
+            __ubsan_get_current_report_data(&kind, &message, &file, &line, &column, &address);
+            printf("%s at %s:%u: %s", kind, file, line, message);
+        }
+        int main(int count, char **words) { return count + 2147483647 == 0; }"#;
+    bench.write("hook.c", source);
+    let ran = bench.sh("coretrace-cc -fsanitize=undefined hook.c && ./a.out 2>/dev/null").expect(0);
+    ran.says("integer-overflow at hook.c:9: 1 + 2147483647 does not fit in `int`");
+}
+
+#[test]
 fn suppressions_hide_only_what_they_name() {
     let bench = habits("-fsanitize=undefined");
     for (variable, line, fault, code) in [

@@ -145,8 +145,16 @@ fn a_check_that_is_off_is_named_in_the_report_alone() {
     run("plain.c", "", "--env ASAN_OPTIONS=detect_leaks=0").says("`detect_leaks=0`");
     run("plain.c", "", "--env ASAN_OPTIONS=handle_segv=0").says("`handle_segv=0`");
     run("hasty.c", "__attribute__((constructor)) void end(void) { _Exit(0); }", "").says("ends with `_Exit`");
+    let replaced = r#"#include <unistd.h>
+        __attribute__((constructor)) void go(void) { execlp("true", "true", NULL); }"#;
+    run("replaced.c", replaced, "").says("was killed or called `exec`");
+    run("huge.c", "__attribute__((constructor)) void ask(void) { free(malloc(1L << 38)); }", "").says("has failed");
     run("table.c", r#"__attribute__((section("entries"))) int entry;"#, "").says("such as `entry`, have no redzones");
     assert_eq!(bench.sh("./program 2>&1").expect(0).stdout, "");
+    if cfg!(target_arch = "x86_64") {
+        let saves = "void save(void *area) { __builtin_ia32_fxsave(area); }";
+        run("state.c", saves, "").says("such as `x86.fxsave`, are not checked");
+    }
     let pool = "alignas(16) char pool[64]; void *operator new(size_t) { return pool; } int *made = new int;";
     run("pool.cpp", pool, "").says("not told from `malloc`").says("parts of larger blocks");
 

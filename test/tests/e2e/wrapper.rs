@@ -70,6 +70,12 @@ fn code_for_another_machine_compiles_uninstrumented() {
 }
 
 #[test]
+fn code_in_another_language_is_said_to_be_uninstrumented() {
+    let bench = Workbench::with("running");
+    bench.sh("coretrace-cc -c -x objective-c overflow.c").expect(0).says("not instrumented");
+}
+
+#[test]
 fn mistakes_are_named() {
     let bench = Workbench::with("running");
     bench.sh("coretrace-cc --ct-modules=bound overflow.c").expect(1).says("no module `bound`");

@@ -17,6 +17,8 @@ pub enum FileKind {
     C,
     Cxx,
     Header,
+    /// Source in a language that is not instrumented.
+    Foreign,
     /// Assembly, objects, libraries and the rest.
     Other,
 }
@@ -98,7 +100,7 @@ impl<'a> Line<'a> {
     }
 
     pub fn product(&self) -> Product {
-        let has_file = [FileKind::C, FileKind::Cxx, FileKind::Other].into_iter().any(|kind| self.has_input(kind));
+        let has_file = self.words.iter().any(|word| matches!(word, Word::Input(_, kind) if *kind != FileKind::Header));
         // `cc -o app -lmain` links with no file named, but `cc -Wl,--version` only asks a question.
         let links = has_file || self.value("-l").is_some() || (self.output().is_some() && self.value("-Wl,").is_some());
         if !links || !self.makes_code() || self.has(STOP_BEFORE_LINKING) {
@@ -136,7 +138,8 @@ impl From<Kind> for FileKind {
             Kind::Source(Language::C) => Self::C,
             Kind::Source(Language::Cxx) => Self::Cxx,
             Kind::Header => Self::Header,
-            _ => Self::Other,
+            Kind::Foreign("assembly") | Kind::Ir | Kind::Unknown => Self::Other,
+            Kind::Foreign(_) => Self::Foreign,
         }
     }
 }

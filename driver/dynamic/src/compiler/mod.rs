@@ -129,6 +129,9 @@ impl Request {
             before.push("-g".into());
             before.extend(toolchain.plugin_args(&flags));
         }
+        if line.has_input(FileKind::Foreign) && line.makes_code() && !compiles {
+            eprintln!("coretrace: note: not instrumented: only C and C++ sources are");
+        }
         if let Ok(runtime) = &runtime {
             before.extend(["-D__CORETRACE__".into(), "-idirafter".into(), toolchain.install.include_dir().into()]);
             if compiles {

@@ -38,7 +38,12 @@ impl Collection {
     pub(super) fn count(&mut self, event: &Event) {
         use Counter::*;
         let counters: &[Counter] = match event {
-            Event::Process { .. } | Event::Reaped { .. } | Event::Succeeded | Event::Opens { .. } => return,
+            Event::Process { .. }
+            | Event::Reaped { .. }
+            | Event::Succeeded
+            | Event::Opens { .. }
+            | Event::Instrumented
+            | Event::Ended => return,
             Event::Enter { .. } => &[Entries],
             Event::Exit { .. } => &[Exits],
             Event::Allocate { .. } | Event::Release { .. } => &[Allocations],

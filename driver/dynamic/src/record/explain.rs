@@ -129,7 +129,12 @@ impl Explainer {
             format!("at {file}:{line}:{column}")
         };
         Some(match event {
-            Event::Process { .. } | Event::Reaped { .. } | Event::Succeeded | Event::Opens { .. } => return None,
+            Event::Process { .. }
+            | Event::Reaped { .. }
+            | Event::Succeeded
+            | Event::Opens { .. }
+            | Event::Instrumented
+            | Event::Ended => return None,
             Event::Fault(fault) => {
                 let level = if fault.kind.is_warning() { "warning" } else { "error" };
                 format!("{level} {} {}", message(fault), at(&fault.stack))

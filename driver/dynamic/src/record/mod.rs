@@ -20,7 +20,7 @@ type Event<'a> = event::Event<'a, Vec<Frame<'a>>>;
 
 #[derive(Debug, Default)]
 pub struct Record {
-    /// The instrumented executables that started.
+    /// The executables that started with the runtime.
     pub programs: BTreeSet<String>,
     pub findings: Vec<Finding>,
     pub collection: Collection,
@@ -46,6 +46,10 @@ struct Reader {
     /// Each process that crashed, with the parent that saw it.
     reaped: BTreeMap<u32, u32>,
     succeeded: BTreeSet<u32>,
+    /// The executables that had instrumented code in some process.
+    instrumented: BTreeSet<String>,
+    /// By process, those that have not been heard to end. Each `exec` adds one.
+    unended: BTreeMap<u32, Vec<String>>,
 }
 
 impl Record {
@@ -118,6 +122,7 @@ impl Reader {
                     record.programs.insert(program.clone());
                 }
                 Event::Fault(fault) => {
+                    self.unended.remove(&pid);
                     record.explained.extend(fault.signal);
                     record.explained.extend((!fault.kind.is_warning()).then_some(signal_hook::consts::SIGABRT));
                     match fault.kind {
@@ -131,6 +136,11 @@ impl Reader {
                 Event::Notice { level: Level::Note, text } => _ = self.notices.insert(text.to_owned()),
                 Event::Notice { text, .. } => _ = record.problems.insert(text.to_owned()),
                 Event::Reaped { child } => _ = self.reaped.insert(child, pid),
+                Event::Instrumented => {
+                    self.instrumented.insert(program.clone());
+                    self.unended.entry(pid).or_default().push(program.clone());
+                }
+                Event::Ended => _ = self.unended.entry(pid).or_default().pop(),
                 Event::Succeeded => _ = self.succeeded.insert(pid),
                 Event::Opens { library } => _ = record.opened.insert(library.to_owned()),
                 _ => {}
@@ -147,6 +157,17 @@ impl Reader {
             } else {
                 self.record.findings.push(finding);
             }
+        }
+        for program in self.unended.into_values().flatten() {
+            self.notices.insert(format!("leaks were not checked where {program} was killed or called `exec`"));
+        }
+        let has_verdict =
+            !(self.instrumented.is_empty() && self.record.findings.is_empty() && self.record.problems.is_empty());
+        for program in self.record.programs.difference(&self.instrumented) {
+            let said = if has_verdict { &mut self.notices } else { &mut self.record.problems };
+            said.insert(format!(
+                "{program} has the runtime but no instrumented code; compile its files with coretrace-cc"
+            ));
         }
         self.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
         Record { findings: merge(self.record.findings), ..self.record }

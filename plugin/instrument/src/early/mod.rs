@@ -5,6 +5,7 @@ mod autofree;
 pub mod constructors;
 mod fields;
 mod operators;
+mod outcomes;
 mod paths;
 mod trace;
 mod type_checks;
@@ -147,6 +148,7 @@ impl<'m> Function<'_, 'm> {
             {
                 fields.hold_call(&self.paths.to(pointer, instruction), instruction, pointer, written);
             }
+            outcomes::tell(context, instruction);
             self.keep_visible(instruction);
         }
     }

@@ -36,6 +36,14 @@ fn address_size(family: usize) -> usize {
     }
 }
 
+/// The size of an `ioctl`'s argument, and whether it is written, as `_IOR`, `_IOW` and `_IOWR` put them in a request.
+fn encoded_use(request: u32, argument: usize) -> (usize, bool) {
+    let (direction, size) = (request >> 30, (request >> 16 & 0x3fff) as usize);
+    // Some requests name a `long` or a pointer, and take an `int`. Others name a type, and take a number for a pointer.
+    let size = if size == size_of::<usize>() { INT } else { size };
+    (if direction != 0 && crate::shadow::covers(argument, size) { size } else { 0 }, direction & 2 != 0)
+}
+
 wrap! {
     fn inet_ntop(family, address, to, room) {
         reads(NAME, address, address_size(family));
@@ -116,7 +124,12 @@ wrap! {
             libc::FIONBIO | libc::FIOASYNC | libc::TIOCSPGRP | libc::TIOCMSET | libc::TIOCSPTLCK => (INT, false),
             libc::TIOCGWINSZ => (size_of::<libc::winsize>(), true),
             libc::TIOCSWINSZ => (size_of::<libc::winsize>(), false),
-            _ => (0, false),
+            libc::SIOCGIFCONF => (size_of::<libc::ifconf>(), true),
+            libc::SIOCGIFNAME | libc::SIOCGIFFLAGS | libc::SIOCGIFADDR | libc::SIOCGIFDSTADDR | libc::SIOCGIFBRDADDR
+            | libc::SIOCGIFNETMASK | libc::SIOCGIFMTU | libc::SIOCGIFHWADDR | libc::SIOCGIFINDEX => (size_of::<libc::ifreq>(), true),
+            libc::SIOCSIFFLAGS | libc::SIOCSIFADDR | libc::SIOCSIFDSTADDR | libc::SIOCSIFBRDADDR | libc::SIOCSIFNETMASK
+            | libc::SIOCSIFMTU | libc::SIOCSIFHWADDR => (size_of::<libc::ifreq>(), false),
+            _ => encoded_use(request as u32, argument),
         };
         used_if_done(NAME, call!(), argument, size, write)
     }
