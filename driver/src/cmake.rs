@@ -1,5 +1,6 @@
 //! What the CMake files have the driver do during a build.
 
+use crate::scan::StandIn;
 use anyhow::{Context, Result};
 use coretrace_compdb::{Modules, for_clang};
 use coretrace_report::output;
@@ -15,8 +16,14 @@ pub(crate) fn translated(mut words: Vec<OsString>) -> Vec<OsString> {
         return words;
     };
     if !words[..at].iter().any(|word| word.as_encoded_bytes().starts_with(b"--ct-clang=")) {
-        let flags = for_clang(words.split_off(at + 2));
-        words.extend(flags);
+        let mut flags = for_clang(words[at + 2..].iter().cloned());
+        // If the file does not compile, clang itself is about to say why.
+        if let Ok(StandIn { before, refused, after }) = StandIn::for_command(&words[at + 1..]) {
+            flags.retain(|flag| !refused.iter().any(|it| flag == it.as_str()));
+            flags.splice(..0, before.into_iter().map(OsString::from));
+            flags.extend(after.into_iter().map(OsString::from));
+        }
+        words.splice(at + 2.., flags);
     }
     words
 }

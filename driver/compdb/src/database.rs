@@ -85,6 +85,13 @@ impl Database {
         Ok(Self { path: home, commands })
     }
 
+    /// Holds one compile of `source`, which runs in `directory`.
+    pub fn of_command(words: Vec<String>, source: &Path, directory: &Path) -> Self {
+        let source = resolve(directory, source);
+        let command = command::read(words, None, &source, &|path| resolve(directory, path));
+        Self { path: directory.join(FILE_NAME), commands: vec![(source, command)] }
+    }
+
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }

@@ -25,6 +25,11 @@ pub struct Native {
 }
 
 impl Unit {
+    /// The options that only state that compiler's defaults, such as its standard.
+    pub fn implied_options(&self) -> &[String] {
+        &self.options[..self.native.added_options]
+    }
+
     /// Without those in [`Unit::dropped`].
     pub fn native_flags(&self) -> Vec<String> {
         let Native { compiler, specs, added_options, added_fixed } = &self.native;

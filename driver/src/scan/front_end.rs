@@ -25,7 +25,7 @@ pub struct Remedies {
     /// GCC builds it, but clang cannot compile the branches that GCC takes.
     pub as_clang: bool,
     /// GCC's answers to the [`questions`] that clang answers otherwise.
-    pub answers: BTreeMap<String, bool>,
+    pub answers: BTreeMap<String, u32>,
 }
 
 impl Scanner<'_> {

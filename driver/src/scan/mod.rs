@@ -13,6 +13,7 @@ mod preamble;
 mod questions;
 mod replace;
 mod search;
+mod stand_in;
 mod triple;
 pub(crate) mod warnings;
 
@@ -29,6 +30,7 @@ pub(crate) use front_end::Remedies;
 use front_end::first_errors;
 pub use memory::Memory;
 use serde::{Deserialize, Serialize};
+pub(crate) use stand_in::StandIn;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

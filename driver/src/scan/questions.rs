@@ -1,4 +1,4 @@
-//! `__has_attribute`, `__has_builtin` and `__has_feature` in a GCC build.
+//! `__has_attribute`, `__has_builtin` and their kin in a GCC build.
 //!
 //! The plugin lists what the user's code asks. Both compilers are asked the same, and where they disagree the file is
 //! compiled again with GCC's answer.
@@ -28,8 +28,11 @@ const OURS: [&str; 8] = [
     "sanitize",
 ];
 
+/// These answer with the date of a standard's attribute.
+const DATED: [&str; 2] = ["__has_cpp_attribute", "__has_c_attribute"];
+
 /// GCC's answer to each question, if it is not clang's.
-pub type Answers = BTreeMap<String, Option<bool>>;
+pub type Answers = BTreeMap<String, Option<u32>>;
 
 /// Parts clang's messages from the plugin's questions.
 pub fn split(stderr: &str) -> (String, BTreeSet<&str>) {
@@ -40,7 +43,7 @@ pub fn split(stderr: &str) -> (String, BTreeSet<&str>) {
 
 impl Scanner<'_> {
     /// The disagreements that units like this one have met.
-    pub(super) fn known_answers(&self, unit: &Unit) -> BTreeMap<String, bool> {
+    pub(super) fn known_answers(&self, unit: &Unit) -> BTreeMap<String, u32> {
         let all = self.answers.lock().unwrap();
         let known = all.get(&arguments::dialect(unit)).into_iter().flatten();
         known.filter_map(|(question, answer)| Some((question.clone(), (*answer)?))).collect()
@@ -52,7 +55,7 @@ impl Scanner<'_> {
         unit: &Unit,
         refused: &[String],
         questions: &BTreeSet<&str>,
-    ) -> Result<BTreeMap<String, bool>> {
+    ) -> Result<BTreeMap<String, u32>> {
         let Compiler::Gcc(gcc) = &unit.native.compiler else { return Ok(BTreeMap::new()) };
         let mut all = self.answers.lock().unwrap();
         let known = all.entry(arguments::dialect(unit)).or_default();
@@ -71,10 +74,11 @@ impl Scanner<'_> {
         Ok(questions.iter().filter_map(|&question| Some((question.to_owned(), known[question]?))).collect())
     }
 
-    fn ask(&self, compiler: &Path, unit: &Unit, flags: Vec<String>, questions: &[&str]) -> Result<Vec<bool>> {
+    fn ask(&self, compiler: &Path, unit: &Unit, flags: Vec<String>, questions: &[&str]) -> Result<Vec<u32>> {
         let test = |question: &&str| {
             let operator = question.split('(').next().unwrap_or_default();
-            format!("#ifndef {operator}\nno\n#elif {question}\nyes\n#else\nno\n#endif\n")
+            let granted = if DATED.contains(&operator) { question } else { "1" };
+            format!("#ifndef {operator}\n0\n#elif {question}\n{granted}\n#else\n0\n#endif\n")
         };
         let (text, language) = (questions.iter().map(test).collect::<String>(), arguments::language(unit));
         let key = digest(&("answers", compiler.as_os_str(), Stamp::of(compiler), language, &flags, &text));
@@ -87,7 +91,8 @@ impl Scanner<'_> {
         command.args(flags).args(["-w", "-E", "-P", "-x", language]).arg(file).current_dir(self.scratch.path());
         let said = process::capture(&mut command, Some(Duration::from_secs(60)))?;
         let words = String::from_utf8_lossy(&said.stdout);
-        let answers: Vec<_> = words.split_whitespace().map(|word| word == "yes").collect();
+        let answers: Vec<_> =
+            words.split_whitespace().filter_map(|word| word.trim_end_matches('L').parse().ok()).collect();
         ensure!(
             answers.len() == questions.len(),
             "{} does not answer `{}`\n{}",

@@ -445,7 +445,7 @@ struct Action : PluginASTAction {
       else if (argument.consume_front("system="))
         gcc.others.emplace_back(argument.rtrim('/'));
       else if (argument.consume_front("answer="))
-        gcc.answers[argument.split('=').first] = argument.ends_with("true");
+        gcc.answers[argument.split('=').first] = argument.split('=').second;
       else if (argument == "list-questions")
         gcc.lists_questions = true;
     return true;

@@ -65,35 +65,71 @@ void GccMacros::MacroExpands(const Token &name, const Definition &macro, SourceR
     asked(name.getIdentifierInfo()->getName());
 }
 
-// Clang is about to read the operator's argument. That is swapped for a name to which it gives GCC's answer.
+// Clang is about to read the operator's argument. That is swapped for a name to which it answers 1 or 0, as GCC does. If
+// GCC answers with a standard's date, the operator is multiplied by that.
 void GccMacros::asked(StringRef about) {
   StringRef granted = llvm::StringSwitch<StringRef>(about)
                           .Case("__has_attribute", "__noreturn__")
+                          .Case("__has_cpp_attribute", "__gnu__::__unused__")
+                          .Case("__has_c_attribute", "__gnu__::__unused__")
                           .Case("__has_builtin", "__builtin_trap")
                           .Case("__has_feature", "attribute_analyzer_noreturn")
                           .Case("__has_extension", "attribute_analyzer_noreturn")
                           .Default("");
   if (granted.empty())
     return;
-  auto tokens = std::make_unique<Token[]>(3);
-  unsigned count = 0;
-  auto takes = [&](auto is_wanted) {
-    preprocessor.LexUnexpandedToken(tokens[count]);
-    return is_wanted(tokens[count++]);
-  };
-  if (takes([](Token &token) { return token.is(tok::l_paren); }) &&
-      takes([](Token &token) { return !token.isAnnotation() && token.getIdentifierInfo(); }) &&
-      takes([](Token &token) { return token.is(tok::r_paren); })) {
-    std::string question = (about + "(" + tokens[1].getIdentifierInfo()->getName() + ")").str();
+  SmallVector<Token, 8> tokens;
+  std::string question = read_argument(tokens, about.ends_with("attribute"));
+  if (!question.empty()) {
+    question.insert(0, about);
     if (settings.lists_questions && listed.insert(question).second)
       llvm::errs() << "coretrace asks: " + question + "\n";
     if (auto answer = settings.answers.find(question); answer != settings.answers.end()) {
-      tokens[1].setKind(tok::identifier);
-      tokens[1].setIdentifierInfo(preprocessor.getIdentifierInfo(answer->second ? granted : "__coretrace_absent"));
+      Token close = tokens.back();
+      auto add = [&](tok::TokenKind kind, StringRef text) {
+        Token &token = tokens.emplace_back();
+        token.startToken();
+        token.setKind(kind);
+        preprocessor.CreateString(text, token, close.getLocation(), close.getLocation());
+        if (kind == tok::identifier)
+          token.setIdentifierInfo(preprocessor.getIdentifierInfo(text));
+      };
+      auto [first, second] = (answer->second == "0" ? StringRef("__coretrace_absent") : granted).split("::");
+      tokens.truncate(1);
+      add(tok::identifier, first);
+      if (!second.empty()) {
+        add(tok::coloncolon, "::");
+        add(tok::identifier, second);
+      }
+      tokens.push_back(close);
+      if (answer->second.size() > 1) {
+        add(tok::star, "*");
+        add(tok::numeric_constant, answer->second);
+      }
       mattered = true;
     }
   }
-  preprocessor.EnterTokenStream(std::move(tokens), count, false, true);
+  auto stream = std::make_unique<Token[]>(tokens.size());
+  llvm::copy(tokens, stream.get());
+  preprocessor.EnterTokenStream(std::move(stream), tokens.size(), false, true);
+}
+
+std::string GccMacros::read_argument(SmallVectorImpl<Token> &tokens, bool expands) {
+  auto next = [&](bool expand) {
+    Token token;
+    expand ? preprocessor.Lex(token) : preprocessor.LexUnexpandedToken(token);
+    return tokens.emplace_back(token);
+  };
+  if (next(false).isNot(tok::l_paren))
+    return "";
+  for (std::string text = "(";; text += "::") {
+    Token name = next(expands);
+    if (name.isAnnotation() || !name.getIdentifierInfo())
+      return "";
+    text += name.getIdentifierInfo()->getName();
+    if (Token after = next(false); after.isNot(tok::coloncolon))
+      return after.is(tok::r_paren) ? text + ")" : "";
+  }
 }
 
 void GccMacros::tested(const Token &name, const Definition &macro) {

@@ -15,8 +15,8 @@ public:
     std::string version;
     // More folders whose headers are not the user's.
     std::vector<std::string> others;
-    // GCC's, to questions such as `__has_builtin(__builtin_assume)` that clang answers otherwise.
-    llvm::StringMap<bool> answers;
+    // GCC's, to questions such as `__has_builtin(__builtin_assume)` that clang answers otherwise. Each is a number.
+    llvm::StringMap<std::string> answers;
     // Prints each such question, for the driver to put to GCC.
     bool lists_questions = false;
   };
@@ -44,6 +44,8 @@ private:
   void Elif(Location, clang::SourceRange condition, ConditionValueKind, Location) override { evaluated(condition); }
 
   void asked(llvm::StringRef about);
+  // Reads `(NAME)` or `(SCOPE::NAME)` and gives its text, which is empty if something else stands there.
+  std::string read_argument(llvm::SmallVectorImpl<Token> &tokens, bool expands);
   void tested(const Token &name, const Definition &macro);
   void evaluated(clang::SourceRange condition);
   bool is_users(const char *file);

@@ -86,6 +86,32 @@ fn a_gcc_project_is_instrumented_whatever_its_own_flags() {
     assert_eq!(run.findings().iter().map(|found| (found.1.as_str(), found.2)).collect::<Vec<_>>(), [("part.c", 1)]);
 }
 
+#[test]
+fn an_instrumented_target_of_a_gcc_project_takes_gccs_branches() {
+    let bench = Workbench::default();
+    bench.write(
+        "size.h",
+        "#if __GNUC__ >= 8 && __has_attribute(noipa)\n#define SIZE 8\n#else\n#define SIZE 16\n#endif\n",
+    );
+    bench.write("part.c", "#include \"size.h\"\nint last(char *p, int more) { return p[SIZE - 1 + more] = 1; }\n");
+    bench.write(
+        "nested.c",
+        "#ifndef __clang__\nint outer(void) { int inner(void) { return 1; } return inner(); }\n#endif\n",
+    );
+    let main = "int last(char *, int);\nint main(int n, char **v) { char *p = malloc(SIZE); last(p, n - 1); free(p); }";
+    bench.write("main.c", &format!("#include <stdlib.h>\n#include \"size.h\"\n{main}\n"));
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nfind_package(CoreTrace REQUIRED)\n\
+        add_library(part part.c nested.c)\ncoretrace_instrument(part)\nadd_executable(app main.c)\n\
+        target_link_libraries(app part)\nif(PCH)\ntarget_precompile_headers(part PRIVATE size.h)\nendif()\n";
+    bench.write("CMakeLists.txt", lists);
+    for precompiled in ["OFF", "ON"] {
+        let built = bench.sh(&format!("CC=gcc cmake -B build -G Ninja -DPCH={precompiled}; ninja -C build")).expect(0);
+        built.says("the `#if` branches that GCC takes in");
+        bench.sh("coretrace-driver exec -- build/app").expect(0);
+        bench.sh("coretrace-driver exec -- build/app more").expect(2).says("heap-buffer-overflow");
+    }
+}
+
 /// From 3.28 on, CMake asks a scanner which modules each C++20 file needs.
 #[test]
 fn the_toolchain_file_builds_modules_with_a_newer_cmake() {
