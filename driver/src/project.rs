@@ -20,7 +20,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const NO_SOURCES: &str = "in IR and binaries, uncalled inline functions, formats and uses of `sizeof` are not checked";
+const NO_SOURCES: &str = "in IR and binaries, uncalled inline functions, formats and uses of `sizeof` are not checked; \
+    nor are the ends of scopes in code built at -O0, or what an optimiser has removed from IR";
+const OPENMP_RACES: &str =
+    "OpenMP's parallel regions are analysed as if one thread ran them, so their races are not found";
 
 /// Links GCC's OpenMP library.
 pub(crate) const SERIAL_OPENMP: &str = "-fopenmp=libgomp";
@@ -80,6 +83,9 @@ impl Project {
         let has_ir = project.units.iter().any(|(_, unit)| unit.kind == Kind::Ir);
         if args.scan.uncalled && (has_ir || !inputs.binaries.is_empty()) {
             status.caveat(NO_SOURCES);
+        }
+        if args.scan.uncalled && project.units.iter().any(|(_, unit)| unit.uses_openmp()) {
+            status.caveat(OPENMP_RACES);
         }
         warn_if_unwritable(&store, status);
 

@@ -28,8 +28,6 @@ use index::Index;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-const NO_HANDLERS: &str =
-    "no interrupt handler is known, so none is checked; a model names one with `on_trap() { handler() }`";
 const NO_CALLERS: &str =
     "only a part of the program is in sight, so data is not checked against the locks that guard it";
 
@@ -56,6 +54,7 @@ struct Search<'i, 'a> {
     unfinished: Vec<EntityId>,
     /// Other searches that were cut short: where, and which.
     cut: Vec<(EntityId, String)>,
+    caveats: Vec<String>,
 }
 
 /// Runs the concurrency rules. The result depends on the program alone.
@@ -70,10 +69,9 @@ pub fn analyze<'a>(
         return Vec::new();
     }
     let index = Index::new(program, models);
-    if firmware::lacks_handlers(program, index.as_ref()) {
-        caveats.push(NO_HANDLERS.to_owned());
-    }
+    caveats.extend(firmware::gaps::no_handlers(program, index.as_ref()));
     let Some(index) = index else { return Vec::new() };
+    caveats.extend(firmware::gaps::several_cores(&index));
     let functions: Vec<_> = index.levels().flatten().copied().filter(|&id| index.is_users(id)).collect();
     let mut give_up = |id: EntityId, reason: &str| {
         let place = program.entities[id].symbol.body().map(|function| program.place(id, function.location));
@@ -88,6 +86,7 @@ pub fn analyze<'a>(
     if search.holders.0.keys().any(|id| !search.under_main.contains(id)) && !search.sees_callers() {
         caveats.push(NO_CALLERS.to_owned());
     }
+    caveats.extend(search.caveats);
     search.hazards
 }
 
@@ -111,6 +110,7 @@ impl<'i, 'a> Search<'i, 'a> {
             hazards,
             unfinished,
             cut,
+            caveats: Vec::new(),
         };
         search.survey_locks();
         search.run_scenarios(functions);

@@ -25,6 +25,7 @@ struct Scenario {
     reaps: bool,
     /// The searches that were cut short.
     cut: Vec<String>,
+    caveats: Vec<String>,
 }
 
 impl Scenario {
@@ -67,9 +68,11 @@ impl<'a> Search<'_, 'a> {
             }
             self.cut.extend(found.cut.into_iter().map(|reason| (root, reason)));
             self.hazards.extend(found.hazards);
+            self.caveats.extend(found.caveats);
             forks.extend(found.forks);
             reaps |= found.reaps;
         }
+        self.caveats.extend(firmware::gaps::unplaced(index, &covered));
         let is_complete = self.options.whole_program && functions.iter().any(|&id| index.is_main(id));
         if is_complete && !reaps && !index.always_reaps() {
             self.hazards.extend(forks.into_iter().map(Hazard::Unreaped));
@@ -87,6 +90,7 @@ impl<'a> Search<'_, 'a> {
         found.hazards.extend(conflicts::hazards(walked, &order));
         if self.index.firmware.is_some() {
             found.hazards.extend(firmware::hazards(walked, &order));
+            found.caveats = firmware::gaps::of_walk(walked, &order);
         }
         self.note_cycles(walked, &order, &mut found);
         found.hazards.extend(self.relocks(walked).chain(self.incidents(walked)).chain(unjoined(walked)));

@@ -183,6 +183,24 @@ fn a_search_that_cannot_be_made_is_named() {
     assert!(says("locked.c x.c --exclude x.c", partial) && !says("locked.c x.c", partial));
     let board = "board.c --compile-arg=--target=riscv32-unknown-elf";
     assert!(says(board, bare) && !says(&format!("{board} -DHANDLER"), bare) && !says("board.c", bare));
+    let installed = "int n; void install(void (*)(void)); static void on_key(void) { n++; }
+        int main(void) { install(on_key); for (;;) n--; }
+        void A_IRQHandler(void) { static int once; once++; SHARED; } void B_IRQHandler(void) { SHARED; } int count;";
+    bench.write("installed.c", &format!("extern int count; {installed}"));
+    bench.write("installer.model", "version 1\ninstall(function) { on_interrupt(function) }\n");
+    let installed = |more: &str| format!("installed.c --compile-arg=--target=riscv32-unknown-elf -DSHARED={more}");
+    let (unplaced, nested) = ("1 callback, such as `on_key`", "they race on `count`");
+    assert!(says(&installed(""), unplaced) && !says(&installed(" --model installer.model"), "callback"));
+    assert!(says(&installed("count++"), nested) && !says(&installed("count=1"), nested));
+    let (masked, cores) = ("the update of `n` in `main`", "races between cores");
+    let guarded = "int n; void A_IRQHandler(void) { n++; } void xTaskCreatePinnedToCore(void);
+        int main(void) { START; for (;;) { MASK; n--; MASK; } }";
+    bench.write("guarded.c", guarded);
+    let guarded = |more: &str| format!("guarded.c --compile-arg=--target=riscv32-unknown-elf {more}");
+    let by_assembly = guarded("-DSTART= '-DMASK=__asm__ volatile(\"csrc mstatus, 8\")'");
+    assert!(says(&by_assembly, masked) && !says(&by_assembly, cores) && !says(&guarded("-DSTART= -DMASK="), masked));
+    assert!(says(&guarded("'-DSTART=xTaskCreatePinnedToCore()' -DMASK="), cores));
+    assert!(says("x.c -- -fopenmp", "OpenMP") && !says("x.c", "OpenMP"));
     assert!(says("locked.c x.c --entry-points add", "--entry-points hides 1 finding"));
 }
 
@@ -233,6 +251,28 @@ fn gcc_answers_for_its_attributes_and_builtins() {
     }
     scan(&bench, "--launcher env").finds(&[(OVERFLOW, "x.c", 2)]);
     assert!(scan(&bench, "--dyn").stdout.contains("heap-buffer-overflow"));
+}
+
+#[test]
+fn gcc_answers_for_the_standards_attributes() {
+    let bench = Workbench::default();
+    for (file, compiler, has) in [("x.c", "gcc", "__has_c_attribute"), ("x.cpp", "g++", "__has_cpp_attribute")] {
+        let choice = format!(
+            "#define NAME noipa
+            #if {has}(gnu::NAME) == 1 && !{has}(clang::optnone) && {has}(deprecated) > 201000 && {has}(nodiscard) == DATE
+            #define INDEX 4
+            #else
+            #define INDEX 3
+            #endif\n"
+        );
+        bench.write("choice.h", &choice);
+        bench.write(file, &format!("#include \"choice.h\"\n{WRITES_AT_INDEX}"));
+        let date = bench.sh(&format!("echo '{has}(nodiscard)' >date{file}; {compiler} -E -P date{file}")).stdout;
+        database(&bench, &[(file, &format!("{compiler} -DDATE={} -c {file}", date.trim()))]);
+        for major in clangs() {
+            scan(&bench, &format!("--clang {major}")).finds(&[(OVERFLOW, file, 2)]);
+        }
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tasks and interrupts. They share one core, so a race is a matter of who can preempt whom, and of what that breaks.
 
 mod faults;
+pub mod gaps;
 mod kernel;
 mod polling;
 mod races;
@@ -34,15 +35,6 @@ fn is_bare(program: &Program, id: EntityId) -> bool {
     has_no_system && !triple.starts_with("wasm")
 }
 
-/// It is a program for bare metal, and nothing says which of its functions serve interrupts.
-pub fn lacks_handlers(program: &Program, index: Option<&Index>) -> bool {
-    let knows_one = |index: &Index| {
-        index.has(Effect::OnInterrupt) || index.firmware.as_ref().is_some_and(|it| !it.handlers.is_empty())
-    };
-    let is_bare_main = |id| program.is_main(id) && program.entities[id].symbol.is_defined() && is_bare(program, id);
-    !index.is_some_and(knows_one) && program.entities.ids().any(is_bare_main)
-}
-
 /// Adds the kernels' models to those that are found, and says whether the program may be firmware.
 pub fn add_models(program: &Program, models: &Models, found: &mut Found) -> bool {
     let mut replaced = Vec::new();
@@ -65,7 +57,12 @@ pub fn add_models(program: &Program, models: &Models, found: &mut Found) -> bool
         found[id] = Some(hidden.clone());
     }
     found.values().iter().flatten().any(|model| model.applies(|effect, _| effect.concerns_firmware()))
-        || !in_vector_table(program).is_empty()
+        || declared_handlers(program).next().is_some()
+}
+
+/// Those with the compiler's attribute, and those in a Cortex-M's vector table.
+fn declared_handlers(program: &Program) -> impl Iterator<Item = EntityId> {
+    program.entities.ids().filter(|&id| program.entities[id].attributes().interrupt).chain(in_vector_table(program))
 }
 
 fn in_vector_table(program: &Program) -> Vec<EntityId> {
@@ -74,12 +71,7 @@ fn in_vector_table(program: &Program) -> Vec<EntityId> {
     }
     let linked = Linked::new(program.modules.into());
     let handlers = coretrace_graph::vectors::find(&linked).map(|table| table.handlers).unwrap_or_default();
-    let entity = |id: usize| {
-        let (module, own) = (linked.entities[id].module, linked.entities[id].symbol);
-        let symbol = linked.modules[module].symbols.iter().find(|symbol| std::ptr::eq(symbol.1, own))?;
-        Some(program.entity_of(module, symbol.0))
-    };
-    handlers.into_iter().filter_map(entity).collect()
+    handlers.into_iter().map(|id| EntityId(id as u32)).collect()
 }
 
 impl<'a> Firmware<'a> {
@@ -95,7 +87,8 @@ impl<'a> Firmware<'a> {
             let is_uncalled = index.callers[id].is_empty();
             is_plain && (has(id, Effect::Handler, false) || has(id, Effect::Handler, true) && is_uncalled)
         };
-        let mut handlers: Vec<_> = program.entities.ids().filter(is_handler).chain(in_vector_table(program)).collect();
+        let mut handlers: Vec<_> =
+            program.entities.ids().filter(is_handler).chain(declared_handlers(program)).collect();
         handlers.retain(|&id| index.is_users(id));
         handlers.sort_unstable();
         handlers.dedup();

@@ -83,6 +83,38 @@ pub fn hazards<'a>(walked: Walked<'_, 'a>, order: &Order<'_, 'a>) -> Vec<Hazard>
     hazards
 }
 
+/// The first update in a handler that another would break if it could interrupt it, and that one's write.
+pub fn between_handlers<'l, 'a>(walked: Walked<'l, 'a>, order: &Order<'_, 'a>) -> Option<(&'l Access, &'l Access)> {
+    first_lost_update(walked, order, |races, victim, rival| {
+        let is_in_handler = |access| races.thread(access).role == Role::Interrupt && races.thread(access).returns;
+        is_in_handler(victim) && is_in_handler(rival) && !races.may_be_masked(victim)
+    })
+}
+
+/// The first update that is safe only if the unread code around it masks interrupts, and the write that would break it.
+pub fn behind_unread_mask<'l, 'a>(walked: Walked<'l, 'a>, order: &Order<'_, 'a>) -> Option<(&'l Access, &'l Access)> {
+    first_lost_update(walked, order, |races, victim, rival| {
+        races.may_be_masked(victim) && races.preempts(rival, victim)
+    })
+}
+
+fn first_lost_update<'l, 'a>(
+    walked: Walked<'l, 'a>,
+    order: &Order<'_, 'a>,
+    is_wanted: impl Fn(&Races, &Access, &Access) -> bool,
+) -> Option<(&'l Access, &'l Access)> {
+    let (races, mut found) = (Races { walked, order, writes_under: FxHashMap::default() }, None);
+    for_each_pair(walked.log, walked.names, |a, b| {
+        for (victim, rival) in [(a, b), (b, a)] {
+            let is_lost = found.is_none() && victim.updates && writes(rival) && is_wanted(&races, victim, rival);
+            if is_lost && is_settled(walked.names, victim.place) && races.is_exposed(victim, rival) {
+                found = Some((victim, rival));
+            }
+        }
+    });
+    found
+}
+
 impl Races<'_, '_> {
     fn thread(&self, access: &Access) -> &Thread {
         &self.walked.log.threads[access.at.thread]
@@ -126,10 +158,11 @@ impl Races<'_, '_> {
             Kind::Mask(mask) => mask != Mask::Scheduler || self.thread(rival).role != Role::Interrupt,
             _ => false,
         };
-        let is_around = |span: &std::ops::Range<_>| span.contains(&victim.at.time);
-        !victim.at.held.iter().any(|held| keeps_out(held.lock))
-            && !self.order.excludes(&victim.at.held, &rival.at.held)
-            && !self.thread(victim).maybe_masked.iter().any(is_around)
+        !victim.at.held.iter().any(|held| keeps_out(held.lock)) && !self.order.excludes(&victim.at.held, &rival.at.held)
+    }
+
+    fn may_be_masked(&self, access: &Access) -> bool {
+        self.thread(access).maybe_masked.iter().any(|span| span.contains(&access.at.time))
     }
 
     fn race<'l>(&self, victim: &'l Access, rival: &'l Access) -> Option<Race<'l>> {
@@ -145,7 +178,7 @@ impl Races<'_, '_> {
             }
             _ => return None,
         };
-        if !self.preempts(rival, victim) || !self.is_exposed(victim, rival) {
+        if !self.preempts(rival, victim) || !self.is_exposed(victim, rival) || self.may_be_masked(victim) {
             return None;
         }
         // Each side tests some other variable, which says whose turn it is.
