@@ -16,7 +16,7 @@ pub struct Found {
     pub created_at: Option<Place>,
     /// The size that a task is created with, where its buffer is smaller.
     pub declared_size: Option<u64>,
-    /// Its worst path rests on no choice among pointers' targets or libraries, and on no bound of a block.
+    /// Its worst path rests on no choice among pointers' targets or libraries, and on no bound of a block or a pool.
     pub is_sure: bool,
 }
 
@@ -24,7 +24,8 @@ impl Analysis<'_, '_, '_> {
     pub(crate) fn found(&self, kind: Role, node: usize) -> Found {
         let is_sure = self.solution.path(node).all(|hop| {
             let node = &self.graph.nodes[hop.node];
-            node.variable == 0 && !node.has_rivals && (node.kind != Kind::Choice || node.edges.len() < 2)
+            let is_chosen = node.has_rivals || node.kind == Kind::Choice && node.edges.len() > 1;
+            node.variable == 0 && !is_chosen && (hop.times == 1 || self.context.model.states_depths())
         });
         Found { entry: self.entry(kind, node), node, created_at: None, declared_size: None, is_sure }
     }

@@ -2,11 +2,11 @@
 
 use crate::code::Statement;
 use crate::link::{Id, Linked};
-use crate::model::{Model, stem};
+use crate::model::{LIBRARIES, Model, stem};
 use crate::pointers::Pointers;
 use crate::premises::{Premises, unseen_statements};
 use crate::sites::{Targets, Unexplained};
-use crate::{Image, Input, Settings};
+use crate::{Image, Input, Mode, Settings};
 use coretrace_finding::words::bare_name;
 use coretrace_ir::{BlockId, Function, InstId, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -117,6 +117,8 @@ pub struct Context<'l, 'a> {
     pub assembly: Option<&'l FxHashSet<String>>,
     pub unexplained: &'l [Unexplained],
     pub premises: Premises,
+    /// Known where an image for bare metal is given. See [`crate::image::Names::vendors_callbacks`].
+    pub vendors_callbacks: Option<Vec<&'l str>>,
     /// The code that only the build's compiler sees.
     pub unseen: Vec<&'l Statement>,
     /// No other code of the user's calls into the program.
@@ -202,6 +204,7 @@ impl<'l, 'a> Context<'l, 'a> {
             assembly,
             unexplained,
             premises: Premises::default(),
+            vendors_callbacks: None,
             unseen: unseen_statements(input).collect(),
             is_closed,
             is_bare,
@@ -216,9 +219,28 @@ impl<'l, 'a> Context<'l, 'a> {
 
     /// The size of the array that FreeRTOS runs handlers on, where its port has one.
     pub fn interrupt_stack(&self) -> Option<u64> {
+        self.size_of(|name| name == "xISRStack")
+    }
+
+    /// The bytes in all the globals of such a name that the sources define.
+    fn size_of(&self, is_named: impl Fn(&str) -> bool) -> Option<u64> {
         let linked = self.linked;
-        let id = linked.ids().find(|&id| linked.name(id) == "xISRStack")?;
-        Some(linked.module(id).types[linked.entities[id].symbol.global()?.ty].size)
+        let size = |id: Id| {
+            let global = linked.entities[id].symbol.global().filter(|global| global.initializer.is_some())?;
+            Some(linked.module(id).types[global.ty].size)
+        };
+        linked.ids().filter(|&id| is_named(linked.name(id))).filter_map(size).reduce(u64::saturating_add)
+    }
+
+    /// The most activations of a function at once, if a model says.
+    pub fn depth(&self, name: &str) -> Option<u64> {
+        self.model.depth(name).or_else(|| LIBRARIES.depth(name)).or_else(|| {
+            // The shipped sizes are for 32 bits or more. An estimate would be multiplied with its excess.
+            let is_wide = || self.linked.modules.iter().all(|module| module.target.pointer_bytes >= 4);
+            let shipped = || LIBRARIES.pool(name).filter(|_| self.settings.mode == Mode::Abi && is_wide());
+            let (array, bytes) = self.model.pool(name).or_else(shipped)?;
+            Some(self.size_of(|name| array.matches(name))? / bytes).filter(|&count| count > 0)
+        })
     }
 
     /// A function whose code is not in sight, or whose cost the user states.

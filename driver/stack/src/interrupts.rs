@@ -10,7 +10,7 @@ use crate::model::{Fact, stem};
 use crate::tasks::KERNEL_TASKS;
 use crate::{Analysis, Mode};
 use coretrace_finding::words::bare_name;
-use coretrace_ir::{Function, Operand};
+use coretrace_ir::{Function, Operand, SymbolKind};
 use rustc_hash::FxHashSet;
 
 /// The usual names of the code that runs first.
@@ -25,6 +25,11 @@ pub struct Handler {
     priority: Option<i64>,
     /// Its address may be put in a table at run time. Nothing else says that it is a handler.
     is_guessed: bool,
+}
+
+/// It has `__attribute__((interrupt))`.
+fn has_attribute(linked: &Linked, function: Id) -> bool {
+    matches!(linked.entities[function].symbol.kind, SymbolKind::Function { attributes, .. } if attributes.interrupt)
 }
 
 /// `__attribute__((used))` alone also counts as taking an address, and installs nothing.
@@ -100,7 +105,9 @@ impl Analysis<'_, '_, '_> {
             let is_stub =
                 node.kind == Kind::Library && !is_target[index] && node.edges.iter().any(|it| nodes[it.to].ends_trap);
             let is_trap = !self.machine.cortex_m && (node.ends_trap && !is_called[index] || is_stub);
-            let is_sure = counts[index] > 0 || stated.is_some() || is_named || is_trap;
+            let is_declared =
+                node.source.is_some_and(|id| self.graph.of[id] == Some(index) && has_attribute(linked, id));
+            let is_sure = counts[index] > 0 || stated.is_some() || is_named || is_trap || is_declared;
             let has_escaped =
                 |id| context.has_escaped(id) && !run_otherwise.contains(&id) && is_used_as_value(linked, id);
             // The C library's own names begin with an underscore.

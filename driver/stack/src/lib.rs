@@ -151,6 +151,8 @@ pub fn analyse(input: &Input) -> Usage {
     let pointers = pointers::resolve(linked, &entries, is_closed, vectors.as_ref().map(|vectors| vectors.table));
     let unexplained = sites::unexplained(linked, input, image.as_ref().map(|image| &image.1));
     let mut context = Context::new(linked, &pointers, input, is_closed, &unexplained);
+    context.vendors_callbacks =
+        image.as_ref().filter(|_| context.is_bare && is_closed).map(|(image, names)| names.vendors_callbacks(image));
     if settings.is_detailed {
         context.premises = premises::Premises::find(linked, &pointers, input, &entries);
     }

@@ -5,14 +5,24 @@ use coretrace_finding::Place;
 use coretrace_finding::words::{bare_name, demangle};
 use glob::Pattern;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 const VERSION: &str = "1";
 
+/// What is known of C libraries and of lwIP.
+pub(crate) static LIBRARIES: LazyLock<Model> = LazyLock::new(|| {
+    let mut model = Model::default();
+    for text in [include_str!("../../../models/libc.stack"), include_str!("../../../models/lwip.stack")] {
+        model.load("a shipped model", text).expect("the shipped models are valid");
+    }
+    model
+});
+
 const FORMS: [&str; 8] = [
     "cost FUNCTION BYTES",
     "calls FUNCTION|FILE:LINE TARGET...",
-    "depth FUNCTION COUNT",
+    "depth FUNCTION COUNT|ARRAY BYTES",
     "dynamic FUNCTION BYTES",
     "task FUNCTION [BYTES]",
     "interrupt FUNCTION [PRIORITY]",
@@ -43,6 +53,8 @@ pub(crate) enum Fact {
     /// The subject is the end of a file's path, and this is the line.
     CallsAt(u32, Vec<Name>),
     Depth(u64),
+    /// Each activation has so many bytes of this array to itself.
+    Pool(Name, u64),
     Dynamic(u64),
     Task(Option<u64>),
     Interrupt(Option<i64>),
@@ -124,6 +136,10 @@ impl Model {
                 ensure!(count(most)? > 0, "a depth counts the first call too, so it is at least 1");
                 Fact::Depth(count(most)?.into())
             }
+            ["depth", _, array, size] => {
+                ensure!(bytes(size)? > 0, "an element has at least one byte");
+                Fact::Pool(Name::new(array)?, bytes(size)?)
+            }
             ["dynamic", _, size] => Fact::Dynamic(bytes(size)?),
             ["task", _, size @ ..] if size.len() < 2 => Fact::Task(size.first().map(bytes).transpose()?),
             ["interrupt", _] => Fact::Interrupt(None),
@@ -159,6 +175,10 @@ impl Model {
 
     pub(crate) fn depth(&self, symbol: &str) -> Option<u64> {
         self.all(symbol, |fact| if let Fact::Depth(most) = fact { Some(*most) } else { None }).next()
+    }
+
+    pub(crate) fn pool(&self, symbol: &str) -> Option<(&Name, u64)> {
+        self.all(symbol, |fact| if let Fact::Pool(array, bytes) = fact { Some((array, *bytes)) } else { None }).next()
     }
 
     pub(crate) fn dynamic(&self, symbol: &str) -> Option<u64> {
@@ -200,6 +220,10 @@ impl Model {
 
     pub(crate) fn states_tasks(&self) -> bool {
         self.statements.iter().any(|statement| matches!(statement.fact, Fact::Task(_)))
+    }
+
+    pub(crate) fn states_depths(&self) -> bool {
+        self.statements.iter().any(|statement| matches!(statement.fact, Fact::Depth(_)))
     }
 
     pub(crate) fn states_interrupts(&self) -> bool {

@@ -7,7 +7,7 @@ use crate::link::{Id, Linked};
 use crate::model::Name;
 use crate::pointers::Site;
 use crate::premises::unseen_statements;
-use coretrace_ir::{InstId, Scalar};
+use coretrace_ir::{Function, InstId, Scalar};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -84,19 +84,30 @@ impl<'l> Context<'l, '_> {
 
     fn seen(&self, function: Id, inst: InstId, site: &Site) -> Targets<'l> {
         let mut targets = Targets { functions: site.targets.clone(), ..Targets::default() };
+        let arguments: Vec<Scalar> = self.linked.call_at(function, inst).arguments.iter().map(|it| it.1).collect();
+        let fits = |body: Option<&Function>| {
+            body.is_none_or(|body| body.variadic || body.parameters.iter().map(|it| &it.scalar).eq(&arguments))
+        };
         if self.pointers.unset.contains(&(function, inst)) {
-            targets.functions = site.targets.iter().copied().filter(|&id| self.has_escaped(id)).collect();
+            let is_uncalled = |id: &Id| self.pointers.uncalled.binary_search(id).is_ok();
+            targets.functions = site.targets.iter().copied().filter(is_uncalled).collect();
             targets.gaps.push(Gap::Unset((function, inst)));
+        } else if let Some(vendors) = self.vendors_callbacks.as_ref().filter(|_| site.is_open_by_alias) {
+            // The image holds all that unread code can hand out: its own functions, and those that it was given.
+            let handed = self.pointers.handed.values().flatten().copied().filter(|&id| fits(self.linked.body(id)));
+            targets.functions = site.targets.iter().copied().chain(handed).collect();
+            targets.others.extend(vendors);
+            let text = "calls a pointer, which is taken not to lead into the C library or out of the image";
+            targets.gaps.push(Gap::Premise(text.to_owned()));
         } else if site.is_open {
             targets.gaps.push(Gap::OpenCall(Some((function, inst))));
         }
         targets
             .gaps
             .extend(self.premises.of_calls.get(&(function, inst)).into_iter().flatten().cloned().map(Gap::Premise));
-        let arguments: Vec<Scalar> = self.linked.call_at(function, inst).arguments.iter().map(|it| it.1).collect();
         for Unexplained { name, function: known } in self.unexplained {
             let body = known.and_then(|id| self.linked.body(id));
-            if body.is_none_or(|body| body.variadic || body.parameters.iter().map(|it| &it.scalar).eq(&arguments)) {
+            if fits(body) {
                 targets.others.extend(body.is_none().then_some(name.as_str()));
                 targets.functions = targets.functions.iter().copied().chain(known.filter(|_| body.is_some())).collect();
                 let why =

@@ -13,7 +13,57 @@ pub enum Known {
     Number(i64),
     Address(Id, i64),
     Parameter(u32),
+    /// A parameter after some arithmetic, as when a wrapper turns bytes into words.
+    Scaled(u32, Scale),
     Unknown,
+}
+
+/// `(x * times + plus) / over`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scale {
+    times: i64,
+    plus: i64,
+    over: i64,
+}
+
+impl Scale {
+    const NONE: Self = Self { times: 1, plus: 0, over: 1 };
+
+    pub fn apply(self, value: Known) -> Known {
+        value.with(Binary::Mul, self.times).with(Binary::Add, self.plus).with(Binary::SDiv, self.over)
+    }
+
+    fn then(self, op: Binary, right: i64) -> Option<Self> {
+        let Self { times, plus, over } = self;
+        let power = || compute(Binary::Shl, 1, right);
+        Some(match op {
+            Binary::Add | Binary::Sub => Self { plus: compute(op, plus, right.checked_mul(over)?)?, ..self },
+            Binary::Mul if over == 1 || right == 1 => {
+                Self { times: times.checked_mul(right)?, plus: plus.checked_mul(right)?, over }
+            }
+            Binary::SDiv | Binary::UDiv if right > 0 => Self { over: over.checked_mul(right)?, ..self },
+            Binary::Shl => self.then(Binary::Mul, power()?)?,
+            Binary::LShr | Binary::AShr => self.then(Binary::SDiv, power()?)?,
+            _ => return None,
+        })
+    }
+}
+
+impl Known {
+    fn with(self, op: Binary, right: i64) -> Self {
+        let result = match self {
+            Self::Number(left) => compute(op, left, right).map(Self::Number),
+            Self::Parameter(index) => Scale::NONE.then(op, right).map(|scale| Self::Scaled(index, scale)),
+            Self::Scaled(index, scale) => scale.then(op, right).map(|scale| Self::Scaled(index, scale)),
+            Self::Address(..) | Self::Unknown => None,
+        };
+        result.unwrap_or(Self::Unknown)
+    }
+
+    /// It means something only in its own function.
+    pub fn is_passed_in(self) -> bool {
+        matches!(self, Self::Parameter(_) | Self::Scaled(..))
+    }
 }
 
 /// The places in one global that an address can be: `offset`, plus any multiple of `stride` that stays `within`.
@@ -118,12 +168,11 @@ impl<'l, 'a> Reader<'l, 'a> {
             }
             (_, Some(&Op::Binary { op, left, right, .. })) => {
                 let right = self.evaluate(right, depth / 2);
-                let apply = |left| match (left, &right[..]) {
-                    (Known::Number(left), &[Known::Number(right)]) => compute(op, left, right),
-                    _ => None,
+                let apply = |left: Known| match right[..] {
+                    [Known::Number(right)] => left.with(op, right),
+                    _ => Known::Unknown,
                 };
-                let lefts = self.evaluate(left, depth / 2).into_iter();
-                return lefts.map(|left| apply(left).map_or(Known::Unknown, Known::Number)).collect();
+                return self.evaluate(left, depth / 2).into_iter().map(apply).collect();
             }
             (Operand::Inst(inst), Some(&Op::Load { address, .. })) => {
                 let Some(places) = self.in_constant(address) else { return vec![Known::Unknown] };

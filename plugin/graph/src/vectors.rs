@@ -2,6 +2,7 @@
 
 use crate::constants::{Known, initializer, read};
 use crate::link::{Id, Linked};
+use coretrace_ir::Operand;
 
 /// A Cortex-M vector table in the sources: the first stack pointer, the reset handler, and then the other handlers.
 pub struct Vectors {
@@ -31,4 +32,27 @@ pub fn find(linked: &Linked) -> Option<Vectors> {
         (is_stack && is_named).then(|| Vectors { table, reset, handlers: handlers.collect() })
     };
     linked.ids().find_map(table)
+}
+
+/// Zephyr's tables of handlers and its records of `IRQ_CONNECT`, where only assembly and the build's scripts read them.
+pub fn of_zephyr(linked: &Linked) -> Vec<Id> {
+    let is_table = |&id: &Id| {
+        let name = linked.name(id);
+        let is_record = || name.split_once("__isr_").is_some_and(|parts| parts.1.contains("_irq_"));
+        initializer(linked, id).is_some() && (["_sw_isr_table", "_irq_vector_table"].contains(&name) || is_record())
+    };
+    let mut tables: Vec<_> = linked.ids().filter(is_table).collect();
+    if tables.is_empty() {
+        return tables;
+    }
+    for (id, body) in linked.functions() {
+        for inst in body.insts.values() {
+            inst.op.for_each_operand(|operand| {
+                if let Operand::Symbol(symbol, _) = operand {
+                    tables.retain(|&table| table != linked.resolve(id, symbol));
+                }
+            });
+        }
+    }
+    tables
 }

@@ -192,6 +192,10 @@ fn a_stacks_size_is_found_wherever_the_kernels_keep_it() {
         // As FreeRTOS creates its idle and timer tasks.
         "void get(unsigned **buffer, unsigned *words) { static unsigned stack[N]; *buffer = stack; *words = N; }
          int main(void) { unsigned *buffer = 0, words; get(&buffer, &words); xTaskCreateStatic(large, \"t\", words, 0, 0, buffer, 0); }",
+        // As lwIP's port for FreeRTOS creates its thread.
+        "void start(Entry entry, int bytes) { unsigned words = (bytes + 3) / sizeof(int); xTaskCreate(entry, \"t\", words, 0, 0, 0); }
+         void start_padded(Entry entry, int bytes) { start(entry, bytes + 8); }
+         int main(void) { start_padded(large, 4 * N - 10); }",
         // As ThreadX creates its timer thread.
         "unsigned bytes; void init(void) { bytes = 4 * N; } void _tx_thread_shell_entry(void) {}
          int main(void) { init(); _txe_thread_create(0, \"t\", large, 0, 0, bytes); }",
@@ -542,4 +546,76 @@ fn a_naked_function_may_hold_c_as_gcc_allows() {
     let main = "int main(void) { USE(400); } __attribute__((naked)) void Reset_Handler(void) { main(); }";
     let firmware = Firmware::new(M3, main, &[]).link_bare();
     assert!(bound(&firmware.gate("image"), "main") >= 400);
+}
+
+#[test]
+fn the_interrupt_attribute_makes_a_handler_beside_those_with_the_usual_names() {
+    let main = "void SysTick_Handler(void) { USE(100); } __attribute__((interrupt)) void on_key(void) { USE(900); }
+        int main(void) { USE(40); }";
+    let outcome = Firmware::new(M3, main, &[]).gate("");
+    assert_eq!(entry(&outcome, "on_key")["kind"], "interrupt");
+    assert!(entry(&outcome, "mainStack")["bytes"].as_u64().unwrap() > 1040, "{outcome}");
+}
+
+#[test]
+fn a_pool_bounds_the_recursion_that_frees_its_elements() {
+    let main = "struct buffer { struct buffer *original; void (*release)(struct buffer *); int more[4]; };
+        STORAGE struct buffer memp_memory_FRAG_PBUF_base[5];
+        __attribute__((noinline)) void pbuf_free(struct buffer *p) { volatile char b[200]; if (p->release) p->release(p); b[0] = 1; }
+        static void ipfrag_free_pbuf_custom(struct buffer *p) { pbuf_free(p->original); p->release = 0; }
+        int main(void) {
+            static struct buffer packet;
+            struct buffer *last = &packet;
+            for (int i = 0; i < 5; i++) {
+                memp_memory_FRAG_PBUF_base[i].original = last;
+                last = &memp_memory_FRAG_PBUF_base[i];
+                last->release = ipfrag_free_pbuf_custom;
+            }
+            pbuf_free(last);
+            report_and_stop();
+        }";
+    let source = format!("{RAISE}{}", main.replace("STORAGE", ""));
+    let firmware = Firmware::new(M3, &source, &["startup.c", "kernel.c"]).link_bare();
+    let used = firmware.used("mainStack");
+    assert!(used > 1200 && (used..used + 512).contains(&bound(&firmware.gate("image").expect(0), "mainStack")));
+    // No run need go that deep.
+    firmware.bench.sh("coretrace-driver stack -p . image --main-stack 1000").expect(0).says("warning");
+
+    let elsewhere = Firmware::new(M3, &format!("{RAISE}{}", main.replace("STORAGE", "extern")), &[]);
+    assert_eq!(entry(&elsewhere.gate(""), "main")["bound"], "unbounded");
+}
+
+#[test]
+fn a_vendors_pointer_in_a_union_leads_to_what_the_image_holds() {
+    let main = "union { void *data; void (*code)(void); } volatile slot; void (*vendor_hook(void))(void);
+        int main(void) { CALL; report_and_stop(); }";
+    let vendor =
+        "static void hook(void) { volatile char b[900]; b[0] = 1; } void (*vendor_hook(void))(void) { return hook; }";
+    let build = |call| {
+        let mut firmware =
+            Firmware::new(M3, &format!("{RAISE}{}", main.replace("CALL", call)), &["startup.c", "kernel.c"]);
+        firmware.bench.write("vendor.c", vendor);
+        firmware.sources.push("vendor.c");
+        firmware.link_bare()
+    };
+    let firmware = build("slot.code = vendor_hook(); slot.code()");
+    let outcome = firmware.gate("image").expect(0).says("taken not to lead into the C library");
+    assert!(bound(&outcome, "main") > 900 && bound(&outcome, "mainStack") >= firmware.used("mainStack"));
+    assert_eq!(entry(&firmware.gate(""), "main")["bound"], "atLeast");
+    assert_eq!(entry(&build("vendor_hook()()").gate("image"), "main")["bound"], "atLeast");
+}
+
+#[test]
+fn zephyrs_own_threads_are_tasks_and_its_handlers_are_no_callbacks() {
+    let main =
+        "void z_setup_new_thread(void *, void *, unsigned, Entry, void *, void *, void *, int, int, const char *);
+        struct { void *argument; Entry handler; } _sw_isr_table[] = {{0, large}};
+        struct thread { int id; Entry on_abort; } volatile thread; static char stack[512];
+        static void first(void *p) { if (thread.on_abort) thread.on_abort(p); small(p); }
+        void z_thread_entry(Entry entry) { entry(0); }
+        int main(void) { z_setup_new_thread(0, stack, sizeof stack, first, 0, 0, 0, 0, 0, \"main\"); }";
+    let firmware = Firmware::tasks(main);
+    firmware.bench.write("model", "version 1\ncost z_setup* 0\n");
+    let outcome = firmware.gate("--stack-model model").expect(0);
+    assert!(bound(&outcome, "first") < 200 && entry(&outcome, "first")["stackSize"] == 512, "{outcome}");
 }

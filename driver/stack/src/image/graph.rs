@@ -4,18 +4,10 @@ use super::{Holder, Image, Names};
 use crate::code::{Call, Target};
 use crate::graph::{Blocks, Context, Edge, Gap, Graph, Kind, Node};
 use crate::link::Id;
-use crate::model::{Model, Name, stem};
+use crate::model::{LIBRARIES, Name, stem};
 use crate::sites::Targets;
 use coretrace_ir::{Op, Scalar, Terminator};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::sync::LazyLock;
-
-/// What the pointers inside C libraries lead to.
-static LIBRARIES: LazyLock<Model> = LazyLock::new(|| {
-    let mut model = Model::default();
-    model.load("libc.stack", include_str!("../../../../models/libc.stack")).expect("the shipped model is valid");
-    model
-});
 
 /// The beginnings of functions that a compiler calls by itself, or in place of others.
 const SUPPORT: [&str; 9] = ["_", "mem", "str", "stp", "bcmp", "put", "fput", "fwrite", "calloc"];
@@ -58,7 +50,7 @@ impl Builder<'_, '_, '_> {
             frame: routine.frame,
             never_returns: !routine.returns,
             ends_trap: routine.ends_trap,
-            stated_depth: names().find_map(|name| context.model.depth(name)),
+            stated_depth: names().find_map(|name| context.depth(name)),
             gaps: Vec::from_iter(routine.doubt.clone().map(Gap::Doubt)),
             ..Node::default()
         };

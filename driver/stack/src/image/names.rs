@@ -5,6 +5,7 @@ use crate::link::{Id, Linked};
 use crate::model::stem;
 use coretrace_ir::{Linkage, Module, TypeId, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 
 pub struct Names {
     /// For each function of the image. Several where functions were merged, or where static ones cannot be told apart.
@@ -60,6 +61,13 @@ impl Names {
         };
         let others = (0..image.functions.len()).filter(|&index| self.sources[index].is_empty() && !is_start(index));
         others.flat_map(|index| &image.functions[index].globals).map(String::as_str).collect()
+    }
+
+    /// The functions without a source whose addresses are taken, but for the C library's, which begin with an underscore.
+    pub fn vendors_callbacks<'i>(&self, image: &'i Image) -> Vec<&'i str> {
+        let unread = image.taken.iter().map(|taken| taken.0).filter(|&function| self.sources[function].is_empty());
+        let names: BTreeSet<_> = unread.map(|function| image.functions[function].names[0].0.as_str()).collect();
+        names.into_iter().filter(|name| !name.starts_with('_') || name.starts_with("_Z")).collect()
     }
 
     /// The functions whose addresses the image takes, although the sources do not.

@@ -212,7 +212,7 @@ fn agreed(values: &[Known]) -> Known {
 
 /// Another function's parameter means nothing here.
 fn own(value: Known) -> Known {
-    if let Known::Parameter(_) = value { Known::Unknown } else { value }
+    if value.is_passed_in() { Known::Unknown } else { value }
 }
 
 /// The object that an address lies in, and the offset if it is fixed.

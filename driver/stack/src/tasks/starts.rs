@@ -73,6 +73,9 @@ impl Creator {
                 "k_thread_create" | "z_impl_k_thread_create" => {
                     (Argument(3), Absent, Size::Units(Argument(2), 1), Argument(1), Some(Kernel::Zephyr))
                 }
+                "z_setup_new_thread" => {
+                    (Argument(3), Argument(9), Size::Units(Argument(2), 1), Argument(1), Some(Kernel::Zephyr))
+                }
                 "_tx_thread_create" | "_txe_thread_create" => {
                     (Argument(2), Argument(1), Size::Units(Argument(5), 1), Argument(4), Some(Kernel::ThreadX))
                 }
@@ -109,7 +112,9 @@ pub fn starts(linked: &Linked, pointers: &Pointers, creators: &[Option<Creator>]
     let mut starts = Vec::new();
     let is_creator = |id: Id| creators[id].is_some();
     let sets_sizes = POSIX_SETTERS.iter().any(|name| linked.find(name).is_some());
-    for (caller, _) in linked.functions().filter(|&(caller, _)| !is_creator(caller)) {
+    // Zephyr starts the threads of `K_THREAD_DEFINE` there, and those are found by their variables.
+    let is_kernels = |id: Id| is_creator(id) || linked.name(id) == "z_init_static_threads";
+    for (caller, _) in linked.functions().filter(|&(caller, _)| !is_kernels(caller)) {
         for (inst, creator) in linked.calls[caller].iter().filter_map(|&(inst, to)| Some((inst, creators[to]?))) {
             let site = Site::new(linked, (caller, inst), &is_creator);
             let kernel = creator.kernel.unwrap_or(underlying);
@@ -192,13 +197,15 @@ fn lift(
     depth: u32,
     is_creator: &dyn Fn(Id) -> bool,
 ) -> Vec<((Id, InstId), [Known; 4])> {
-    let passes_on = [0, 1, 3].into_iter().any(|column| matches!(columns[column][..], [Known::Parameter(_)]));
+    let passes_on = [0, 1, 3].into_iter().any(|column| matches!(columns[column][..], [only] if only.is_passed_in()));
     let mut rows = Vec::new();
     for (caller, _) in linked.functions().filter(|_| passes_on && depth > 0) {
         for &(inst, _) in linked.calls[caller].iter().filter(|call| call.1 == at.0) {
             let site = Site::new(linked, (caller, inst), is_creator);
+            let read = |index: u32, column: usize| site.read(Source::Argument(index as usize), WANTED[column]);
             let passed = |column: usize| match columns[column][..] {
-                [Known::Parameter(index)] => site.read(Source::Argument(index as usize), WANTED[column]),
+                [Known::Parameter(index)] => read(index, column),
+                [Known::Scaled(index, scale)] => read(index, column).into_iter().map(|it| scale.apply(it)).collect(),
                 _ => columns[column].clone(),
             };
             rows.extend(lift(linked, (caller, inst), std::array::from_fn(passed), depth - 1, is_creator));

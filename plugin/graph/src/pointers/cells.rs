@@ -28,7 +28,7 @@ pub fn innermost(module: &Module, ty: TypeId) -> &TypeKind {
 }
 
 /// The type of what an address points to, where the code shows it.
-fn pointee(at: &Reader, address: Operand) -> Option<TypeId> {
+pub fn pointee(at: &Reader, address: Operand) -> Option<TypeId> {
     match (address, at.op(address)) {
         (Operand::Slot(slot), _) => Some(at.function.slots[slot].ty),
         (Operand::Symbol(symbol, _), _) => at.module.symbols[symbol].global().map(|global| global.ty),

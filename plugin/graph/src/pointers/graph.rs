@@ -3,9 +3,11 @@
 //! A struct's field is one place, whichever object it is in. Memory that is reached by a bare pointer is two: what has
 //! been written that way, and what can be read that way.
 
+use super::search::Role;
 use crate::link::{Id, Linked};
 use coretrace_ir::{Module, TypeId, TypeKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
 
 pub type Node = u32;
 
@@ -30,8 +32,27 @@ const FIXED: Node = 9;
 /// A struct, by its name or, where a constant's type has none, by its size.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Record<'a> {
-    Named(&'a str),
+    /// All structs without a tag have one name, so theirs comes with a hash of the layout.
+    Named(&'a str, u64),
     Unnamed(u64),
+}
+
+impl<'a> Record<'a> {
+    fn new(module: &Module, name: &'a str, size: u64, members: &[coretrace_ir::Field]) -> Self {
+        match name.trim_end_matches(".base") {
+            "" => Self::Unnamed(size),
+            "struct.anon" => Self::Named("struct.anon", layout(module, members)),
+            name => Self::Named(name, 0),
+        }
+    }
+}
+
+/// A hash of where the members lie, and of which are pointers.
+fn layout(module: &Module, members: &[coretrace_ir::Field]) -> u64 {
+    let add = |hash, member: &coretrace_ir::Field| {
+        FxBuildHasher.hash_one((hash, member.offset, module.types[member.ty].kind == TypeKind::Pointer))
+    };
+    members.iter().fold(0, add)
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +61,17 @@ struct Field {
     record_size: u64,
     /// Some pointer lies in it directly, not in a struct within it.
     is_leaf: bool,
+    /// The [`layout`] of the members before it.
+    prefix: u64,
+}
+
+/// A member of a struct, on the way to a cell.
+#[derive(Clone, Copy)]
+struct Holder<'a> {
+    record: Record<'a>,
+    record_size: u64,
+    offset: u64,
+    before: &'a [coretrace_ir::Field],
 }
 
 pub struct Graph<'a> {
@@ -48,8 +80,6 @@ pub struct Graph<'a> {
     fields: FxHashMap<(Record<'a>, u64), Field>,
     pub arguments: Vec<Node>,
     read: Vec<Node>,
-    /// What passes one of these may have been meant for another type of call.
-    pub vague: Vec<Node>,
 }
 
 /// A place in memory.
@@ -68,14 +98,7 @@ impl<'a> Graph<'a> {
     pub fn new(linked: &Linked) -> Self {
         let (fields, arguments, read) = Default::default();
         let count = FIXED + 3 * linked.entities.len() as Node;
-        Self {
-            count,
-            edges: vec![(WRITTEN, READABLE)],
-            fields,
-            arguments,
-            read,
-            vague: vec![WRITTEN, READABLE, AS_NUMBER],
-        }
+        Self { count, edges: vec![(WRITTEN, READABLE)], fields, arguments, read }
     }
 
     pub fn address_of(entity: Id) -> Node {
@@ -164,13 +187,15 @@ impl<'a> Graph<'a> {
                 TypeKind::Array { element, .. } => ty = *element,
                 TypeKind::Struct { name, .. } if name.starts_with("union.") => return Cell::Loose,
                 TypeKind::Struct { name, fields } => {
-                    let Some(field) = fields.iter().rfind(|field| field.offset <= offset) else { return Cell::Nothing };
-                    if let (Some((record, at, size)), true) = (holder, name.is_empty() && initial.is_some()) {
-                        let outer = self.field(record, at, size, false);
+                    let Some(index) = fields.iter().rposition(|field| field.offset <= offset) else {
+                        return Cell::Nothing;
+                    };
+                    if let (Some(holder), true) = (holder, name.is_empty() && initial.is_some()) {
+                        let outer = self.field(module, holder, false);
                         self.join(initial, outer);
                     }
-                    let named = Some(name.trim_end_matches(".base")).filter(|name| !name.is_empty());
-                    holder = Some((named.map_or(Record::Unnamed(size), Record::Named), field.offset, size));
+                    let (record, field) = (Record::new(module, name, size, fields), &fields[index]);
+                    holder = Some(Holder { record, record_size: size, offset: field.offset, before: &fields[..index] });
                     (ty, offset) = (field.ty, offset - field.offset);
                 }
                 TypeKind::Pointer => break,
@@ -179,35 +204,44 @@ impl<'a> Graph<'a> {
                 _ => return Cell::Loose,
             }
         }
-        holder.map_or(whole, |(record, at, size)| Cell::Named(self.field(record, at, size, true)))
+        holder.map_or(whole, |holder| Cell::Named(self.field(module, holder, true)))
     }
 
-    fn field(&mut self, record: Record<'a>, offset: u64, record_size: u64, is_leaf: bool) -> Node {
+    fn field(&mut self, module: &Module, holder: Holder<'a>, is_leaf: bool) -> Node {
+        let Holder { record, record_size, offset, before } = holder;
         let field = self.fields.entry((record, offset)).or_insert_with(|| {
             self.count += 1;
-            Field { node: self.count - 1, record_size, is_leaf }
+            Field { node: self.count - 1, record_size, is_leaf, prefix: layout(module, before) }
         });
         field.is_leaf |= is_leaf;
         field.node
     }
 
-    /// Joins the fields that are the same memory under different types, and gives each node's successors.
-    pub fn finish(mut self, is_closed: bool) -> (Successors, Vec<Node>) {
+    /// Joins the fields that are the same memory under different types, and gives each node's successors and the vague nodes.
+    pub fn finish(mut self, is_closed: bool) -> (Successors, Vec<(Node, Role)>) {
+        let mut vague = [WRITTEN, READABLE, AS_NUMBER].map(|node| (node, Role::Vague)).to_vec();
         let mut is_read = vec![false; self.count as usize];
         self.read.iter().for_each(|&node| is_read[node as usize] = true);
         let mut fields: Vec<_> = self.fields.drain().map(|((record, offset), field)| (offset, record, field)).collect();
         fields.sort_unstable_by_key(|&(offset, record, _)| (offset, record));
         for group in fields.chunk_by(|left, right| left.0 == right.0) {
-            // A field that is never read may be read as that of another struct with the same beginning.
-            let unread = self.add(1);
-            self.vague.push(unread);
-            self.join((group[0].0 == 0).then_some(unread), READABLE);
-            for &(_, record, field) in group {
+            // A field that is never read may be read as that of another struct, above all one with the same beginning.
+            let (unlike, mut by_prefix) = (self.add(1), FxHashMap::default());
+            vague.push((unlike, Role::Unlike));
+            for &(offset, record, field) in group {
+                let unread = *by_prefix.entry(field.prefix).or_insert_with(|| {
+                    let unread = self.add(1);
+                    vague.push((unread, Role::Vague));
+                    self.join((offset == 0).then_some(unread), READABLE);
+                    unread
+                });
                 self.join((!is_closed).then_some(FOREIGN), field.node);
                 let mut is_used = is_read[field.node as usize];
-                self.join(is_used.then_some(unread), field.node);
+                if is_used {
+                    [unread, unlike].into_iter().for_each(|from| self.join(from, field.node));
+                }
                 if let Record::Unnamed(size) = record {
-                    let alike = group.iter().filter(|it| matches!(it.1, Record::Named(_)) && it.2.record_size == size);
+                    let alike = group.iter().filter(|it| matches!(it.1, Record::Named(..)) && it.2.record_size == size);
                     for (_, _, named) in alike.clone() {
                         self.join(field.node, named.node);
                         self.join(is_used.then_some(named.node), field.node);
@@ -218,7 +252,9 @@ impl<'a> Graph<'a> {
                         self.expose(Cell::Named(field.node), false, false);
                     }
                 }
-                self.join((!is_used && field.is_leaf).then_some(field.node), unread);
+                if !is_used && field.is_leaf {
+                    [unread, unlike].into_iter().for_each(|to| self.join(field.node, to));
+                }
             }
         }
         let mut starts = vec![0u32; self.count as usize + 2];
@@ -229,7 +265,7 @@ impl<'a> Graph<'a> {
             targets[starts[from as usize + 1] as usize] = to;
             starts[from as usize + 1] += 1;
         }
-        (Successors { starts, targets }, self.vague)
+        (Successors { starts, targets }, vague)
     }
 }
 

@@ -8,6 +8,7 @@ mod cells;
 mod graph;
 mod scan;
 mod search;
+mod tables;
 mod targets;
 mod virtuals;
 
@@ -16,7 +17,7 @@ use coretrace_ir::InstId;
 use graph::{FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, RETURNED, WRITTEN};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scan::Scan;
-use search::{Reached, Role, Search};
+use search::{Reached, Role, Search, VAGUE};
 use std::rc::Rc;
 use targets::Signature;
 
@@ -41,6 +42,8 @@ pub struct Site {
     pub targets: Rc<[Id]>,
     /// It may also go to code that is out of sight.
     pub is_open: bool,
+    /// It is open only because some pointer from such code lies in memory that has no name.
+    pub is_open_by_alias: bool,
     pub is_virtual: bool,
     /// No function is seen to reach it, so the targets are all whose type suits it.
     pub is_guessed: bool,
@@ -56,6 +59,8 @@ pub struct Pointers {
     /// The functions whose addresses reach no call, a function without a body, a number or memory that has no name.
     /// Sorted.
     pub escaped: Vec<Id>,
+    /// Those of them that no call is seen to read by the name of a variable or a field. Sorted.
+    pub uncalled: Vec<Id>,
     /// The calls that are open only because no function is seen to reach them.
     pub unset: FxHashSet<(Id, InstId)>,
 }
@@ -74,7 +79,8 @@ fn sorted(mut functions: Vec<Id>) -> Rc<[Id]> {
 pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vectors: Option<Id>) -> Pointers {
     let taken: Vec<_> =
         linked.ids().filter(|&id| linked.is_function(id) && linked.entities[id].address_taken).collect();
-    let mut scan = Scan::run(linked, creators, is_closed, vectors);
+    let vectors: Vec<_> = vectors.into_iter().chain(crate::vectors::of_zephyr(linked)).collect();
+    let mut scan = Scan::run(linked, creators, is_closed, &vectors);
     let tables = virtuals::Tables::new(linked, &mut scan);
     let Scan { graph, pending, .. } = scan;
     let crowded: Vec<_> = [HANDED, RETURNED].into_iter().chain(graph.arguments.iter().copied()).collect();
@@ -82,7 +88,7 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
     let role = |entries| if entries >= CROWD { Role::Shared } else { Role::None };
     let mut roles: Vec<_> = successors.entries().into_iter().map(role).collect();
     crowded.iter().for_each(|&node| roles[node as usize] = Role::Shared);
-    vague.iter().for_each(|&node| roles[node as usize] = Role::Vague);
+    vague.iter().for_each(|&(node, role)| roles[node as usize] = role);
     (0..).zip(&pending).for_each(|(index, site)| roles[site.node as usize] = Role::Site(index));
     linked.ids().for_each(|id| roles[Graph::passed_to(id) as usize] = Role::Library(id as u32));
     let mut search = Search::new(successors, roles);
@@ -93,7 +99,8 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
     let targets = targets::find(linked, &mut search, &taken, (&pending, &signatures), &mut found);
 
     let count = pending.len();
-    let [is_number, is_member] = [NUMBER, MEMBER].map(|node| search.marks(&[node], &[Role::Vague], count));
+    let [is_number, is_member, is_plainly_foreign] =
+        [NUMBER, MEMBER, FOREIGN].map(|node| search.marks(&[node], &VAGUE, count));
     let (is_foreign, is_vague) =
         (search.marks(&[FOREIGN], &[], count), search.marks(&[WRITTEN, PART, NUMBER], &[], count));
     let mut classes = vec![Vec::new(); count];
@@ -112,10 +119,10 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
         found.starts.insert((site.caller, site.inst), targets.to_vec());
         targets.iter().for_each(|&target| only_started[target] = true);
     }
-    let vectors = vectors.and_then(|table| Some((table, crate::constants::initializer(linked, table)?)));
-    for (table, address) in vectors.iter().flat_map(|(table, first)| first.addresses.iter().map(move |it| (table, it)))
-    {
-        only_started[linked.resolve(*table, address.symbol)] = true;
+    for table in vectors {
+        for address in crate::constants::initializer(linked, table).iter().flat_map(|first| &first.addresses) {
+            only_started[linked.resolve(table, address.symbol)] = true;
+        }
     }
     let mut widened = FxHashMap::default();
     for (index, (site, mut targets)) in pending.iter().zip(targets).enumerate() {
@@ -139,11 +146,10 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
             }
             Form::Plain => {}
         }
-        found
-            .calls
-            .entry(site.caller)
-            .or_default()
-            .push((site.inst, Site { targets, is_open, is_virtual: site.form != Form::Plain, is_guessed }));
+        let is_virtual = site.form != Form::Plain;
+        let is_open_by_alias = is_foreign[index] && !(is_virtual || is_guessed || is_plainly_foreign[index]);
+        let resolved = Site { targets, is_open, is_open_by_alias, is_virtual, is_guessed };
+        found.calls.entry(site.caller).or_default().push((site.inst, resolved));
     }
     found
 }

@@ -2,11 +2,11 @@
 
 use super::cells::innermost;
 use super::graph::{AS_NUMBER, Cell, FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, READABLE, RETURNED, WRITTEN};
-use super::{Form, Pending};
+use super::{Form, Pending, tables};
 use crate::constants::{Reader, initializer};
 use crate::link::{Id, Linked};
 use coretrace_ir::{Call, Cast, InstId, Linkage, Op, Operand, Passing, Scalar, Terminator, TypeKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The beginnings of library functions that hand out and fill in nothing but data.
 const DATA_ONLY: [&str; 25] = [
@@ -46,6 +46,7 @@ pub struct Scan<'l, 'a> {
     pub graph: Graph<'a>,
     /// Each function's parameters, variables, slots, the slots' addresses and its instructions start here.
     bases: Vec<Node>,
+    private_tables: FxHashSet<Id>,
     pub pending: Vec<Pending>,
     /// The offsets in each virtual table that objects point to.
     pub address_points: FxHashMap<Id, Vec<i64>>,
@@ -60,8 +61,8 @@ pub fn is_virtual_table(name: &str) -> bool {
 }
 
 impl<'l, 'a> Scan<'l, 'a> {
-    /// `vectors` is a table that only the processor reads.
-    pub fn run(linked: &'l Linked<'a>, creators: &'l [Option<usize>], is_closed: bool, vectors: Option<Id>) -> Self {
+    /// `vectors` are tables of handlers, which no code in sight reads.
+    pub fn run(linked: &'l Linked<'a>, creators: &'l [Option<usize>], is_closed: bool, vectors: &[Id]) -> Self {
         let mut graph = Graph::new(linked);
         let size = |id| {
             linked
@@ -70,12 +71,14 @@ impl<'l, 'a> Scan<'l, 'a> {
         };
         let bases = linked.ids().map(|id| graph.add(size(id))).collect();
         let (pending, address_points, constructions, installers) = Default::default();
-        let mut scan = Self { linked, creators, graph, bases, pending, address_points, constructions, installers };
+        let private_tables = tables::private(linked);
+        let mut scan =
+            Self { linked, creators, graph, bases, private_tables, pending, address_points, constructions, installers };
         for id in linked.ids() {
             let is_exported = !is_closed && linked.entities[id].symbol.linkage != Linkage::Internal;
             match linked.body(id) {
                 Some(body) => scan.function(&Reader::new(linked, id, body), is_exported),
-                None if Some(id) != vectors => scan.global(id, is_exported),
+                None if !vectors.contains(&id) => scan.global(id, is_exported),
                 None => {}
             }
         }
@@ -109,8 +112,10 @@ impl<'l, 'a> Scan<'l, 'a> {
             let target = linked.resolve(id, address.symbol);
             let value = self.symbol(target, address.offset);
             self.graph.join(is_virtual_table(linked.name(target)).then_some(value), Graph::address_of(id));
-            let cell = self.graph.locate(linked.module(id), global.ty, address.at, Cell::Named(whole), Some(value));
-            self.graph.store(Some(value), cell);
+            if !self.private_tables.contains(&id) {
+                let cell = self.graph.locate(linked.module(id), global.ty, address.at, Cell::Named(whole), Some(value));
+                self.graph.store(Some(value), cell);
+            }
         }
     }
 
@@ -157,8 +162,10 @@ impl<'l, 'a> Scan<'l, 'a> {
         let has_number = first.partial || numbers.any(|(index, _)| places.holds((index * word) as u64));
         self.graph.join(has_number.then_some(NUMBER), node);
         // The field counts as read, so that its other values are not taken for unmatched targets.
-        let cell = self.cell(at, address);
-        self.graph.load(cell);
+        if !self.private_tables.contains(&table) {
+            let cell = self.cell(at, address);
+            self.graph.load(cell);
+        }
         Some(node)
     }
 

@@ -7,12 +7,17 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     None,
+    /// What passes it may have been meant for another type of call.
     Vague,
+    /// The same, for a cast between structs that do not begin alike. What has passed a vague node does not pass it too.
+    Unlike,
     /// So many reach it that one search from it serves them all.
     Shared,
     Site(u32),
     Library(u32),
 }
+
+pub const VAGUE: [Role; 2] = [Role::Vague, Role::Unlike];
 
 /// What the search from one node meets.
 #[derive(Default)]
@@ -39,7 +44,7 @@ impl Search {
 
     /// What lies before any vague node, but for the sites beyond a shared one.
     pub fn near(&mut self, start: Node) -> Reached {
-        let mut reached = self.from(&[start], &[Role::Vague, Role::Shared]);
+        let mut reached = self.from(&[start], &[Role::Vague, Role::Unlike, Role::Shared]);
         for &node in &reached.shared {
             let Reached { libraries, vague, .. } = self.beyond(node);
             reached.libraries.extend(libraries);
@@ -59,7 +64,7 @@ impl Search {
             }
             match self.roles[node as usize] {
                 role if stops.contains(&role) => {
-                    if role == Role::Vague { &mut reached.vague } else { &mut reached.shared }.push(node);
+                    if role == Role::Shared { &mut reached.shared } else { &mut reached.vague }.push(node);
                     continue;
                 }
                 Role::Site(site) => reached.sites.push(site as usize),
@@ -72,13 +77,18 @@ impl Search {
     }
 
     pub fn is_vague(&self, node: Node) -> bool {
-        self.roles[node as usize] == Role::Vague
+        VAGUE.contains(&self.roles[node as usize])
     }
 
     /// All that lies beyond a vague node, or what lies between a shared one and the vague ones.
     pub fn beyond(&mut self, node: Node) -> &Reached {
         if !self.beyond.contains_key(&node) {
-            let reached = self.from(&[node], if self.is_vague(node) { &[] } else { &[Role::Vague] });
+            let stops: &[_] = match self.roles[node as usize] {
+                Role::Unlike => &[],
+                Role::Vague => &[Role::Unlike],
+                _ => &VAGUE,
+            };
+            let reached = self.from(&[node], stops);
             self.beyond.insert(node, reached);
         }
         &self.beyond[&node]

@@ -74,6 +74,9 @@ pub fn find<'s>(
         if is_uncalled || !reached.vague.is_empty() || !reached.libraries.is_empty() {
             found.escaped.push(function);
         }
+        if is_uncalled {
+            found.uncalled.push(function);
+        }
         let is_unmatched = reached.vague.iter().any(|node| [WRITTEN, READABLE].contains(node))
             && is_uncalled
             && reached.libraries.is_empty()
