@@ -181,11 +181,8 @@ impl<'m> Planner<'_, 'm> {
             let (granules, bytes) =
                 ((anchor - place).div_euclid(GRANULE as i64), (anchor - place).rem_euclid(GRANULE as i64));
             let bytes = if alignment == GRANULE as i64 && slack == bytes { 0 } else { bytes };
-            let (address, granules) = match indexed_address(&at, pointer) {
-                // The extra granule keeps the code generator from sharing this sum with the access after all.
-                Some(address) => (at.add(address, unit.word(bytes as u64 + GRANULE)), granules - 1),
-                None => (at.add(at.to_word(pointer), unit.word(bytes as u64)), granules),
-            };
+            let address = indexed_address(&at, pointer).unwrap_or_else(|| at.to_word(pointer));
+            let address = at.add(address, unit.word(bytes as u64));
             let byte = at.load(unit.int(8), at.offset(self.context.shadow_of(&at, address), granules));
             // An array is seldom read at its very end, but a small object or a string always is.
             let walks_array = base.root.opcode() == Some(Opcode::LLVMPHI) && alignment > 1;

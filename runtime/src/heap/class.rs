@@ -71,7 +71,7 @@ pub fn region(class: usize) -> core::ops::Range<usize> {
     start..start + size
 }
 
-/// Each class starts at another place in the cache, and far enough in that its shadow starts a huge page.
+/// Each class starts at another place in the cache, and far enough in to have poison before it.
 #[inline(always)]
 pub fn first_slot(class: usize) -> usize {
     static TABLE: [usize; CLASSES] = {

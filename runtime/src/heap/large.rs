@@ -14,14 +14,11 @@ use crate::shadow::{self, RUN};
 use crate::{options, report};
 use core::ops::Range;
 
-/// Blocks start this far into their slots, so that the header has a page to itself and they can have huge ones.
+/// Blocks start this far into their slots, so that the header has a page to itself.
 pub const ALIGNMENT: usize = HUGE_PAGE;
 /// The pages of so many freed blocks, each up to this size, are kept for the next ones: new pages are slow to get.
 const SPARES: usize = 4;
 const LARGEST_SPARE: usize = 32 << 20;
-/// Huge pages waste what a block leaves unused, and so only the first few live blocks get them, up to this size.
-const MOST_HUGE: usize = 8;
-const LARGEST_HUGE: usize = 128 << 20;
 /// How many slots of each class are not dense, and how many freed dense blocks are inaccessible.
 const GUARDED: usize = 512;
 /// So much is poisoned on either side of a block's pages.
@@ -33,7 +30,6 @@ struct State {
     caches: [Cache; CLASSES - SMALL_CLASSES],
     /// Their sizes.
     spares: [usize; SPARES],
-    live: usize,
     /// A ring of the pages of freed dense blocks, and how many it has seen.
     closed: [Range<usize>; GUARDED],
     closed_count: usize,
@@ -42,7 +38,6 @@ struct State {
 static STATE: Lock<State> = Lock::new(State {
     caches: [Cache::EMPTY; CLASSES - SMALL_CLASSES],
     spares: [0; SPARES],
-    live: 0,
     closed: [const { 0..0 }; GUARDED],
     closed_count: 0,
 });
@@ -122,19 +117,16 @@ impl State {
         let best = (0..SPARES).filter(suits).min_by_key(|&number| self.spares[number].abs_diff(new.len()));
         // SAFETY: the caller owns `new` and is giving the old block up, and the spare pages are ours.
         unsafe {
-            let filled = match (contents, best) {
+            match (contents, best) {
                 (Contents::Of(old), _) if is_dense(old.0) => sys::commit(new) && copy_into(new, contents),
                 (Contents::Of(old), _) => sys::move_pages(&pages(old.start(), old.size()), new),
-                (Contents::Zeros, _) => return sys::commit(new),
+                (Contents::Zeros, _) => sys::commit(new),
                 (Contents::Anything, Some(number)) if sys::move_pages(&spare(number, self.spares[number]), new) => {
                     self.spares[number] = 0;
                     true
                 }
                 (Contents::Anything, _) => sys::commit(new),
-            };
-            let huge = space().page == SMALLEST_PAGE && self.live < MOST_HUGE && new.len() <= LARGEST_HUGE;
-            sys::advise(new, if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE });
-            filled
+            }
         }
     }
 }
@@ -151,7 +143,6 @@ pub fn allocate(size: usize, alignment: usize, contents: Contents) -> Option<Blo
         let (class, slot) = found?;
         // SAFETY: the slot is ours.
         if unsafe { state.fill(&pages(slot + alignment, size), contents) } {
-            state.live += 1;
             return Some(slot);
         }
         state.caches[class - SMALL_CLASSES].give(class, slot);
@@ -199,7 +190,6 @@ pub fn release(class: usize, block: Block, has_pages: bool) {
                 sys::decommit(&old);
             }
         }
-        state.live -= 1;
         state.caches[class - SMALL_CLASSES].give(class, block.0);
     });
 }

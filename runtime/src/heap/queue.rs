@@ -7,16 +7,15 @@ use crate::platform::{HUGE_PAGE, SMALLEST_PAGE, prefetch, space, sys};
 use crate::{metadata, shadow};
 use core::ops::Range;
 use core::ptr::null_mut;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::time::Duration;
 
 const BATCH: usize = 62;
 /// Unused slots are poisoned this far before the first and after the last.
 const MARGIN: usize = 4 * SMALLEST_PAGE;
 /// How many slots ahead the next ones are fetched into the cache.
 const AHEAD: usize = 3;
-/// A class gets huge pages once this much has been allocated from it. They waste up to half as much.
-const BUSY: usize = 4 * HUGE_PAGE;
 
 #[repr(C)]
 struct Batch {
@@ -30,8 +29,6 @@ struct Queue {
     /// Of slots.
     length: usize,
     spare: *mut Batch,
-    /// The bytes that threads have taken, in all.
-    turnover: usize,
     /// How many batches at the front are in the order of their addresses.
     sorted: usize,
     /// A bit for each slot of the class, all clear between sorts. Null until the first.
@@ -46,15 +43,8 @@ struct Class {
 }
 
 static STATE: [Class; CLASSES] = [const {
-    let queue = Queue {
-        first: null_mut(),
-        last: null_mut(),
-        length: 0,
-        spare: null_mut(),
-        turnover: 0,
-        sorted: 0,
-        bits: null_mut(),
-    };
+    let queue =
+        Queue { first: null_mut(), last: null_mut(), length: 0, spare: null_mut(), sorted: 0, bits: null_mut() };
     Class { queue: Lock::new(queue), used: AtomicUsize::new(0) }
 }; CLASSES];
 
@@ -145,11 +135,6 @@ impl Cache {
                 batch
             };
             (0..size).step_by(8).for_each(|slot| prefetch(queue.first as usize + 8 * slot));
-            let before = queue.turnover;
-            queue.turnover += size * class::stride(class);
-            if (before..queue.turnover).contains(&BUSY) {
-                use_huge_pages(class);
-            }
             if let Some(emptied) = self.ready.switch(batch, size).as_mut() {
                 emptied.next = core::mem::replace(&mut queue.spare, emptied);
             }
@@ -235,23 +220,22 @@ impl Queue {
     }
 }
 
-/// A quarantine spreads a class's blocks over more pages than the processor keeps addresses for.
-fn use_huge_pages(class: usize) {
-    const MADV_COLLAPSE: i32 = 25;
-    // Larger blocks often leave pages untouched. Larger pages make huge ones that would waste too much.
-    if class::stride(class) > 4 * SMALLEST_PAGE || space().page != SMALLEST_PAGE {
+/// Backs unused slots with a huge page, until one turns out to cost more than small ones. That happens in a virtual
+/// machine whose host has taken its free memory back.
+fn try_huge_page(start: usize) {
+    const COST_OF_SMALL_PAGES: Duration = Duration::from_millis(1);
+    static TOO_COSTLY: AtomicBool = AtomicBool::new(false);
+    // Larger pages make huge ones that would waste too much.
+    if TOO_COSTLY.load(Relaxed) || space().page != SMALLEST_PAGE {
         return;
     }
-    let shadow = |range: &Range<usize>| shadow::of(range.start) as usize..shadow::of(range.end) as usize;
-    let whole = |range: Range<usize>| range.start / HUGE_PAGE * HUGE_PAGE..range.end.next_multiple_of(HUGE_PAGE);
-    let (used, all) = (handed_out(class), handed_out(class).start..class::region(class).end - 8 * HUGE_PAGE);
-    for (used, all) in [(shadow(&used), shadow(&all)), (used, all)] {
-        // SAFETY: it changes no contents. Older kernels refuse the second, and merge the pages in their own time.
-        unsafe {
-            sys::advise(&whole(all), libc::MADV_HUGEPAGE);
-            sys::advise(&whole(used), MADV_COLLAPSE);
-        }
+    let began = sys::thread_time();
+    // SAFETY: the heap's own memory, whose contents stay as they are.
+    unsafe {
+        sys::advise(&(start..start + HUGE_PAGE), libc::MADV_HUGEPAGE);
+        sys::advise(&(start..start + SMALLEST_PAGE), libc::MADV_POPULATE_WRITE);
     }
+    TOO_COSTLY.fetch_or(sys::thread_time() - began > COST_OF_SMALL_PAGES, Relaxed);
 }
 
 /// The first of `count` slots that were never used. The class's lock is held.
@@ -259,6 +243,11 @@ fn grow(class: usize, count: usize) -> Option<usize> {
     let (used, bytes, region) = (handed_out(class), count * class::stride(class), class::region(class));
     if used.end + bytes + MARGIN > region.end {
         return None;
+    }
+    let boundary = used.end.next_multiple_of(HUGE_PAGE);
+    // Larger blocks often leave pages untouched.
+    if boundary < used.end + bytes && class::stride(class) <= 4 * SMALLEST_PAGE {
+        try_huge_page(boundary);
     }
     // SAFETY: nothing uses these slots yet.
     unsafe {

@@ -3,6 +3,7 @@
 use super::syscall;
 use core::ffi::{CStr, c_int};
 use core::ops::Range;
+use core::time::Duration;
 
 pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
@@ -113,6 +114,14 @@ pub fn thread_id() -> u32 {
 
 pub fn yield_now() {
     ask(libc::SYS_sched_yield);
+}
+
+/// The processor time that this thread has used.
+pub fn thread_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: writes only `time`.
+    unsafe { syscall(libc::SYS_clock_gettime, [libc::CLOCK_THREAD_CPUTIME_ID as usize, &raw mut time as usize]) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 pub fn sleep_briefly() {
