@@ -8,15 +8,17 @@ use crate::smt::Solvers;
 use crate::status::Status;
 use crate::{Args, Profile, Program, Project, models};
 use anyhow::Result;
-use coretrace_analysis::{Cache, Models, Options, Outcome, Refuter};
+use coretrace_analysis::{Bytes, Cache, Models, Options, Outcome, Refuter};
 use coretrace_cache::{Digest, Pack, Store, digest};
 use coretrace_compdb::resolve;
 use coretrace_finding::{Finding, Place};
 use coretrace_report::{Gap, Report, Reporter, STATIC_TOOL};
 use coretrace_toolchain::{Cancel, Install, Toolchain};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -39,7 +41,7 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
     }
     let stack = crate::stack::Request::of(args, reporter)?;
     let annotated = args.annot.as_deref().map(crate::types::Annotated::read).transpose()?;
-    args.build.jobs.install(|| {
+    args.build.in_pool(|| {
         let status = Status::new(&args.build);
         let (models, models_digest) = status.phase("reading the models", || models::load(&args.models))?;
         let solvers = Solvers::new(&args.smt, &status)?;
@@ -96,7 +98,7 @@ let store = args.build.summaries();
         report.coverage.caveats.extend(status.take_caveats());
         status.print_timing();
         // Freeing every function one by one is work that the caller need not wait for.
-        std::thread::spawn(move || drop(project));
+        rayon::spawn(move || drop(project));
         Ok(report)
     })
 }
@@ -112,8 +114,8 @@ impl Cache for Summaries<'_> {
         self.modules[module]
     }
 
-    fn get(&self, key: &[u8; 32]) -> Option<Vec<u8>> {
-        self.pack.get(key)
+    fn get(&self, key: &[u8; 32]) -> Option<Bytes> {
+        Some(self.pack.get(key)?)
     }
 
     fn put(&self, key: [u8; 32], value: Vec<u8>) {
@@ -296,18 +298,15 @@ impl<'a> Scope<'a> {
     fn of(project: &'a Project) -> Self {
         let reported = |source| project.named.as_ref().is_none_or(|named| named.contains(source));
         let units = project.sources.iter().zip(&project.facts).filter(|(source, _)| reported(*source));
-        let functions: HashSet<_> = units.clone().flat_map(|(_, facts)| &facts.interface.functions).collect();
+        let functions: FxHashSet<_> = units.clone().flat_map(|(_, facts)| &facts.interface.functions).collect();
         let included =
             units.clone().flat_map(|(source, facts)| facts.interface.files.iter().filter(move |file| *file != source));
-        let headers: HashSet<_> = included.map(PathBuf::as_path).chain(project.headers.iter().map(Path::new)).collect();
+        let mut headers: FxHashSet<_> = included.map(|file| file.as_os_str()).collect();
+        headers.extend(project.headers.iter().map(OsString::as_os_str));
+        let headers: BTreeSet<_> = headers.into_iter().map(Path::new).collect();
         let files =
             |named: &'a BTreeSet<PathBuf>| named.iter().map(PathBuf::as_path).chain(headers.iter().copied()).collect();
-        Self {
-            files: project.named.as_ref().map(files),
-            filter: &project.filter,
-            headers: headers.into_iter().collect(),
-            functions: functions.len(),
-        }
+        Self { files: project.named.as_ref().map(files), filter: &project.filter, headers, functions: functions.len() }
     }
 
     fn holds_place(&self, place: &Place) -> bool {

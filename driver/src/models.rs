@@ -5,7 +5,9 @@ use anyhow::{Context, Result, anyhow};
 use coretrace_analysis::{ModelError, ModelFormat, Models};
 use coretrace_cache::{Digest, digest};
 use coretrace_text::read_text;
+use std::borrow::Cow;
 use std::path::Path;
+use std::sync::LazyLock;
 
 /// What scripts for `stack_usage_analyzer` call its own models. Ours stand in for those, and are always loaded.
 const SHIPPED_NAMES: [&str; 4] =
@@ -31,13 +33,13 @@ fn told(file: &Path, ModelError { line, message }: &ModelError) -> String {
 }
 
 /// The shipped models and then the user's, and a digest of the user's.
-pub(crate) fn load(args: &ModelArgs) -> Result<(Models, Digest)> {
-    let mut models = Models::shipped();
-    let mut texts = Vec::new();
+pub(crate) fn load(args: &ModelArgs) -> Result<(Cow<'static, Models>, Digest)> {
+    static SHIPPED: LazyLock<Models> = LazyLock::new(Models::shipped);
+    let (mut models, mut texts) = (Cow::Borrowed(&*SHIPPED), Vec::new());
     for (format, file) in files(args) {
         let text = read_text(file).with_context(|| format!("cannot read the model {}", file.display()))?;
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        models.load(format, &text).map_err(|bad| anyhow!(told(file, &bad)))?;
+        models.to_mut().load(format, &text).map_err(|bad| anyhow!(told(file, &bad)))?;
         texts.push((format as u8, text));
     }
     Ok((models, digest(&texts)))

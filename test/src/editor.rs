@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use lsp_server::{Message, Notification, Request};
 use lsp_types::Url;
 use serde_json::{Value, json};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::BufReader;
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -96,6 +96,12 @@ impl Editor {
                 None => _ = self.read()?,
             }
         }
+    }
+
+    /// What has been published so far for each file that has diagnostics.
+    pub fn diagnostics(&self) -> BTreeMap<&str, &Value> {
+        let all = self.published.iter().map(|(uri, published)| (uri.as_str(), &published["diagnostics"]));
+        all.filter(|(_, diagnostics)| **diagnostics != json!([])).collect()
     }
 
     /// The seconds of CPU time that the server and its compilers have used.

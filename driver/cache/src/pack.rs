@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, ByteBuf};
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub struct Pack<'a> {
     store: &'a Store,
@@ -16,7 +16,7 @@ pub struct Pack<'a> {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Contents {
     /// Each value, and the last run that used it.
-    values: FxHashMap<ByteArray<32>, (ByteBuf, u64)>,
+    values: FxHashMap<ByteArray<32>, (Arc<ByteBuf>, u64)>,
     run: u64,
     /// The most bytes that one run has used.
     peak: usize,
@@ -29,17 +29,17 @@ impl<'a> Pack<'a> {
         Self { store, key, contents: Mutex::new(None) }
     }
 
-    pub fn get(&self, key: &Digest) -> Option<Vec<u8>> {
+    pub fn get(&self, key: &Digest) -> Option<Arc<ByteBuf>> {
         let mut contents = self.load();
         let Contents { values, run, .. } = contents.as_mut()?;
         let (value, used) = values.get_mut(&ByteArray::new(*key))?;
         *used = *run;
-        Some(value.to_vec())
+        Some(value.clone())
     }
 
     pub fn put(&self, key: Digest, value: Vec<u8>) {
         if let Some(contents) = self.load().as_mut() {
-            contents.values.insert(key.into(), (value.into(), contents.run));
+            contents.values.insert(key.into(), (Arc::new(value.into()), contents.run));
             contents.changed = true;
         }
     }
@@ -98,7 +98,7 @@ mod tests {
             let pack = Pack::new(&store, [0; 32]);
             match run {
                 1 => pack.put([100; 32], vec![7; 10]),
-                _ => assert_eq!(pack.get(&[100; 32]), Some(vec![7; 10])),
+                _ => assert_eq!(pack.get(&[100; 32]).unwrap()[..], [7; 10]),
             }
             pack.put([run; 32], vec![run; 10]);
             pack.save();

@@ -16,7 +16,7 @@ pub fn hover(shown: &[Shown], at: Position) -> Option<Hover> {
         .iter()
         .filter(|it| !it.page.is_empty() && it.diagnostic.range.start <= at && at <= it.diagnostic.range.end);
     let range = under.clone().next()?.diagnostic.range;
-    let mut pages: Vec<_> = under.map(|it| it.page.as_str()).collect();
+    let mut pages: Vec<_> = under.map(|it| &*it.page).collect();
     pages.dedup();
     let contents =
         HoverContents::Markup(MarkupContent { kind: MarkupKind::Markdown, value: pages.join("\n\n---\n\n") });

@@ -8,8 +8,10 @@ use lsp_types::{
     CodeDescription, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, Location, NumberOrString, Position,
     Range, Url,
 };
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const SOURCE: &str = "coretrace";
 
@@ -19,20 +21,23 @@ pub struct Shown {
     /// `None` where a file was not analysed.
     pub finding: Option<Finding>,
     /// The rule's page, in Markdown.
-    pub page: String,
+    pub page: Arc<str>,
     /// The function in which its path starts.
     pub within: Option<String>,
 }
 
 /// By real paths.
-pub type ByFile = BTreeMap<PathBuf, Vec<Shown>>;
+pub type ByFile = BTreeMap<PathBuf, Vec<Arc<Shown>>>;
 
 /// `broken` are the sources whose older facts were analysed. Places in those would be wrong, so they get only the error.
 pub fn of(reviewed: &Reviewed, broken: &[(PathBuf, String)], documents: &Documents) -> ByFile {
     let mut shown = ByFile::new();
+    let mut describer = Describer { reviewed, files: FxHashMap::default(), pages: FxHashMap::default() };
+    let mut by_name: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for entry in reviewed.entries.iter().filter(|entry| !entry.finding.place.file.is_empty()) {
-        shown.entry(real_path(entry.finding.place.file.as_ref())).or_default().push(finding(reviewed, entry));
+        by_name.entry(&entry.finding.place.file).or_default().push(Arc::new(describer.finding(entry)));
     }
+    by_name.into_iter().for_each(|(name, all)| shown.entry(real_path(name.as_ref())).or_default().extend(all));
     let coverage = &reviewed.report.coverage;
     let path = |name: &str| real_path(reviewed.file(name).path.as_ref());
     let failed = coverage.failed.iter().map(|gap| (path(&gap.name), &gap.reason));
@@ -41,15 +46,15 @@ pub fn of(reviewed: &Reviewed, broken: &[(PathBuf, String)], documents: &Documen
             .filter(|(file, _)| *file == source || documents.contains_key(file))
             .unwrap_or((source.clone(), 0));
         let mut error = not_analysed(reason);
-        shown.insert(source, vec![error.clone()]);
+        shown.insert(source, vec![error.clone().into()]);
         error.diagnostic.range = whole_line(line);
-        shown.insert(file, vec![error]);
+        shown.insert(file, vec![error.into()]);
     }
     // Silence would read as a clean file. A header with no function has nothing to hide.
     for gap in &coverage.skipped {
         let file = path(&gap.name);
         if documents.contains_key(&file) && coretrace_compdb::Kind::of(&file) != coretrace_compdb::Kind::Header {
-            shown.entry(file).or_default().push(not_analysed(&gap.reason));
+            shown.entry(file).or_default().push(not_analysed(&gap.reason).into());
         }
     }
     shown
@@ -80,39 +85,53 @@ pub fn not_analysed(reason: &str) -> Shown {
         message: format!("not analysed: {}", reason.join(": ")),
         ..Diagnostic::default()
     };
-    Shown { diagnostic, finding: None, page: String::new(), within: None }
+    Shown { diagnostic, finding: None, page: Arc::default(), within: None }
 }
 
-fn finding(reviewed: &Reviewed, entry: &Entry) -> Shown {
-    let finding = &entry.finding;
-    let related = |note: &Note, message| {
-        let uri = Url::from_file_path(&note.place.file).ok()?;
-        Some(DiagnosticRelatedInformation { location: Location::new(uri, range(reviewed, &note.place)), message })
-    };
-    let steps = (1..).zip(&finding.trace).map(|(number, step)| related(step, format!("{number}. {}", step.message)));
-    let others =
-        finding.related.iter().filter(|note| !finding.trace.contains(note)).map(|it| related(it, it.message.clone()));
-    let cwe = finding.cwe.and_then(|cwe| Url::parse(&coretrace_report::cwe_url(cwe)).ok());
-    let diagnostic = Diagnostic {
-        range: range(reviewed, &finding.place),
-        severity: Some(match finding.severity {
-            Severity::Error => DiagnosticSeverity::ERROR,
-            Severity::Warning => DiagnosticSeverity::WARNING,
-            Severity::Info => DiagnosticSeverity::HINT,
-        }),
-        code: Some(NumberOrString::String(finding.rule.clone())),
-        code_description: cwe.map(|href| CodeDescription { href }),
-        source: Some(SOURCE.to_owned()),
-        message: finding.message.clone(),
-        related_information: Some(steps.chain(others).flatten().collect()),
-        ..Diagnostic::default()
-    };
-    let example = Example::of(&finding.rule).map(|example| example.markdown()).unwrap_or_default();
-    let page = reviewed
-        .rule(entry)
-        .map(|rule| format!("**{}**: {}\n\n{}\n\n{example}", rule.id, rule.title, rule.explanation));
-    let within = finding.trace.first().map_or(&finding.place, |step| &step.place).function.clone();
-    Shown { diagnostic, finding: Some(finding.clone()), page: page.unwrap_or_default(), within: Some(within) }
+/// Findings have most of their files and rules in common.
+struct Describer<'r> {
+    reviewed: &'r Reviewed,
+    files: FxHashMap<&'r str, Option<Url>>,
+    pages: FxHashMap<(&'r str, &'r str), Arc<str>>,
+}
+
+impl<'r> Describer<'r> {
+    fn finding(&mut self, entry: &'r Entry) -> Shown {
+        let (reviewed, finding) = (self.reviewed, &entry.finding);
+        let related = |(note, message): (&'r Note, String)| {
+            let uri =
+                self.files.entry(&note.place.file).or_insert_with_key(|file| Url::from_file_path(file).ok()).clone()?;
+            Some(DiagnosticRelatedInformation { location: Location::new(uri, range(reviewed, &note.place)), message })
+        };
+        let steps = (1..).zip(&finding.trace).map(|(number, step)| (step, format!("{number}. {}", step.message)));
+        let others =
+            finding.related.iter().filter(|note| !finding.trace.contains(note)).map(|it| (it, it.message.clone()));
+        let cwe = finding.cwe.and_then(|cwe| Url::parse(&coretrace_report::cwe_url(cwe)).ok());
+        let diagnostic = Diagnostic {
+            range: range(reviewed, &finding.place),
+            severity: Some(match finding.severity {
+                Severity::Error => DiagnosticSeverity::ERROR,
+                Severity::Warning => DiagnosticSeverity::WARNING,
+                Severity::Info => DiagnosticSeverity::HINT,
+            }),
+            code: Some(NumberOrString::String(finding.rule.clone())),
+            code_description: cwe.map(|href| CodeDescription { href }),
+            source: Some(SOURCE.to_owned()),
+            message: finding.message.clone(),
+            related_information: Some(steps.chain(others).filter_map(related).collect()),
+            ..Diagnostic::default()
+        };
+        let page =
+            self.pages.entry((&entry.tool, &finding.rule)).or_insert_with(|| page(reviewed, entry).into()).clone();
+        let within = finding.trace.first().map_or(&finding.place, |step| &step.place).function.clone();
+        Shown { diagnostic, finding: Some(finding.clone()), page, within: Some(within) }
+    }
+}
+
+fn page(reviewed: &Reviewed, entry: &Entry) -> String {
+    let Some(rule) = reviewed.rule(entry) else { return String::new() };
+    let example = Example::of(&rule.id).map(|example| example.markdown()).unwrap_or_default();
+    format!("**{}**: {}\n\n{}\n\n{example}", rule.id, rule.title, rule.explanation)
 }
 
 fn range(reviewed: &Reviewed, place: &Place) -> Range {

@@ -26,7 +26,7 @@ pub struct Job {
 }
 
 /// What the editor has been sent for each file, and for which version of it if it is open.
-type Published = BTreeMap<PathBuf, (Option<i32>, Vec<Shown>)>;
+type Published = BTreeMap<PathBuf, (Option<i32>, Vec<Arc<Shown>>)>;
 
 pub struct Worker {
     jobs: Sender<(Job, Cancel)>,
@@ -52,7 +52,10 @@ impl Worker {
 
     pub fn shown(&self, path: &Path, version: i32) -> Option<Vec<Shown>> {
         let published = self.published.lock().unwrap();
-        published.get(path).filter(|(of, _)| *of == Some(version)).map(|(_, shown)| shown.clone())
+        published
+            .get(path)
+            .filter(|(of, _)| *of == Some(version))
+            .map(|(_, shown)| shown.iter().map(|it| Shown::clone(it)).collect())
     }
 
     pub fn stop(self) {
@@ -114,7 +117,9 @@ impl Analyser {
                 project.memory = Arc::default();
             }
             project.shown = analysed.unwrap_or_else(|error| {
-                open.into_iter().map(|path| (path, vec![diagnostics::not_analysed(&format!("{error:#}"))])).collect()
+                open.into_iter()
+                    .map(|path| (path, vec![diagnostics::not_analysed(&format!("{error:#}")).into()]))
+                    .collect()
             });
         }
         Cancel::check()
@@ -144,7 +149,8 @@ impl Analyser {
         }
     }
 
-    /// Sends each list that has changed, and each open document's for a new version, even if it is the same.
+    /// Sends each list that has changed, and each open document's for a new version, even if it is the same. Those
+    /// come last, so that whoever waits for them has all.
     fn publish(&self, documents: &Documents, send: &dyn Fn(Notification)) {
         let mut now: Published =
             documents.iter().map(|(path, it)| (path.clone(), (Some(it.version), Vec::new()))).collect();
@@ -153,13 +159,17 @@ impl Analyser {
         }
         let before = std::mem::replace(&mut *self.published.lock().unwrap(), now.clone());
         let paths: BTreeSet<_> = before.keys().chain(now.keys()).collect();
-        for path in paths.into_iter().filter(|&path| before.get(path) != now.get(path)) {
+        let mut changed = Vec::from_iter(paths.into_iter().filter(|&path| before.get(path) != now.get(path)));
+        changed.sort_by_key(|&path| {
+            now.get(path).map(|it| it.0) != before.get(path).map(|it| it.0) && documents.contains_key(path)
+        });
+        for path in changed {
             let (version, shown) = now.get(path).cloned().unwrap_or_default();
             let Some(uri) = documents.get(path).map(|it| it.uri.clone()).or_else(|| Url::from_file_path(path).ok())
             else {
                 continue;
             };
-            let diagnostics = shown.into_iter().map(|shown| shown.diagnostic).collect();
+            let diagnostics = shown.into_iter().map(|shown| shown.diagnostic.clone()).collect();
             send(Notification::new(
                 PublishDiagnostics::METHOD.to_owned(),
                 PublishDiagnosticsParams { uri, diagnostics, version },

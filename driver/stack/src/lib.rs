@@ -127,8 +127,10 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 /// frames together fit the limit, and no thread has a stack of its own size. That spares the search for pointers' targets.
 pub fn screen(modules: Modules, limit: u64, system: bool) -> Option<Vec<Finding>> {
     let linked = &Linked::new(modules);
-    let frames = linked.functions().map(|(id, body)| estimate::fixed_frame(linked.module(id), body));
-    if frames.fold(0, u64::saturating_add) > limit || tasks::has_sized_stacks(linked) {
+    struct Frame(u64);
+    let frames =
+        linked.homes.derive(|_| (), |id| Some(Frame(estimate::fixed_frame(linked.module(id), linked.body(id)?))));
+    if frames.iter().map(|(_, frame)| frame.0).fold(0, u64::saturating_add) > limit || tasks::has_sized_stacks(linked) {
         return None;
     }
     let recursion = recursion::find(linked);

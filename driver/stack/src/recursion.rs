@@ -3,7 +3,7 @@
 use crate::cycles::components;
 use crate::graph::is_in_loop;
 use crate::link::{Id, Linked};
-use coretrace_ir::{BlockId, InstId, Linkage, Op, Terminator};
+use coretrace_ir::{BlockId, InstId, Linkage, Op, Operand, Terminator};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub struct Recursion {
@@ -20,8 +20,9 @@ pub fn find(linked: &Linked) -> Recursion {
     let mut may_leave = vec![false; linked.entities.len()];
     for (index, members) in groups.members.iter().enumerate() {
         let leaves = |id: Id| {
-            let mut calls = linked.body(id).into_iter().flat_map(|body| body.insts.values());
-            !linked.is_system(id) && calls.any(|inst| leaves_by(linked, id, &inst.op, &may_leave))
+            let Some(outline) = linked.outlines.get(id).filter(|outline| !outline.is_system) else { return false };
+            outline.calls.iter().any(|&(_, callee)| leaves_by(linked, id, (callee, false), &may_leave))
+                || outline.last_callees.iter().any(|&callee| leaves_by(linked, id, (callee, true), &may_leave))
         };
         let is_leaving = members.iter().any(|&id| leaves(id));
         let mut held = FxHashSet::default();
@@ -51,10 +52,9 @@ pub fn find(linked: &Linked) -> Recursion {
     recursion
 }
 
-fn leaves_by(linked: &Linked, caller: Id, op: &Op, may_leave: &[bool]) -> bool {
-    let Op::Call(call) = op else { return false };
+fn leaves_by(linked: &Linked, caller: Id, (callee, no_return): (Operand, bool), may_leave: &[bool]) -> bool {
     let is_assertion = |callee| linked.name(callee).starts_with("__assert");
-    linked.callee(caller, call).is_none_or(|callee| may_leave[callee] || call.no_return && !is_assertion(callee))
+    linked.function_at(caller, callee).is_none_or(|callee| may_leave[callee] || no_return && !is_assertion(callee))
 }
 
 /// The first calls into `held` on the paths of a function, if every path makes one.
@@ -67,13 +67,12 @@ fn forced_calls(linked: &Linked, id: Id, held: &FxHashSet<Id>, may_leave: &[bool
             continue;
         }
         for inst in body.blocks[block].insts() {
-            let op = &body.insts[inst].op;
-            let callee = if let Op::Call(call) = op { linked.callee(id, call) } else { None };
-            if let Some(callee) = callee.filter(|callee| held.contains(callee)) {
+            let Op::Call(call) = &body.insts[inst].op else { continue };
+            if let Some(callee) = linked.callee(id, call).filter(|callee| held.contains(callee)) {
                 calls.push((inst, callee));
                 continue 'blocks;
             }
-            (!leaves_by(linked, id, op, may_leave)).then_some(())?;
+            (!leaves_by(linked, id, (call.callee, call.no_return), may_leave)).then_some(())?;
         }
         match &body.blocks[block].terminator {
             Terminator::Return(_) | Terminator::Resume => return None,

@@ -2,6 +2,7 @@
 
 use coretrace_finding::{Finding, Place};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ModelFormat {
@@ -63,11 +64,14 @@ pub struct Extent {
     pub most: Option<u64>,
 }
 
+/// What a [`Cache`] holds, without a copy.
+pub type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
 /// Keeps each function's summary and findings between runs. Keys are digests of content.
 pub trait Cache: Sync {
     /// Of the content of the module at this place among those that were given.
     fn digest(&self, module: usize) -> [u8; 32];
-    fn get(&self, key: &[u8; 32]) -> Option<Vec<u8>>;
+    fn get(&self, key: &[u8; 32]) -> Option<Bytes>;
     fn put(&self, key: [u8; 32], value: Vec<u8>);
 }
 

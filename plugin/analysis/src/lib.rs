@@ -2,6 +2,7 @@
 
 mod api;
 mod budget;
+mod digests;
 mod domain;
 mod engine;
 mod extents;

@@ -17,6 +17,9 @@ pub fn short(name: &str) -> String {
 }
 
 pub fn is_constructor_or_destructor(name: &str) -> bool {
+    if !name.starts_with("_Z") {
+        return false;
+    }
     let short = short(name);
     let mut parts = short.rsplit("::");
     parts.next().zip(parts.next()).is_some_and(|(function, class)| function.trim_start_matches('~') == class)

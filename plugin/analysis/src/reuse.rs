@@ -1,5 +1,6 @@
 //! Keeps each function's analysis in the caller's cache, for as long as nothing that it looked at changes.
 
+use crate::digests::{self, Content, Digest, digest, digest_bytes};
 use crate::models::Models;
 use crate::parallel::map;
 use crate::program::{EntityId, Program};
@@ -7,42 +8,45 @@ use crate::report::Report;
 use crate::summary::{Summaries, Summary};
 use crate::{Cache, Options};
 use coretrace_ir::link::{COMMON, Modules};
-use coretrace_ir::{Module, SymbolKind};
+use coretrace_ir::{Module, Operand, SymbolId, Table};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::sync::OnceLock;
-
-type Digest = [u8; 16];
+use std::sync::{Arc, OnceLock};
 
 pub struct Reuse<'a> {
     cache: &'a dyn Cache,
     program: &'a Program<'a>,
     summaries: &'a Summaries,
     setting: Digest,
-    /// Of each entity's body, and of all in its module but the other bodies.
-    contents: Vec<Digest>,
+    /// By module.
+    contents: Vec<Arc<Table<SymbolId, Content>>>,
     /// What an entity is called in any run: its name, and its file or program if it is local to one.
     names: Vec<Digest>,
-    by_name: FxHashMap<Digest, EntityId>,
+    by_name: FxHashMap<u128, EntityId>,
     summary_digests: Vec<OnceLock<Digest>>,
     entity_digests: Vec<OnceLock<Digest>>,
 }
 
+/// The encoded summary follows it.
 #[derive(Serialize, Deserialize)]
-struct Stored<A> {
-    /// The name and the state of each entity that was consulted.
-    consulted: Vec<(Digest, Digest)>,
+struct Stored<'b, A> {
+    /// The names of the entities that were consulted, one after another, and the sum of their states.
+    consulted: &'b [u8],
+    states: u128,
+    /// Findings have places, so they hold only while the function and those entities start on the same lines.
+    lines: Option<Digest>,
     /// Those of the entities that the summary names.
-    named: Vec<Digest>,
-    /// Of the summary and those names. It spares a later run the encoding of every summary that it reuses.
+    named: &'b [u8],
+    /// Each symbol among the summary's operands: its function's place in `named`, its id there, and its name.
+    symbols: Vec<(u32, SymbolId, Digest)>,
+    /// Of the summary and those names. It spares a later run the decoding of every summary that it reuses.
     summary: Digest,
     analysis: A,
 }
 
-/// What the analysis of one function leaves for its callers and for the report.
+/// What the analysis of one function leaves for the report.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Analysis {
-    pub summary: Summary,
     pub reports: Vec<Report>,
     pub dropped: Vec<crate::Dropped>,
     /// Why it was not finished.
@@ -54,52 +58,15 @@ pub struct Analysis {
 /// A function, and whether this is its second analysis.
 pub type Pass = (EntityId, bool);
 
-fn digest(item: &impl Serialize) -> Digest {
-    let bytes = postcard::to_stdvec(item).expect("plain data always encodes");
-    *blake3::hash(&bytes).as_bytes().first_chunk().expect("a hash has 32 bytes")
-}
-
-/// The digests of a module without its functions' bodies, and of each body together with that.
-///
-/// A body names symbols, types and files by their places in the module. So an edit that leaves those as they are changes
-/// the digests of only the functions that it touches or moves.
-#[derive(Serialize, Deserialize)]
-struct Parts {
-    frame: Digest,
-    bodies: Vec<Digest>,
-}
-
-impl Parts {
-    fn of(cache: &dyn Cache, index: usize, module: &Module) -> Self {
-        let key = blake3::derive_key("parts", &cache.digest(index));
-        cache.get(&key).and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_else(|| {
-            let (mut frame, mut bodies) = (module.clone(), Vec::new());
-            for symbol in frame.symbols.values_mut() {
-                if let SymbolKind::Function { body, .. } = &mut symbol.kind {
-                    bodies.push(body.take());
-                }
-            }
-            let frame = digest(&(frame, Vec::from_iter(bodies.iter().map(Option::is_some))));
-            let parts = Self { frame, bodies: bodies.iter().flatten().map(|body| digest(&(frame, body))).collect() };
-            cache.put(key, postcard::to_stdvec(&parts).expect("plain data always encodes"));
-            parts
+fn contents(cache: &dyn Cache, index: usize, module: &Module) -> Arc<Table<SymbolId, Content>> {
+    module.memo.get((), || {
+        let key = blake3::derive_key("contents", &cache.digest(index));
+        cache.get(&key).and_then(|bytes| postcard::from_bytes((*bytes).as_ref()).ok()).unwrap_or_else(|| {
+            let contents = digests::contents(module);
+            cache.put(key, postcard::to_stdvec(&contents).expect("plain data always encodes"));
+            contents
         })
-    }
-}
-
-fn contents(cache: &dyn Cache, program: &Program, parallel: bool) -> Vec<Digest> {
-    let modules = Vec::from_iter(program.modules.iter().enumerate());
-    let parts = map(&modules, parallel, |&(index, module)| Parts::of(cache, index, module));
-    let mut contents: Vec<_> = program.entities.values().iter().map(|entity| parts[entity.module].frame).collect();
-    for ((index, module), parts) in modules.into_iter().zip(parts) {
-        for ((symbol, _), body) in module.functions().zip(parts.bodies) {
-            let id = program.entity_of(index, symbol);
-            if std::ptr::eq(program.entities[id].symbol, &module.symbols[symbol]) {
-                contents[id.0 as usize] = body;
-            }
-        }
-    }
-    contents
+    })
 }
 
 impl<'a> Reuse<'a> {
@@ -124,27 +91,33 @@ impl<'a> Reuse<'a> {
             runs_first,
             program.beliefs.allocations.belief(),
         ));
-        let modules: Vec<_> = (0..program.modules.len()).map(|module| digest(&cache.digest(module))).collect();
         let mut owners: FxHashMap<u32, Digest> = FxHashMap::default();
-        for (&owner, module) in linked.owners.iter().zip(&modules).filter(|entry| *entry.0 != COMMON) {
-            owners.insert(owner, digest(&(owners.get(&owner), module)));
+        for (module, &owner) in linked.owners.iter().enumerate().filter(|entry| *entry.1 != COMMON) {
+            owners.insert(owner, digest(&(owners.get(&owner), cache.digest(module))));
         }
+        let modules = Vec::from_iter(program.modules.iter().enumerate());
+        let contents = map(&modules, options.parallel, |&(index, module)| contents(cache, index, module));
         let names: Vec<_> = (program.entities.values().iter())
             .map(|entity| {
-                let (module, name) = (program.modules[entity.module], &entity.symbol.name);
-                let owner = owners.get(&linked.owner(entity.module));
-                digest(&(name, entity.is_local.then_some((&module.directory, &module.source)), owner))
+                let name = contents[entity.module][entity.id].names[usize::from(entity.is_local)];
+                owners.get(&linked.owner(entity.module)).map_or(name, |owner| digest(&(name, owner)))
             })
             .collect();
-        let by_name = names.iter().copied().zip(program.entities.ids()).collect();
+        let by_name = names.iter().copied().map(u128::from_le_bytes).zip(program.entities.ids()).collect();
         let [summary_digests, entity_digests] = [(); 2].map(|()| vec![OnceLock::new(); names.len()]);
-        let contents = contents(cache, program, options.parallel);
         Self { cache, program, summaries, setting, contents, names, by_name, summary_digests, entity_digests }
     }
 
+    fn content(&self, id: EntityId) -> &Content {
+        let entity = &self.program.entities[id];
+        &self.contents[entity.module][entity.id]
+    }
+
     fn key(&self, (function, is_second): Pass) -> [u8; 32] {
-        let (content, name) = (self.contents[function.0 as usize], self.name(function));
-        *blake3::hash(&[self.setting, content, name, [is_second.into(); 16]].concat()).as_bytes()
+        let destructor = self.program.destructor_for(function).map(|it| self.name(it)).unwrap_or_default();
+        let mut name = self.name(function);
+        name[0] ^= u8::from(is_second);
+        blake3::hash([self.setting, self.content(function).shape, name, destructor].as_flattened()).into()
     }
 
     fn name(&self, entity: EntityId) -> Digest {
@@ -155,70 +128,115 @@ impl<'a> Reuse<'a> {
         entities.iter().map(|&entity| self.name(entity)).collect()
     }
 
-    /// All that `function` can learn of `other`.
-    fn state(&self, (function, is_second): Pass, other: EntityId) -> Digest {
+    fn entities(&self, names: &[u8]) -> Option<Vec<EntityId>> {
+        let mut entities = Vec::with_capacity(names.len() / size_of::<Digest>());
+        for name in names.as_chunks().0 {
+            entities.push(self.entity(name)?);
+        }
+        Some(entities)
+    }
+
+    /// All that `function` can learn of `other`, but for the line that it starts on.
+    fn state(&self, (function, is_second): Pass, other: EntityId) -> u128 {
         let (entity, at) = (&self.program.entities[other], other.0 as usize);
-        let summary = self.summaries.visible(self.program, Some(function).filter(|_| !is_second), other);
-        let summary = summary.map(|it| self.summary_digests[at].get_or_init(|| self.digest_of(it)));
+        let is_visible = self.summaries.is_visible(self.program, Some(function).filter(|_| !is_second), other);
+        let summary = self.summary_digests[at].get().filter(|_| is_visible).copied().unwrap_or_default();
         let own = self.entity_digests[at].get_or_init(|| {
-            let definition = entity.symbol.is_defined().then(|| self.contents[at]);
+            let Content { shape, promises, .. } = self.content(other);
+            let definition = if entity.symbol.is_defined() { shape } else { promises };
             let targets: Vec<_> = self.program.targets_in(other).map(|targets| self.names(targets)).collect();
-            let promises = (entity.attributes(), &entity.symbol.declaration);
             digest(&(
+                (self.name(other), self.names(&self.program.globals_in_model(other))),
                 definition,
                 targets,
                 entity.trusted,
                 entity.belief,
                 (entity.releases, entity.acquires, &entity.owning_stores),
                 self.program.is_unchanging(other),
-                promises,
             ))
         });
         // Both are hashes already, and of different things.
-        summary.map_or(*own, |summary| std::array::from_fn(|at| own[at] ^ summary[at]))
+        u128::from_le_bytes(*own) ^ u128::from_le_bytes(summary)
     }
 
-    fn digest_of(&self, summary: &Summary) -> Digest {
-        digest(&(summary, self.names(&summary.entities)))
+    fn states(&self, pass: Pass, consulted: &[EntityId]) -> u128 {
+        consulted.iter().fold(0, |sum, &other| sum.wrapping_add(self.state(pass, other)))
     }
 
-    /// Callers see only the summary of the first pass.
-    fn note_summary(&self, (function, is_second): Pass, digest: Digest) {
+    fn lines(&self, (function, _): Pass, consulted: &[EntityId]) -> Digest {
+        digest(&Vec::from_iter(consulted.iter().chain([&function]).map(|&id| self.content(id).line)))
+    }
+
+    /// The name of what a symbol of a function's module stands for.
+    fn symbol_name(&self, function: EntityId, symbol: SymbolId) -> Option<Digest> {
+        self.program.module_of(function).symbols.get(symbol).map(|_| self.name(self.program.resolve(function, symbol)))
+    }
+
+    /// Also leaves the summary of a first pass for the callers.
+    pub fn get(&self, pass @ (function, is_second): Pass) -> Option<Analysis> {
+        let bytes = self.cache.get(&self.key(pass))?;
+        let (stored, rest) = postcard::take_from_bytes::<Stored<Analysis>>((*bytes).as_ref()).ok()?;
+        let (consulted, entities) = (self.entities(stored.consulted)?, self.entities(stored.named)?);
+        let is_same = |&(at, symbol, name): &(u32, _, _)| self.symbol_name(entities[at as usize], symbol) == Some(name);
+        let holds = self.states(pass, &consulted) == stored.states
+            && stored.lines.is_none_or(|lines| lines == self.lines(pass, &consulted))
+            && stored.symbols.iter().all(is_same);
+        holds.then_some(())?;
+        let (Stored { summary, analysis, .. }, start) = (stored, (*bytes).as_ref().len() - rest.len());
         if !is_second {
-            _ = self.summary_digests[function.0 as usize].set(digest);
+            _ = self.summary_digests[function.0 as usize].set(summary);
+            self.summaries.insert_with(function, move || {
+                let summary = postcard::from_bytes(&(*bytes).as_ref()[start..]).expect("this build has encoded it");
+                Box::new(Summary { entities, ..summary })
+            });
         }
-    }
-
-    pub fn get(&self, pass: Pass) -> Option<Analysis> {
-        let Stored::<Analysis> { consulted, named, summary, mut analysis } =
-            postcard::from_bytes(&self.cache.get(&self.key(pass))?).ok()?;
-        for (name, state) in consulted {
-            (self.state(pass, *self.by_name.get(&name)?) == state).then_some(())?;
-        }
-        analysis.summary.entities = named.iter().map(|name| self.by_name.get(name).copied()).collect::<Option<_>>()?;
-        self.note_summary(pass, summary);
         Some(analysis)
     }
 
     /// `consulted` are the other entities that it depends on.
-    pub fn put(&self, pass: Pass, analysis: &Analysis, consulted: &[EntityId]) {
-        let consulted = consulted.iter().map(|&other| (self.name(other), self.state(pass, other))).collect();
-        let summary = self.digest_of(&analysis.summary);
-        self.note_summary(pass, summary);
-        let stored = Stored { consulted, named: self.names(&analysis.summary.entities), summary, analysis };
-        self.cache.put(self.key(pass), postcard::to_stdvec(&stored).expect("plain data always encodes"));
+    pub fn put(
+        &self,
+        pass @ (function, is_second): Pass,
+        (analysis, summary): (&Analysis, &Summary),
+        consulted: &[EntityId],
+    ) {
+        // Callers see only the summary of the first pass.
+        let summary = if is_second { &Summary::default() } else { summary };
+        let (encoded, named) =
+            (postcard::to_stdvec(summary).expect("plain data always encodes"), self.names(&summary.entities));
+        let symbols = summary.needs.iter().filter_map(|need| {
+            let Operand::Symbol(symbol, _) = need.operand else { return None };
+            Some((need.function, symbol, self.symbol_name(summary.entities[need.function as usize], symbol)?))
+        });
+        let has_places = !analysis.reports.is_empty() || !analysis.dropped.is_empty();
+        let consulted_names = self.names(consulted);
+        let stored = Stored {
+            consulted: consulted_names.as_flattened(),
+            states: self.states(pass, consulted),
+            lines: has_places.then(|| self.lines(pass, consulted)),
+            named: named.as_flattened(),
+            symbols: symbols.collect(),
+            summary: digest(&(self.name(function), digest_bytes(&encoded), &named)),
+            analysis,
+        };
+        if !is_second {
+            _ = self.summary_digests[function.0 as usize].set(stored.summary);
+        }
+        let header = postcard::to_stdvec(&stored).expect("plain data always encodes");
+        self.cache.put(self.key(pass), [header, encoded].concat());
     }
 }
 
 /// For results that are kept otherwise than by function and summary.
 impl Reuse<'_> {
-    /// What an entity is called in any run, and a digest of its definition or its first declaration.
+    /// What an entity is called in any run, and a digest of its definition or its first declaration, with its place.
     pub fn identity(&self, entity: EntityId) -> (Digest, Digest) {
-        (self.names[entity.0 as usize], self.contents[entity.0 as usize])
+        let Content { shape, line, .. } = *self.content(entity);
+        (self.name(entity), (u128::from_le_bytes(shape) ^ u128::from(line)).to_le_bytes())
     }
 
     pub fn entity(&self, name: &Digest) -> Option<EntityId> {
-        self.by_name.get(name).copied()
+        self.by_name.get(&u128::from_le_bytes(*name)).copied()
     }
 
     /// The cache, and the key in it of what `subject` describes.

@@ -6,7 +6,7 @@ use crate::parallel::map;
 use crate::program::{EntityId, Program};
 use crate::report::{Report, Reporter, is_unreached, select};
 use crate::reuse::{Analysis, Pass, Reuse};
-use crate::summary::Summaries;
+use crate::summary::{Summaries, Summary};
 use crate::{Cache, Dropped, Models, Options, Outcome, Refuter, Unfinished, rules};
 use coretrace_ir::link::Modules;
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    /// Also says whether it came from the cache.
+    /// Also says whether it came from the cache. A first pass leaves its summary for the callers.
     fn analyze(&self, pass @ (id, is_second_pass): Pass) -> (Analysis, bool) {
         let Self { program, summaries, options, .. } = *self;
         if let Some(cached) = self.reuse.as_ref().and_then(|reuse| reuse.get(pass)) {
@@ -38,20 +38,23 @@ impl Scheduler<'_> {
         summary.has_premises = reports.iter().any(|report| !report.premises.is_empty());
         reports.extend(rules::survey(program, body, &mut consulted, options));
         let analysis = Analysis {
-            summary,
             reports,
             dropped,
             unfinished: unfinished.map(str::to_owned),
             needs_second_pass,
             passed: passed.into_iter().collect(),
         };
-        self.reuse.iter().for_each(|reuse| reuse.put(pass, &analysis, &consulted));
+        self.reuse.iter().for_each(|reuse| reuse.put(pass, (&analysis, &summary), &consulted));
+        if !is_second_pass {
+            summaries.insert(id, summary);
+        }
         (analysis, false)
     }
 
     fn guarded(&self, pass: Pass) -> (Analysis, bool) {
         catch_unwind(AssertUnwindSafe(|| self.analyze(pass))).unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            self.summaries.insert(pass.0, Summary::default());
             let unfinished = Some(format!("internal error: {}", text.unwrap_or("the engine failed")));
             (Analysis { unfinished, ..Analysis::default() }, false)
         })
@@ -61,12 +64,7 @@ impl Scheduler<'_> {
     fn run(&self, functions: &[EntityId]) -> BTreeMap<EntityId, (Analysis, bool)> {
         let (mut done, level) = (BTreeMap::new(), |id: EntityId| self.program.entities[id].level);
         for functions in functions.chunk_by(|&a, &b| level(a) == level(b)) {
-            let first_pass = |&id: &EntityId| {
-                let (mut analysis, is_reused) = self.guarded((id, false));
-                self.summaries.insert(id, std::mem::take(&mut analysis.summary));
-                (id, (analysis, is_reused))
-            };
-            done.extend(map(functions, self.options.parallel, first_pass));
+            done.extend(map(functions, self.options.parallel, |&id| (id, self.guarded((id, false)))));
         }
         let again: Vec<_> = done.iter().filter(|entry| entry.1.0.needs_second_pass).map(|entry| *entry.0).collect();
         done.extend(map(&again, self.options.parallel, |&id| (id, self.guarded((id, true)))));
@@ -114,7 +112,7 @@ pub fn analyze(
         outcome.dropped.extend(analysis.dropped);
         outcome.reused += usize::from(is_reused);
         outcome.unfinished.extend(analysis.unfinished.map(|reason| Unfinished { place: place(), reason }));
-        let summary = summaries.visible(program, None, id).filter(|_| options.explains);
+        let summary = options.explains.then(|| summaries.visible(program, None, id)).flatten();
         outcome.summaries.extend(summary.map(|summary| (place(), summary.text(program))));
     }
     if let Some(refuter) = refuter {

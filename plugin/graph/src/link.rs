@@ -2,6 +2,7 @@
 
 use coretrace_finding::Place;
 use coretrace_ir::link::{Bindings, Bound, Modules};
+use coretrace_ir::memo::{Derived, Homes};
 use coretrace_ir::{Call, Function, InstId, Location, Module, Op, Operand, Symbol, SymbolId, SymbolKind};
 
 /// A place in [`Linked::entities`].
@@ -14,6 +15,44 @@ pub struct Entity<'a> {
     pub address_taken: bool,
     /// For a global: code that has no facts may store to it. Whoever knows of such code says so.
     pub is_set_elsewhere: bool,
+    body: Option<&'a Function>,
+    is_function: bool,
+}
+
+/// The symbols that a function's instructions name, and the calls that they make.
+#[derive(Default)]
+pub struct Outline {
+    /// Each once.
+    pub named: Vec<SymbolId>,
+    /// In order, each with what it calls.
+    pub calls: Vec<(InstId, Operand)>,
+    /// Those of them that go through pointers.
+    pub indirect: Vec<(InstId, Operand)>,
+    /// The callees of those that are marked as never returning.
+    pub last_callees: Vec<Operand>,
+    /// It is defined in a system header.
+    pub is_system: bool,
+}
+
+impl Outline {
+    fn new(module: &Module, function: &Function) -> Self {
+        let mut outline = Self { is_system: module.files[function.location.file].system, ..Self::default() };
+        for (id, inst) in function.insts.iter() {
+            inst.op.for_each_operand(|operand| {
+                if let Operand::Symbol(symbol, _) = operand {
+                    outline.named.push(symbol);
+                }
+            });
+            if let Op::Call(call) = &inst.op {
+                outline.calls.push((id, call.callee));
+                outline.last_callees.extend(call.no_return.then_some(call.callee));
+            }
+        }
+        outline.named.sort_unstable();
+        outline.named.dedup();
+        outline.indirect = outline.calls.iter().copied().filter(|it| !matches!(it.1, Operand::Symbol(..))).collect();
+        outline
+    }
 }
 
 pub struct Linked<'a> {
@@ -22,31 +61,31 @@ pub struct Linked<'a> {
     /// The direct calls in each entity, with their callees.
     pub calls: Vec<Vec<(InstId, Id)>>,
     pub bindings: Bindings<'a>,
+    pub homes: Homes<'a>,
+    pub outlines: Derived<Outline>,
 }
 
 impl<'a> Linked<'a> {
     pub fn new(modules: Modules<'a>) -> Self {
         let bindings = modules.bind();
-        let entity = |bound: &Bound<'a>| Entity {
+        let entity = |(bound, &address_taken): (&Bound<'a>, &bool)| Entity {
             symbol: bound.symbol,
             module: bound.module,
-            address_taken: false,
+            address_taken,
             is_set_elsewhere: false,
+            body: bound.symbol.body(),
+            is_function: matches!(bound.symbol.kind, SymbolKind::Function { .. }),
         };
-        let mut entities: Vec<_> = bindings.bound.iter().map(entity).collect();
-        for (module, ids) in modules.all.iter().zip(&bindings.resolved) {
-            for (symbol, &id) in module.symbols.values().iter().zip(ids) {
-                entities[id as Id].address_taken |= symbol.address_taken;
-            }
-        }
-        let mut linked = Self { modules: modules.all, entities, calls: Vec::new(), bindings };
+        let entities: Vec<_> = bindings.bound.iter().zip(&bindings.address_taken).map(entity).collect();
+        let homes = Homes::new(modules.all, &bindings);
+        let outlines =
+            homes.derive(|_| (), |id| Some(Outline::new(modules.all[entities[id].module], entities[id].body?)));
+        let mut linked = Self { modules: modules.all, entities, calls: Vec::new(), bindings, homes, outlines };
         let calls = |id: Id| {
-            let insts = linked.body(id).into_iter().flat_map(|body| body.insts.iter());
-            let direct = |(inst, found): (InstId, &coretrace_ir::Inst)| match &found.op {
-                Op::Call(call) => Some((inst, linked.callee(id, call)?)),
-                _ => None,
-            };
-            insts.filter_map(direct).collect()
+            let all = linked.outlines.get(id).map_or(&[][..], |outline| &outline.calls);
+            let mut direct = Vec::with_capacity(all.len());
+            direct.extend(all.iter().filter_map(|&(inst, callee)| Some((inst, linked.function_at(id, callee)?))));
+            direct
         };
         linked.calls = linked.ids().map(calls).collect();
         linked
@@ -65,7 +104,7 @@ impl<'a> Linked<'a> {
     }
 
     pub fn body(&self, id: Id) -> Option<&'a Function> {
-        self.entities[id].symbol.body()
+        self.entities[id].body
     }
 
     pub fn module(&self, id: Id) -> &'a Module {
@@ -73,11 +112,11 @@ impl<'a> Linked<'a> {
     }
 
     pub fn is_function(&self, id: Id) -> bool {
-        matches!(self.entities[id].symbol.kind, SymbolKind::Function { .. })
+        self.entities[id].is_function
     }
 
     pub fn is_system(&self, id: Id) -> bool {
-        self.body(id).is_some_and(|body| self.module(id).files[body.location.file].system)
+        self.outlines.get(id).is_some_and(|outline| outline.is_system)
     }
 
     /// What a symbol means in the module of `owner`.
@@ -96,7 +135,11 @@ impl<'a> Linked<'a> {
 
     /// `None` for a call through a pointer.
     pub fn callee(&self, caller: Id, call: &Call) -> Option<Id> {
-        let Operand::Symbol(symbol, 0) = call.callee else { return None };
+        self.function_at(caller, call.callee)
+    }
+
+    pub fn function_at(&self, caller: Id, address: Operand) -> Option<Id> {
+        let Operand::Symbol(symbol, 0) = address else { return None };
         Some(self.resolve(caller, symbol)).filter(|&callee| self.is_function(callee))
     }
 

@@ -39,7 +39,8 @@ pub fn of_zephyr(linked: &Linked) -> Vec<Id> {
     let is_table = |&id: &Id| {
         let name = linked.name(id);
         let is_record = || name.split_once("__isr_").is_some_and(|parts| parts.1.contains("_irq_"));
-        initializer(linked, id).is_some() && (["_sw_isr_table", "_irq_vector_table"].contains(&name) || is_record())
+        initializer(linked, id).is_some_and(|first| !first.addresses.is_empty())
+            && (["_sw_isr_table", "_irq_vector_table"].contains(&name) || is_record())
     };
     let mut tables: Vec<_> = linked.ids().filter(is_table).collect();
     if tables.is_empty() {

@@ -10,7 +10,9 @@ mod function;
 mod id;
 mod library;
 pub mod link;
+pub mod memo;
 mod module;
+mod renumber;
 mod validate;
 
 pub use declaration::*;
@@ -18,3 +20,4 @@ pub use function::*;
 pub use id::*;
 pub use library::*;
 pub use module::*;
+pub use renumber::Renumber;

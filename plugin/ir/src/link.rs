@@ -1,7 +1,8 @@
 //! Binds each symbol of some modules to the definition that a linker would choose.
 
-use crate::{Linkage, Module, Symbol, SymbolId, SymbolKind};
+use crate::{Linkage, Module, Symbol, SymbolId, SymbolKind, Table};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// The owner of a module that every program may use.
 pub const COMMON: u32 = 0;
@@ -27,6 +28,7 @@ pub struct Bound<'a> {
     /// Its definition, or else its first declaration.
     pub symbol: &'a Symbol,
     pub module: usize,
+    pub id: SymbolId,
     /// Other modules cannot name it: it is `static`, or its name has several strong definitions.
     pub is_local: bool,
 }
@@ -38,7 +40,38 @@ pub struct Bindings<'a> {
     pub resolved: Vec<Vec<u32>>,
     /// The names that have several strong definitions.
     pub ambiguous: Vec<&'a str>,
-    names: FxHashMap<(u32, &'a str), Winner>,
+    /// For each of `bound`, whether some module takes its address.
+    pub address_taken: Vec<bool>,
+    names: FxHashMap<(u32, Name), Winner>,
+}
+
+/// A digest of a linker's name.
+type Name = [u64; 2];
+
+fn name_of(text: &str) -> Name {
+    let hash = blake3::hash(text.as_bytes());
+    std::array::from_fn(|half| u64::from_le_bytes(hash.as_bytes().as_chunks().0[half]))
+}
+
+/// All that binding reads of a symbol. A module's are kept together, so that a program is bound again quickly.
+struct Stub {
+    /// `None` if it is internal.
+    name: Option<Name>,
+    strength: Strength,
+    copy: Option<u64>,
+    alias: Option<SymbolId>,
+    address_taken: bool,
+}
+
+fn stubs(module: &Module) -> Arc<Table<SymbolId, Stub>> {
+    let stub = |symbol: &Symbol| Stub {
+        name: (symbol.linkage != Linkage::Internal).then(|| name_of(&symbol.name)),
+        strength: Strength::of(symbol),
+        copy: symbol.copy,
+        alias: if let SymbolKind::Alias(target) = symbol.kind { Some(target) } else { None },
+        address_taken: symbol.address_taken,
+    };
+    module.memo.get((), || module.symbols.values().iter().map(stub).collect())
 }
 
 #[derive(Clone, Copy)]
@@ -73,64 +106,67 @@ impl<'a> Modules<'a> {
     }
 
     pub fn bind(self) -> Bindings<'a> {
-        let (mut names, mut ambiguous) = (FxHashMap::<_, Winner>::default(), Vec::new());
-        for (index, module) in self.all.iter().enumerate() {
-            for (id, symbol) in module.symbols.iter().filter(|entry| entry.1.linkage != Linkage::Internal) {
-                let new = Winner { home: (index, id), strength: Strength::of(symbol) };
+        let stubs: Vec<_> = self.all.iter().map(|module| stubs(module)).collect();
+        let (mut names, mut copies, mut ambiguous) =
+            (FxHashMap::<_, Winner>::default(), FxHashMap::default(), Vec::new());
+        for (index, stubs) in stubs.iter().enumerate() {
+            for (id, stub) in stubs.iter() {
+                if let Some(digest) = stub.copy {
+                    copies.entry((self.owner(index), digest)).or_insert((index, id));
+                }
+                let Some(name) = stub.name else { continue };
+                let new = Winner { home: (index, id), strength: stub.strength };
                 let challenge = |held: &mut Winner| match (held.strength, new.strength) {
                     (Strength::Strong, Strength::Strong) => {
                         held.strength = Strength::Ambiguous;
-                        ambiguous.push(symbol.name.as_str());
+                        ambiguous.push(self.all[index].symbols[id].name.as_str());
                     }
                     (old, stronger) if stronger > old => *held = new,
                     _ => {}
                 };
-                names.entry((self.owner(index), symbol.name.as_str())).and_modify(challenge).or_insert(new);
-            }
-        }
-        let mut copies = FxHashMap::default();
-        for (index, module) in self.all.iter().enumerate() {
-            for (id, digest) in module.symbols.iter().filter_map(|(id, symbol)| Some((id, symbol.copy?))) {
-                copies.entry((self.owner(index), digest)).or_insert((index, id));
+                names.entry((self.owner(index), name)).and_modify(challenge).or_insert(new);
             }
         }
         // A symbol's definition, and whether that is local.
         let home = |(module, id): (usize, SymbolId)| {
-            let (symbol, owner) = (&self.all[module].symbols[id], self.owner(module));
-            if let Some(digest) = symbol.copy {
+            let (stub, owner) = (&stubs[module][id], self.owner(module));
+            if let Some(digest) = stub.copy {
                 return (*copies.get(&(COMMON, digest)).unwrap_or_else(|| &copies[&(owner, digest)]), true);
             }
-            let own = (symbol.linkage != Linkage::Internal).then(|| names[&(owner, symbol.name.as_str())]);
+            let own = stub.name.map(|name| names[&(owner, name)]);
             let common = own.filter(|own| owner != COMMON && own.strength < Strength::Strong).and_then(|own| {
-                names.get(&(COMMON, symbol.name.as_str())).copied().filter(|common| common.strength >= own.strength)
+                names.get(&(COMMON, stub.name?)).copied().filter(|common| common.strength >= own.strength)
             });
             let winner = common.or(own).filter(|winner| winner.strength != Strength::Ambiguous);
             winner.map_or(((module, id), true), |winner| (winner.home, false))
         };
         let mut places: Vec<_> = self.all.iter().map(|module| vec![None; module.symbols.len()]).collect();
-        let mut bound = Vec::new();
+        let (mut bound, mut address_taken) = (Vec::new(), Vec::new());
         let mut place = |module: usize, id| {
-            let (mut found, mut is_local) = home((module, id));
-            if let SymbolKind::Alias(target) = self.all[found.0].symbols[found.1].kind {
+            let ((mut found, mut is_local), is_taken) = (home((module, id)), stubs[module][id].address_taken);
+            if let Some(target) = stubs[found.0][found.1].alias {
                 (found, is_local) = home((found.0, target));
             }
             let (module, id) = found;
-            *places[module][id.0 as usize].get_or_insert_with(|| {
-                bound.push(Bound { symbol: &self.all[module].symbols[id], module, is_local });
+            let place = *places[module][id.0 as usize].get_or_insert_with(|| {
+                bound.push(Bound { symbol: &self.all[module].symbols[id], module, id, is_local });
+                address_taken.push(false);
                 bound.len() as u32 - 1
-            })
+            });
+            address_taken[place as usize] |= is_taken;
+            place
         };
         let modules = self.all.iter().enumerate();
         let resolved =
             modules.map(|(index, module)| module.symbols.ids().map(|id| place(index, id)).collect()).collect();
-        Bindings { bound, resolved, ambiguous, names }
+        Bindings { bound, resolved, ambiguous, address_taken, names }
     }
 }
 
 impl Bindings<'_> {
     /// The place in `bound` of a name that every module sees.
     pub fn find(&self, name: &str) -> Option<usize> {
-        let (module, id) = self.names.get(&(COMMON, name))?.home;
+        let (module, id) = self.names.get(&(COMMON, name_of(name)))?.home;
         Some(self.resolved[module][id.0 as usize] as usize)
     }
 }

@@ -1,5 +1,6 @@
 //! A translation unit: its symbols, globals, types and source files.
 
+use crate::memo::Memo;
 use crate::{CountedBy, Declaration, FileId, Function, LibraryFunction, SymbolId, Table, TypeId};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -20,6 +21,8 @@ pub struct Module {
     pub skipped: Vec<Skipped>,
     /// The user's templates that have no code here. Only a scan lists them.
     pub templates: Vec<Template>,
+    #[serde(skip)]
+    pub memo: Memo,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

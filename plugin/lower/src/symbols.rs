@@ -114,6 +114,7 @@ impl<'m> Lowering<'m> {
             constructors,
             skipped,
             templates,
+            memo: Default::default(),
         };
         for id in unused {
             module.symbols[id].copy = module.symbols[id].is_defined().then(|| code_digest(&module, id));

@@ -311,6 +311,17 @@ impl Model {
         found.into_inner()
     }
 
+    /// A bit for each argument that some case gives to an effect that passes the test.
+    pub fn arguments_of(&self, test: impl Fn(Effect) -> bool) -> u64 {
+        let mask = std::cell::Cell::new(0);
+        self.applies(|effect, operands| {
+            let given = operands.iter().filter(|_| test(effect)).filter_map(Expression::argument);
+            mask.set(given.filter_map(|index| 1_u64.checked_shl(index)).fold(mask.get(), |mask, bit| mask | bit));
+            false
+        });
+        mask.get()
+    }
+
     /// Whether any case applies an effect that passes the test.
     pub fn applies(&self, test: impl Fn(Effect, &[Expression]) -> bool) -> bool {
         self.cases.iter().flatten().any(|statement| statement.expression.any(&test))

@@ -2,9 +2,9 @@
 //! Behavior", 2001). The place that disagrees is reported, with those that agree as evidence.
 
 use super::{EntityId, Program};
-use crate::models::Effect;
+use crate::models::{Effect, Model};
 use coretrace_finding::Place;
-use coretrace_ir::{Function, InstId, Location, Op, Operand, Scalar, Terminator, VariableId};
+use coretrace_ir::{Function, InstId, Location, Op, Operand, Scalar, SymbolId, Terminator, VariableId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 use std::hash::BuildHasher;
@@ -104,8 +104,13 @@ fn spelt_to(function: &Function, address: Operand, depth: u8) -> u64 {
     })
 }
 
-/// What the code first does with the pointer that a call returns.
-fn first_use(program: &Program, id: EntityId, function: &Function, call: InstId) -> Use {
+/// A bit for each argument that a library function takes to be valid.
+fn trusted_by(model: &Model) -> u64 {
+    model.arguments_of(|effect| effect.reads_memory() || matches!(effect, Effect::Fill | Effect::Write | Effect::Use))
+}
+
+/// What the code first does with the pointer that a call returns. `trusted` is [`trusted_by`] each callee.
+fn first_use(function: &Function, call: InstId, trusted: impl Fn(SymbolId) -> u64) -> Use {
     let (mut values, mut variables, mut places) = (vec![Operand::Inst(call)], Vec::<VariableId>::new(), Vec::new());
     let spelt = |address| spelling(function, address);
     for (inst, found) in function.insts.iter().skip(call.0 as usize + 1).take(SPAN) {
@@ -120,12 +125,8 @@ fn first_use(program: &Program, id: EntityId, function: &Function, call: InstId)
                 return Use::Trusted;
             }
             Op::Call(ref made) if let Operand::Symbol(callee, _) = made.callee => {
-                let reads = |effect: Effect, operands: &[crate::models::Expression]| {
-                    let given = operands.iter().filter_map(|operand| made.arguments.get(operand.argument()? as usize));
-                    (effect.reads_memory() || matches!(effect, Effect::Fill | Effect::Write | Effect::Use))
-                        && given.into_iter().any(|argument| holds(function.root(argument.0)))
-                };
-                if program.model(program.resolve(id, callee)).is_some_and(|model| model.applies(reads)) {
+                let mut given = (0..u64::BITS).zip(&made.arguments).filter(|it| trusted(callee) >> it.0 & 1 != 0);
+                if given.any(|(_, argument)| holds(function.root(argument.0))) {
                     return Use::Trusted;
                 }
             }
@@ -143,33 +144,48 @@ fn first_use(program: &Program, id: EntityId, function: &Function, call: InstId)
 }
 
 /// The function whose result this one returns, if it returns nothing else.
-fn wrapped_by(program: &Program, id: EntityId) -> Option<EntityId> {
-    let function = program.entities[id].symbol.body()?;
+fn wrapped_by(function: &Function) -> Option<SymbolId> {
     let mut returns =
         function.blocks.values().iter().map(|block| &block.terminator).filter(|it| matches!(it, Terminator::Return(_)));
     let (Some(Terminator::Return(Some(Operand::Inst(result)))), None) = (returns.next(), returns.next()) else {
         return None;
     };
     let Op::Call(call) = &function.insts[*result].op else { return None };
-    if let Operand::Symbol(callee, _) = call.callee { Some(program.resolve(id, callee)) } else { None }
+    if let Operand::Symbol(callee, _) = call.callee { Some(callee) } else { None }
+}
+
+/// What one function does with its callees' results.
+struct Ballot {
+    wrapped: Option<SymbolId>,
+    /// Of each call that gives a pointer, with the operand that is called.
+    uses: Vec<(Operand, Use)>,
+}
+
+impl Ballot {
+    fn new(program: &Program, id: EntityId, function: &Function, trusted: &[u64]) -> Self {
+        let trusted = |callee| trusted[program.resolve(id, callee).0 as usize];
+        let calls = program.outline(id).filter(|_| !program.is_system(id)).into_iter().flat_map(|it| &it.calls);
+        let calls = calls.filter(|call| function.insts[call.0].scalar == Some(Scalar::Pointer));
+        let uses = calls.map(|&(inst, callee)| (callee, first_use(function, inst, trusted))).collect();
+        Self { wrapped: wrapped_by(function), uses }
+    }
 }
 
 impl<'a> Beliefs<'a> {
     pub fn infer(program: &Program<'a>) -> Self {
-        let wrapped = program.entities.iter().filter_map(|(id, entity)| {
-            Some((entity.symbol.name.as_str(), program.entities[wrapped_by(program, id)?].symbol.name.as_str()))
-        });
+        let trusted: Vec<_> = program.entities.ids().map(|id| program.model(id).map_or(0, trusted_by)).collect();
+        let ballots = program.read_callers(&trusted, |id, function| Ballot::new(program, id, function, &trusted));
+        let ballots = || ballots.iter().map(|(id, ballot)| (EntityId(id as u32), ballot));
+        let name = |id: EntityId| program.entities[id].symbol.name.as_str();
+        let wrapped = ballots().filter_map(|(id, ballot)| Some((name(id), name(program.resolve(id, ballot.wrapped?)))));
         let mut beliefs = Self { wrapped: wrapped.collect(), ..Self::default() };
-        for (id, entity) in program.entities.iter().filter(|entry| !program.is_system(entry.0)) {
-            let Some(function) = entity.symbol.body() else { continue };
-            for (inst, made) in function.insts.iter().filter(|inst| inst.1.scalar == Some(Scalar::Pointer)) {
-                let Op::Call(call) = &made.op else { continue };
-                let callee = match (call.callee, program.targets(id, call.callee)) {
-                    (Operand::Symbol(callee, _), _) => program.resolve(id, callee),
-                    (_, &[only]) => only,
+        for (id, ballot) in ballots() {
+            for &(callee, used) in &ballot.uses {
+                let callee = match callee {
+                    Operand::Symbol(callee, _) => program.resolve(id, callee),
+                    pointer if let &[only] = program.targets(id, pointer) => only,
                     _ => continue,
                 };
-                let used = first_use(program, id, function, inst);
                 let name = beliefs.innermost(&program.entities[callee].symbol.name);
                 beliefs.results.entry(name).or_default().add(used, id);
                 let allocates = |effect, _: &[_]| matches!(effect, Effect::Allocate | Effect::Reallocate);
@@ -190,6 +206,7 @@ impl<'a> Beliefs<'a> {
     where
         'a: 'n,
     {
-        (0..WRAPPERS).fold(function, |name, _| self.wrapped.get(name).copied().unwrap_or(name))
+        let inner = std::iter::successors(Some(function), |name| self.wrapped.get(name).copied());
+        inner.take(WRAPPERS + 1).last().unwrap_or(function)
     }
 }

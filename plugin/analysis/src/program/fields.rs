@@ -1,6 +1,6 @@
 //! Classes of memory for side effects, as in a type-based alias analysis: a field of one struct, or one global.
 
-use coretrace_ir::{Function, Module, Op, Operand, TypeKind};
+use coretrace_ir::{Function, Module, Op, Operand, TypeId, TypeKind};
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
@@ -19,12 +19,25 @@ pub fn class_of(name: &str, offset: u64) -> Field {
     1 + (FxBuildHasher.hash_one((name, offset)) % (64 * WORDS as u64 - 1)) as Field
 }
 
-/// The struct and the offset that an address names.
-pub fn field_at<'a>(module: &'a Module, function: &Function, address: Operand) -> Option<(&'a str, u64)> {
+/// A named struct of one module, and an offset in it.
+pub type FieldId = (TypeId, u64);
+
+pub fn field_id_at(module: &Module, function: &Function, address: Operand) -> Option<FieldId> {
     let Operand::Inst(inst) = address else { return None };
     let Op::Field { ty, index, .. } = function.insts[inst].op else { return None };
     let TypeKind::Struct { name, fields } = &module.types[ty].kind else { return None };
-    (!name.is_empty()).then_some((name.trim_end_matches(".base"), fields.get(index as usize)?.offset))
+    (!name.is_empty()).then_some((ty, fields.get(index as usize)?.offset))
+}
+
+/// The struct and the offset, as they are in any module.
+pub fn field_of(module: &Module, (ty, offset): FieldId) -> (&str, u64) {
+    let name = if let TypeKind::Struct { name, .. } = &module.types[ty].kind { name.as_str() } else { "" };
+    (name.trim_end_matches(".base"), offset)
+}
+
+/// The struct and the offset that an address names.
+pub fn field_at<'a>(module: &'a Module, function: &Function, address: Operand) -> Option<(&'a str, u64)> {
+    Some(field_of(module, field_id_at(module, function, address)?))
 }
 
 /// A set of classes.

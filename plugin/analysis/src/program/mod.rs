@@ -4,11 +4,14 @@ mod allocators;
 mod beliefs;
 mod choices;
 mod counts;
+mod derived;
 mod duties;
 mod fields;
 mod flow;
+mod handovers;
 mod layout;
 mod loops;
+mod members;
 mod namer;
 
 pub mod order;
@@ -35,9 +38,11 @@ pub use owners::{Forgotten, Owners, Setter};
 pub use releases::Acquires;
 pub use targets::TargetSet;
 
-use crate::models::{Model, Models, Promised};
+use crate::models::{Effect, Expression, Model, Models, Promised};
 use coretrace_finding::Place;
+use coretrace_graph::link::{Linked, Outline};
 use coretrace_ir::link::{Bindings, Bound, Modules};
+use coretrace_ir::memo::{Derived, Homes};
 use coretrace_ir::{Attributes, Function, Global, Linkage, Location, Module, Symbol, SymbolId, SymbolKind, Table};
 use coretrace_ir::{Declaration, InstId, Op, Operand, Promise, TypeKind};
 use rustc_hash::FxHashMap;
@@ -52,6 +57,7 @@ pub struct Entity<'a> {
     /// Its definition, or else its first declaration.
     pub symbol: &'a Symbol,
     pub module: usize,
+    pub id: SymbolId,
     /// No other module can name it.
     pub is_local: bool,
     /// For a global: some code may write it.
@@ -71,7 +77,8 @@ pub struct Entity<'a> {
     pub trusted: bool,
     /// Some function of the program calls it.
     pub is_called: bool,
-    model: OnceLock<Option<Arc<Model>>>,
+    is_system: bool,
+    model: Option<Arc<Model>>,
     contract: OnceLock<Option<Arc<Model>>>,
     promised: OnceLock<Option<Box<Promised>>>,
     layout: OnceLock<Box<Layout>>,
@@ -86,6 +93,8 @@ pub struct Program<'a> {
     pub owners: Owners<'a>,
     globals: FxHashMap<&'a str, EntityId>,
     resolved: Vec<Vec<EntityId>>,
+    homes: Homes<'a>,
+    outlines: Derived<Outline>,
     /// By the start of the mangled name, which names the class. `None` where several classes have that name.
     destructors: FxHashMap<&'a str, Option<EntityId>>,
     models: &'a Models,
@@ -137,12 +146,13 @@ impl Entity<'_> {
 impl<'a> Program<'a> {
     pub fn link(modules: impl Into<Modules<'a>>, models: &'a Models, whole: bool) -> Self {
         let modules = modules.into();
-        let linked = coretrace_graph::link::Linked::new(modules);
+        let linked = Linked::new(modules);
         let indirect = targets::Targets::new(&linked, whole);
         let Bindings { bound, resolved, .. } = linked.bindings;
-        let entity = |Bound { symbol, module, is_local }| Entity {
+        let entity = |(index, Bound { symbol, module, id, is_local })| Entity {
             symbol,
             module,
+            id,
             is_local,
             mutable: true,
             belief: Belief::Never,
@@ -154,22 +164,28 @@ impl<'a> Program<'a> {
             owning_stores: Vec::new(),
             level: 0,
             is_called: false,
+            is_system: linked.outlines.get(index).is_some_and(|outline| outline.is_system),
             trusted: symbol.is_defined() && (whole || symbol.linkage != Linkage::Weak),
-            model: OnceLock::new(),
+            model: None,
             layout: OnceLock::new(),
         };
         let mut program = Self {
             modules: modules.all,
-            entities: bound.into_iter().map(entity).collect(),
+            entities: bound.into_iter().enumerate().map(entity).collect(),
             whole,
             indirect,
             beliefs: Beliefs::default(),
             owners: Owners::default(),
             globals: FxHashMap::default(),
             resolved: resolved.into_iter().map(|ids| ids.into_iter().map(EntityId).collect()).collect(),
+            homes: linked.homes,
+            outlines: linked.outlines,
             destructors: FxHashMap::default(),
             models,
         };
+        for (id, model) in program.read_symbols(|id| program.find_model(id)).iter() {
+            program.entities.values_mut()[id].model = Some(model.clone());
+        }
         // A lone file that calls functions which nobody knows is a part of some program, not all of it.
         let is_missing = |id| {
             !program.entities[id].symbol.is_defined()
@@ -199,8 +215,8 @@ impl<'a> Program<'a> {
         }
         references.edges.iter().flatten().for_each(|&callee| program.entities[callee].is_called = true);
         program.owners = Owners::infer(&program);
-        for id in program.entities.ids() {
-            program.entities[id].owning_stores = program.owners.stores_in(&program, id);
+        for (id, stores) in program.owners.owning_stores(&program) {
+            program.entities[id].owning_stores = stores;
         }
         program
     }
@@ -219,8 +235,7 @@ impl<'a> Program<'a> {
     }
 
     pub fn is_system(&self, entity: EntityId) -> bool {
-        let function = self.entities[entity].symbol.body();
-        function.is_some_and(|function| self.module_of(entity).files[function.location.file].system)
+        self.entities[entity].is_system
     }
 
     pub fn body(&self, id: EntityId) -> Option<Body<'_>> {
@@ -233,16 +248,17 @@ impl<'a> Program<'a> {
 
     pub fn model(&self, id: EntityId) -> Option<&Model> {
         let entity = &self.entities[id];
+        entity.model.as_deref().or_else(|| self.contract(id).filter(|_| !entity.symbol.is_defined()))
+    }
+
+    fn find_model(&self, id: EntityId) -> Option<Arc<Model>> {
+        let symbol = self.entities[id].symbol;
         // A file's own function is not the library's just because it has the same name.
-        let is_own = entity.symbol.linkage == Linkage::Internal && !self.is_system(id);
-        let find = || {
-            let model =
-                self.models.find(&entity.symbol.name, entity.symbol.is_defined() && !self.is_system(id), is_own)?;
-            // The same holds of one that is declared otherwise than the library's.
-            let is_other = |it: &Declaration| !it.system && it.variadic && it.arguments + 1 < model.parameters;
-            (!entity.symbol.declaration.as_deref().is_some_and(is_other)).then_some(model)
-        };
-        entity.model.get_or_init(find).as_deref().or_else(|| self.contract(id).filter(|_| !entity.symbol.is_defined()))
+        let is_own = symbol.linkage == Linkage::Internal && !self.is_system(id);
+        let model = self.models.find(&symbol.name, symbol.is_defined() && !self.is_system(id), is_own)?;
+        // The same holds of one that is declared otherwise than the library's.
+        let is_other = |it: &Declaration| !it.system && it.variadic && it.arguments + 1 < model.parameters;
+        (!symbol.declaration.as_deref().is_some_and(is_other)).then_some(model)
     }
 
     /// The engine takes the C++ library by its contracts even where its code is in sight.
@@ -276,6 +292,20 @@ impl<'a> Program<'a> {
         self.globals.get(name).copied()
     }
 
+    /// Those of them that a function's model names.
+    pub fn globals_in_model(&self, id: EntityId) -> Vec<EntityId> {
+        let found = std::cell::RefCell::new(Vec::new());
+        if let Some(model) = self.model(id) {
+            model.applies(|effect, operands| {
+                if let (Effect::Global, [Expression::Family(global), ..]) = (effect, operands) {
+                    found.borrow_mut().extend(self.find(&global.name));
+                }
+                false
+            });
+        }
+        found.into_inner()
+    }
+
     /// A global whose size and first contents can be relied on.
     pub fn definition(&self, id: EntityId) -> Option<&'a Global> {
         self.entities[id].symbol.global().filter(|_| self.entities[id].trusted)
@@ -290,7 +320,7 @@ impl<'a> Program<'a> {
 
     /// The destructor of the class that `function` constructs, if it is a constructor.
     pub fn destructor_for(&self, function: EntityId) -> Option<EntityId> {
-        let name = &self.entities[function].symbol.name;
+        let name = (!self.destructors.is_empty()).then(|| &self.entities[function].symbol.name)?;
         let mut ends = name.match_indices("C2E").chain(name.match_indices("C1E"));
         ends.find_map(|(class, _)| self.destructors.get(&name[..class]).copied())?
     }

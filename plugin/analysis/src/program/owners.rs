@@ -1,10 +1,12 @@
 //! Which members of the program's structs own what they point to: those that are only ever given a new resource.
 
-use super::fields::field_at;
+use super::fields::{field_at, field_of};
+use super::members::{Callee, Handling};
 use super::sources::Sources;
-use super::{Acquires, EntityId, Program};
+use super::{EntityId, Program};
 use crate::budget::DESTRUCTOR_DEPTH;
-use coretrace_ir::{Function, InstId, Linkage, Op, Operand, Scalar, TypeKind};
+use coretrace_ir::memo::Derived;
+use coretrace_ir::{InstId, Linkage, Op, Operand, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -17,13 +19,13 @@ struct Member {
     /// The stores of a resource that nothing else holds.
     acquired: Vec<(EntityId, InstId)>,
     release: Option<(EntityId, InstId)>,
-    /// It is also given some other pointer, its address is taken, or its value is stored somewhere else.
-    is_shared: bool,
 }
 
 #[derive(Default)]
 pub struct Owners<'a> {
+    /// Those that own what they point to.
     members: BTreeMap<Key<'a>, Member>,
+    handlings: Derived<Handling>,
     /// The calls that release a parameter of their function, with its struct.
     destructors: Vec<(EntityId, InstId, &'a str)>,
 }
@@ -42,18 +44,30 @@ pub struct Setter {
     pub release: (EntityId, InstId),
 }
 
-impl Member {
-    fn is_owning(&self) -> bool {
-        !self.is_shared && !self.acquired.is_empty()
-    }
-}
-
 impl<'a> Owners<'a> {
     pub fn infer(program: &Program<'a>) -> Self {
-        let mut owners = Self::default();
-        for (id, entity) in program.entities.iter().filter(|entry| !program.is_system(entry.0)) {
-            if let Some(function) = entity.symbol.body() {
-                owners.read(program, id, function);
+        let callees: Vec<_> = program.entities.ids().map(|id| Callee::of(program, id)).collect();
+        let handlings = program.read_callers(&callees, |id, function| Handling::new(program, id, function, &callees));
+        let (mut members, mut destructors) = (FxHashMap::<Key, Member>::default(), Vec::new());
+        let each = || handlings.iter().map(|(id, handling)| (EntityId(id as u32), handling));
+        for (id, handling) in each() {
+            let module = program.module_of(id);
+            for &(inst, member) in &handling.acquired {
+                members.entry(field_of(module, member)).or_default().acquired.push((id, inst));
+            }
+            for &(inst, ty) in &handling.destroyed {
+                if let TypeKind::Struct { name, .. } = &module.types[ty].kind {
+                    destructors.push((id, inst, name.as_str()));
+                }
+            }
+        }
+        for (id, handling) in each() {
+            let module = program.module_of(id);
+            handling.shared.iter().for_each(|&member| _ = members.remove(&field_of(module, member)));
+            for &(inst, member) in &handling.released {
+                if let Some(member) = members.get_mut(&field_of(module, member)) {
+                    member.release.get_or_insert((id, inst));
+                }
             }
         }
         let tables =
@@ -65,97 +79,28 @@ impl<'a> Owners<'a> {
                 ty = element;
             }
             if let TypeKind::Struct { name, fields } = &module.types[ty].kind {
-                fields.iter().for_each(|field| owners.share(Some((name, field.offset))));
+                fields.iter().for_each(|field| _ = members.remove(&(name.as_str(), field.offset)));
             }
         }
-        owners
+        Self { members: members.into_iter().collect(), handlings, destructors }
     }
 
-    fn read(&mut self, program: &Program<'a>, id: EntityId, function: &'a Function) {
-        let (module, sources) = (program.module_of(id), Sources::new(function));
-        let key = |address| field_at(module, function, address).filter(|it| is_named_struct(it.0));
-        let loaded = |value| match value {
-            Operand::Inst(inst) if let Op::Load { address, .. } = function.insts[inst].op => key(address),
-            _ => None,
+    /// The stores of each function to members that own what they point to.
+    pub fn owning_stores(&self, program: &Program<'a>) -> Vec<(EntityId, Vec<InstId>)> {
+        let owning: FxHashSet<_> = self.members.keys().copied().collect();
+        let stores = |(id, handling): (usize, &Handling)| {
+            let (id, module) = (EntityId(id as u32), program.module_of(EntityId(id as u32)));
+            let stores = handling.stores.iter().filter(|store| owning.contains(&field_of(module, store.1)));
+            (id, stores.map(|store| store.0).collect())
         };
-        // How many places each value goes to that could keep it.
-        let mut holders = FxHashMap::<Operand, u32>::default();
-        for (inst, found) in function.insts.iter() {
-            match &found.op {
-                &Op::Store { value, scalar: Scalar::Pointer, .. } => {
-                    self.share(key(value));
-                    for source in sources.of(value) {
-                        *holders.entry(source).or_default() += 1;
-                        self.share(loaded(source));
-                    }
-                }
-                Op::Call(call) => {
-                    let callees = || program.callees(id, call);
-                    let released = callees().fold(0, |mask, callee| mask | program.entities[callee].releases);
-                    let is_library = callees().next().is_some_and(|callee| program.model(callee).is_some());
-                    for (index, &(argument, _)) in (0..u32::BITS).zip(&call.arguments) {
-                        self.share(key(argument));
-                        for source in
-                            sources.of(argument).filter(|_| call.arguments[index as usize].1 == Scalar::Pointer)
-                        {
-                            if released >> index & 1 == 0 {
-                                *holders.entry(source).or_default() += u32::from(!is_library);
-                            } else if let Some(count) =
-                                holders.get_mut(&source).filter(|count| **count > 0 && sources.call(source).is_some())
-                            {
-                                // The function still looks after what it has stored.
-                                *count += 1;
-                            } else if let Some(member) = loaded(source) {
-                                self.members.entry(member).or_default().release.get_or_insert((id, inst));
-                            } else if matches!(source, Operand::Parameter(_)) && found.scalar != Some(Scalar::Pointer) {
-                                self.destructors
-                                    .extend(viewed_as(program, id, &sources, source).map(|it| (id, inst, it)));
-                            }
-                        }
-                    }
-                }
-                &Op::Set(_, value) => self.share(key(value)),
-                _ => {}
-            }
-        }
-        sources.returned().for_each(|source| *holders.entry(source).or_default() += 1);
-        for (inst, found) in function.insts.iter() {
-            let Op::Store { address, value, scalar: Scalar::Pointer, .. } = found.op else { continue };
-            let Some(member) = key(address).map(|key| self.members.entry(key).or_default()) else { continue };
-            for source in sources.of(value).filter(|&source| source != Operand::Int(0)) {
-                let mut callees = sources.call(source).into_iter().flat_map(|call| program.callees(id, call));
-                match callees.any(|callee| program.entities[callee].acquires == Acquires::Resource)
-                    && holders[&source] == 1
-                {
-                    true => member.acquired.push((id, inst)),
-                    false => member.is_shared = true,
-                }
-            }
-        }
-    }
-
-    fn share(&mut self, member: Option<Key<'a>>) {
-        if let Some(member) = member {
-            self.members.entry(member).or_default().is_shared = true;
-        }
-    }
-
-    /// The stores of a function to members that own what they point to.
-    pub fn stores_in(&self, program: &Program<'a>, id: EntityId) -> Vec<InstId> {
-        let Some(function) = program.entities[id].symbol.body() else { return Vec::new() };
-        let is_owning = |address| {
-            let member = field_at(program.module_of(id), function, address).and_then(|key| self.members.get(&key));
-            member.is_some_and(|member| member.is_owning())
-        };
-        let is_it = |op: &Op| matches!(*op, Op::Store { address, scalar: Scalar::Pointer, .. } if is_owning(address));
-        function.insts.iter().filter(|inst| is_it(&inst.1.op)).map(|inst| inst.0).collect()
+        self.handlings.iter().map(stores).collect()
     }
 
     /// The setters that take no notice of what an owning member holds, and that nothing in the program calls, so
     /// that they are for anybody to call at any time.
     pub fn careless_setters(&self, program: &Program<'a>) -> Vec<Setter> {
         let mut setters = Vec::new();
-        for (&key, member) in self.members.iter().filter(|it| it.1.is_owning()) {
+        for (&key, member) in &self.members {
             for &store @ (id, _) in &member.acquired {
                 let entity = &program.entities[id];
                 let is_open =
@@ -176,7 +121,7 @@ impl<'a> Owners<'a> {
         let mut forgotten = Vec::new();
         for (name, destructors) in by_struct {
             let members = self.members.range((name, 0)..=(name, u64::MAX));
-            let owning: Vec<_> = members.filter(|it| it.1.is_owning() && it.1.release.is_none()).collect();
+            let owning: Vec<_> = members.filter(|it| it.1.release.is_none()).collect();
             if owning.is_empty() {
                 continue;
             }
@@ -194,33 +139,11 @@ impl<'a> Owners<'a> {
     }
 }
 
-fn is_named_struct(name: &str) -> bool {
-    !name.starts_with("union.") && !name.ends_with(".anon")
-}
-
 fn member_name(program: &Program, (id, store): (EntityId, InstId)) -> Option<String> {
     let function = program.entities[id].symbol.body()?;
     let Op::Store { address: Operand::Inst(address), .. } = function.insts[store].op else { return None };
     let Op::Field { ty, index, .. } = function.insts[address].op else { return None };
     Some(program.module_of(id).field(ty, index)?.name.clone()).filter(|name| !name.is_empty())
-}
-
-/// The struct whose members the function reaches through a pointer, or that a variable which holds it is declared with.
-fn viewed_as<'a>(program: &Program<'a>, id: EntityId, sources: &Sources, pointer: Operand) -> Option<&'a str> {
-    let (module, function) = (program.module_of(id), program.entities[id].symbol.body()?);
-    let name = |ty| if let TypeKind::Struct { name, .. } = &module.types[ty].kind { Some(name.as_str()) } else { None };
-    let used = function.insts.values().iter().find_map(|inst| match inst.op {
-        Op::Field { base, ty, .. } if sources.of(base).eq([pointer]) => name(ty),
-        _ => None,
-    });
-    used.or_else(|| {
-        let declared = function.insts.values().iter().find_map(|inst| match inst.op {
-            Op::Set(variable, value) if value == pointer => Some(&function.variables[variable].pointee),
-            _ => None,
-        });
-        let declared = declared.filter(|name| !name.is_empty())?;
-        module.types.ids().filter_map(name).find(|name| name.strip_prefix("struct.") == Some(declared))
-    })
 }
 
 /// The offsets of the struct's members that a function or its callees name.

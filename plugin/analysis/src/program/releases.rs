@@ -1,11 +1,12 @@
 //! Which of its parameters each function may release, and whether it may give something to release, as far as the
 //! program's text shows.
 
+use super::handovers::Handovers;
 use super::{Body, Entity, EntityId, LoopId, Program};
 use crate::models::{Effect, Expression};
-use coretrace_ir::{Call, Function, Op, Operand};
-use coretrace_ir::{Scalar, Terminator, VariableId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use coretrace_ir::memo::Derived;
+use coretrace_ir::{Call, Function, Op, Operand, VariableId};
+use rustc_hash::FxHashSet;
 
 /// What a function may give its caller to release.
 #[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -32,37 +33,14 @@ pub fn uncast(function: &Function, mut value: Operand) -> Operand {
     value
 }
 
-/// The parameter that each variable is a copy of, if it is set to nothing else.
-fn copies(function: &Function) -> Vec<Option<u32>> {
-    let (mut copies, mut is_set) = (vec![None; function.variables.len()], vec![false; function.variables.len()]);
-    for inst in function.insts.values() {
-        if let Op::Set(variable, value) = inst.op
-            && value != Operand::Int(0)
-        {
-            let is_first = !std::mem::replace(&mut is_set[variable.0 as usize], true);
-            copies[variable.0 as usize] = parameter(function, &copies, value).filter(|_| is_first);
-        }
-    }
-    copies
-}
-
-fn parameter(function: &Function, copies: &[Option<u32>], value: Operand) -> Option<u32> {
-    match uncast(function, value) {
-        Operand::Parameter(index) => Some(index),
-        Operand::Inst(inst) => match function.insts[inst].op {
-            Op::Get(variable) => copies[variable.0 as usize],
-            // An allocator keeps its header before the block.
-            Op::Element { base, index: Operand::Int(..0), .. } => parameter(function, copies, base),
-            _ => None,
-        },
-        _ => None,
-    }
-}
-
 impl Program<'_> {
     /// The functions that a call may go to, where that is known.
     pub fn callees(&self, caller: EntityId, call: &Call) -> impl Iterator<Item = EntityId> {
-        let (direct, indirect) = match call.callee {
+        self.callees_at(caller, call.callee)
+    }
+
+    fn callees_at(&self, caller: EntityId, callee: Operand) -> impl Iterator<Item = EntityId> + use<'_> {
+        let (direct, indirect) = match callee {
             Operand::Symbol(callee, _) => (Some(self.resolve(caller, callee)), &[][..]),
             pointer => (None, self.targets(caller, pointer)),
         };
@@ -99,55 +77,27 @@ impl Program<'_> {
         })
     }
 
+    fn handovers(&self) -> Derived<Handovers> {
+        self.read_bodies(|_, function| Handovers::new(function))
+    }
+
     /// A function acquires if it returns what an acquirer gave it, or if most of its callers release its result, as they
     /// do a counted reference.
     pub(super) fn infer_acquirers(&self, releases: &[u32]) -> Vec<Acquires> {
         let mut returners = vec![Vec::new(); releases.len()];
         let (mut calls, mut released) = (vec![0; releases.len()], vec![0; releases.len()]);
-        for (id, function) in self.entities.iter().filter_map(|(id, entity)| Some((id, entity.symbol.body()?))) {
-            let variable = |value| match uncast(function, value) {
-                Operand::Inst(inst) if let Op::Get(variable) = function.insts[inst].op => Some(variable),
-                _ => None,
-            };
-            let mut returned: Vec<_> = function
-                .blocks
-                .values()
-                .iter()
-                .filter_map(|block| match block.terminator {
-                    Terminator::Return(value) => value.filter(|_| function.result == Some(Scalar::Pointer)),
-                    _ => None,
-                })
-                .collect();
-            let (mut sources, mut dropped) = (FxHashMap::<_, Vec<_>>::default(), FxHashSet::default());
-            for inst in function.insts.values() {
-                match &inst.op {
-                    &Op::Set(variable, value) => sources.entry(variable).or_default().push(value),
-                    Op::Call(call) => {
-                        let mask = self.callees(id, call).fold(0, |mask, callee| mask | releases[callee.0 as usize]);
-                        let given = (0..u32::BITS).zip(&call.arguments).filter(|it| mask >> it.0 & 1 != 0);
-                        dropped.extend(given.filter_map(|it| variable(it.1.0)));
-                    }
-                    _ => {}
+        let mut dropped = FxHashSet::default();
+        for (id, handovers) in self.handovers().iter() {
+            let callees = |callee| self.callees_at(EntityId(id as u32), callee).map(|it| it.0 as usize);
+            let is_released = |callee, index: u32| callees(callee).any(|it| releases[it] >> index & 1 != 0);
+            dropped.extend(handovers.given.iter().filter(|it| is_released(it.1, it.2)).map(|it| (id, it.0)));
+            for &(variable, callee) in &handovers.results {
+                for callee in callees(callee) {
+                    calls[callee] += 1;
+                    released[callee] += u32::from(dropped.contains(&(id, variable)));
                 }
             }
-            let callees = |value| {
-                let call = if let Operand::Inst(inst) = value { Some(&function.insts[inst].op) } else { None };
-                call.into_iter()
-                    .filter_map(|op| if let Op::Call(call) = op { Some(call) } else { None })
-                    .flat_map(move |call| self.callees(id, call))
-            };
-            for (variable, value) in
-                sources.iter().flat_map(|(variable, values)| values.iter().map(move |&it| (variable, it)))
-            {
-                for callee in callees(value) {
-                    calls[callee.0 as usize] += 1;
-                    released[callee.0 as usize] += u32::from(dropped.contains(variable));
-                }
-            }
-            while let Some(value) = returned.pop() {
-                callees(value).for_each(|callee| returners[callee.0 as usize].push(id.0 as usize));
-                returned.extend(variable(value).and_then(|it| sources.remove(&it)).into_iter().flatten());
-            }
+            handovers.returned.iter().flat_map(|&it| callees(it)).for_each(|callee| returners[callee].push(id));
         }
         let is_source = |(id, entity): (EntityId, &super::Entity)| match self.model(id) {
             Some(model) => {
@@ -183,7 +133,8 @@ impl Program<'_> {
         let mut masks = vec![0; self.entities.len()];
         // For each callee: the callers that pass their own parameters on, and which as which.
         let mut passers = vec![Vec::new(); masks.len()];
-        for (id, entity) in self.entities.iter() {
+        let handovers = self.handovers();
+        for id in self.entities.ids() {
             if let Some(model) = self.model(id) {
                 let releases = |index: u32| {
                     model.applies(|effect, operands: &[Expression]| {
@@ -192,16 +143,9 @@ impl Program<'_> {
                     })
                 };
                 masks[id.0 as usize] = (0..4).filter(|&index| releases(index)).map(|index| 1 << index).sum();
-            } else if let Some(function) = entity.symbol.body() {
-                let copies = copies(function);
-                for inst in function.insts.values() {
-                    let Op::Call(call) = &inst.op else { continue };
-                    for (given, argument) in (0..u32::BITS).zip(&call.arguments) {
-                        if let Some(own) = parameter(function, &copies, argument.0).filter(|&own| own < u32::BITS) {
-                            self.callees(id, call)
-                                .for_each(|it| passers[it.0 as usize].push((id.0 as usize, own, given)));
-                        }
-                    }
+            } else if let Some(handovers) = handovers.get(id.0 as usize) {
+                for &(own, callee, given) in &handovers.passed {
+                    self.callees_at(id, callee).for_each(|it| passers[it.0 as usize].push((id.0 as usize, own, given)));
                 }
             }
         }

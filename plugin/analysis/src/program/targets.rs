@@ -4,7 +4,7 @@ use super::{EntityId, Program};
 use crate::budget::TARGETS;
 use coretrace_graph::link::Linked;
 use coretrace_graph::pointers;
-use coretrace_ir::{InstId, Op, Operand, Table};
+use coretrace_ir::{InstId, Operand, Table};
 use rustc_hash::FxHashMap;
 
 coretrace_ir::ids! {
@@ -36,8 +36,7 @@ impl Targets {
     /// `is_closed` says that no other code of the user's sets the pointers.
     pub fn new(linked: &Linked, is_closed: bool) -> Self {
         let (mut targets, mut sets) = (Self::default(), FxHashMap::default());
-        let is_indirect = |op: &Op| matches!(op, Op::Call(call) if !matches!(call.callee, Operand::Symbol(..)));
-        if !linked.functions().any(|(_, body)| body.insts.values().iter().any(|inst| is_indirect(&inst.op))) {
+        if linked.outlines.iter().all(|(_, outline)| outline.indirect.is_empty()) {
             return targets;
         }
         let mut found: Vec<_> =
@@ -83,10 +82,7 @@ impl Program<'_> {
 
     /// Those of each call in a function.
     pub fn targets_in(&self, caller: EntityId) -> impl Iterator<Item = &[EntityId]> {
-        let insts = self.entities[caller].symbol.body().into_iter().flat_map(|function| function.insts.values());
-        insts.filter_map(move |inst| match &inst.op {
-            Op::Call(call) if !matches!(call.callee, Operand::Symbol(..)) => Some(self.targets(caller, call.callee)),
-            _ => None,
-        })
+        let calls = self.outline(caller).into_iter().flat_map(|outline| &outline.indirect);
+        calls.map(move |&(_, pointer)| self.targets(caller, pointer))
     }
 }

@@ -48,6 +48,22 @@ pub struct Index<'a> {
     pub firmware: Option<Firmware<'a>>,
 }
 
+/// The models that an entity's name has.
+struct Named {
+    threads: Option<Arc<Model>>,
+    firmware: Option<Arc<Model>>,
+}
+
+impl Named {
+    fn of(program: &Program, models: &Models, id: EntityId) -> Option<Self> {
+        let symbol = program.entities[id].symbol;
+        let is_own = symbol.linkage == Linkage::Internal && !program.is_system(id);
+        let threads = symbol.global().is_none().then(|| models.find_for_threads(&symbol.name, is_own)).flatten();
+        let firmware = models.find_for_firmware(&symbol.name).cloned();
+        (threads.is_some() || firmware.is_some()).then_some(Self { threads, firmware })
+    }
+}
+
 fn reach_of(effect: Effect) -> Reach {
     use Effect::*;
     match effect {
@@ -96,13 +112,10 @@ fn wrapper_among(program: &Program, reach: &Table<EntityId, Reach>, targets: &[E
 impl<'a> Index<'a> {
     /// `None` for a program with no threads, locks or signals.
     pub fn new(program: &'a Program<'a>, models: &Models) -> Option<Self> {
-        let find = |id: EntityId| {
-            let symbol = program.entities[id].symbol;
-            let is_own = symbol.linkage == Linkage::Internal && !program.is_system(id);
-            symbol.global().is_none().then(|| models.find_for_threads(&symbol.name, is_own)).flatten()
-        };
-        let mut found: Table<EntityId, _> = program.entities.ids().map(find).collect();
-        let (is_firmware, models) = (firmware::add_models(program, models, &mut found), found);
+        let named = program.read_symbols(|id| Named::of(program, models, id));
+        let named = |id: EntityId| named.get(id.0 as usize);
+        let mut models: Table<EntityId, _> = program.entities.ids().map(|id| named(id)?.threads.clone()).collect();
+        let is_firmware = firmware::add_models(program, |id| named(id)?.firmware.as_ref(), &mut models);
         let effects_of =
             |model: &Option<Arc<Model>>| model.as_ref().map(|model| model.thread_effects()).unwrap_or_default();
         let own = |model| effects_of(model).into_iter().fold(0, |sum, effect| sum | reach_of(effect));
@@ -184,21 +197,18 @@ impl<'a> Index<'a> {
         let add = |list: &mut Vec<EntityId>, id| list.extend((list.last() != Some(&id)).then_some(id));
         for (id, entity) in program.entities.iter().filter(|entry| self.models[entry.0].as_deref().is_none_or(is_label))
         {
-            for (at, inst) in entity.symbol.body().iter().flat_map(|it| it.insts.iter()) {
-                inst.op.for_each_operand(|operand| {
-                    if let Operand::Symbol(symbol, _) = operand {
-                        add(&mut users[program.resolve(id, symbol)], id);
+            let outline = program.outline(id);
+            for &symbol in outline.iter().flat_map(|it| &it.named) {
+                add(&mut users[program.resolve(id, symbol)], id);
+            }
+            for &(at, callee) in outline.iter().flat_map(|it| &it.calls) {
+                if let Some(callee) = match callee {
+                    Operand::Symbol(symbol, _) => Some(program.resolve(id, symbol)),
+                    pointer => {
+                        let callee = self.tables.callee(id, pointer);
+                        callee.inspect(|&callee| self.indirect.entry(id).or_default().push((at, callee)))
                     }
-                });
-                if let Op::Call(call) = &inst.op
-                    && let Some(callee) = match call.callee {
-                        Operand::Symbol(symbol, _) => Some(program.resolve(id, symbol)),
-                        pointer => {
-                            let callee = self.tables.callee(id, pointer);
-                            callee.inspect(|&callee| self.indirect.entry(id).or_default().push((at, callee)))
-                        }
-                    }
-                    && callee != id
+                } && callee != id
                     && self.callers[callee].last() != Some(&id)
                 {
                     add(&mut users[callee], id);

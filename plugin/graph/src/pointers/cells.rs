@@ -1,6 +1,6 @@
 //! Which cell of the points-to graph an address names.
 
-use super::graph::{Cell, FOREIGN, Graph, HANDED, Node};
+use super::graph::{Cell, FOREIGN, HANDED, Node};
 use super::scan::Scan;
 use crate::constants::Reader;
 use crate::link::Id;
@@ -43,7 +43,7 @@ impl<'a> Scan<'_, 'a> {
         let global = self.linked.entities[id].symbol.global().ok_or(Cell::Nothing)?;
         match global.initializer {
             Some(_) => {
-                let (module, whole) = (self.linked.module(id), Cell::Named(Graph::contents_of(id)));
+                let (module, whole) = (self.linked.module(id), Cell::Named(self.contents_of(id)));
                 Ok(Within { module, ty: global.ty, offset: offset as u64, whole, is_constant: global.constant })
             }
             // The linker marks the ends of a section with such names.

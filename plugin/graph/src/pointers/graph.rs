@@ -56,7 +56,7 @@ fn layout(module: &Module, members: &[coretrace_ir::Field]) -> u64 {
 }
 
 #[derive(Clone, Copy)]
-struct Field {
+pub struct Field {
     node: Node,
     record_size: u64,
     /// Some pointer lies in it directly, not in a struct within it.
@@ -74,8 +74,26 @@ struct Holder<'a> {
     before: &'a [coretrace_ir::Field],
 }
 
+/// What a node of one module's graph stands for in the program's. Entities go by their places in the module's graph.
+pub enum Port {
+    Fixed(Node),
+    /// One of the three nodes that every entity has.
+    Entity(Id, Node),
+    Parameter(Id, Node),
+    Argument(usize),
+    Field {
+        record: Option<(Box<str>, u64)>,
+        offset: u64,
+        field: Field,
+    },
+    /// No other module can name it.
+    Own,
+}
+
 pub struct Graph<'a> {
     count: Node,
+    /// Where each entity's parameters start, and where the last one's end.
+    parameters: Vec<Node>,
     edges: Vec<(Node, Node)>,
     fields: FxHashMap<(Record<'a>, u64), Field>,
     pub arguments: Vec<Node>,
@@ -95,10 +113,16 @@ pub enum Cell {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(linked: &Linked) -> Self {
+    /// Its entities are these, by their places here.
+    pub fn new(linked: &Linked, entities: impl ExactSizeIterator<Item = Id>) -> Self {
         let (fields, arguments, read) = Default::default();
-        let count = FIXED + 3 * linked.entities.len() as Node;
-        Self { count, edges: vec![(WRITTEN, READABLE)], fields, arguments, read }
+        let mut count = Self::address_of(entities.len());
+        let mut parameters = vec![count];
+        for id in entities {
+            count += linked.body(id).map_or(0, |body| body.parameters.len() as Node);
+            parameters.push(count);
+        }
+        Self { count, parameters, edges: vec![(WRITTEN, READABLE)], fields, arguments, read }
     }
 
     pub fn address_of(entity: Id) -> Node {
@@ -113,6 +137,44 @@ impl<'a> Graph<'a> {
     /// What is passed to a function that has no body.
     pub fn passed_to(entity: Id) -> Node {
         Self::address_of(entity) + 2
+    }
+
+    pub fn parameter(&self, function: Id, index: usize) -> Node {
+        self.parameters[function] + index as Node
+    }
+
+    /// What each node stands for, the edges, and the nodes that are read.
+    pub fn into_parts(self) -> (Vec<Port>, Vec<(Node, Node)>, Vec<Node>) {
+        let mut ports: Vec<_> = (0..FIXED).map(Port::Fixed).collect();
+        let entities = 0..self.parameters.len() - 1;
+        ports.extend(entities.clone().flat_map(|id| (0..3).map(move |node| Port::Entity(id, node))));
+        let parameters = |id: Id| 0..self.parameters[id + 1] - self.parameters[id];
+        ports.extend(entities.flat_map(|id| parameters(id).map(move |index| Port::Parameter(id, index))));
+        ports.resize_with(self.count as usize, || Port::Own);
+        for (index, &node) in self.arguments.iter().enumerate() {
+            ports[node as usize] = Port::Argument(index);
+        }
+        for ((record, offset), field) in self.fields {
+            let record = if let Record::Named(name, layout) = record { Some((name.into(), layout)) } else { None };
+            ports[field.node as usize] = Port::Field { record, offset, field };
+        }
+        (ports, self.edges, self.read)
+    }
+
+    /// `entities` are those of the graph that the port is from.
+    pub fn node_for(&mut self, port: &'a Port, entities: &[Id]) -> Node {
+        match *port {
+            Port::Fixed(node) => node,
+            Port::Entity(place, node) => Self::address_of(entities[place]) + node,
+            Port::Parameter(place, index) => self.parameters[entities[place]] + index,
+            Port::Argument(index) => self.argument(index),
+            Port::Field { ref record, offset, field } => {
+                let record =
+                    record.as_ref().map_or(Record::Unnamed(field.record_size), |it| Record::Named(&it.0, it.1));
+                self.field_node((record, offset), field.is_leaf, || (field.record_size, field.prefix))
+            }
+            Port::Own => self.add(1),
+        }
     }
 
     /// Returns the first of `count` new nodes.
@@ -137,7 +199,7 @@ impl<'a> Graph<'a> {
     pub fn load(&mut self, cell: Cell) -> Option<Node> {
         match cell {
             Cell::Named(node) => {
-                self.read.push(node);
+                self.note_read(node);
                 Some(node)
             }
             Cell::Loose => Some(READABLE),
@@ -146,10 +208,15 @@ impl<'a> Graph<'a> {
         }
     }
 
-    pub fn unread(&mut self, nodes: impl Iterator<Item = Node>) -> Vec<Node> {
-        self.read.sort_unstable();
-        self.read.dedup();
-        nodes.filter(|node| self.read.binary_search(node).is_err()).collect()
+    pub fn note_read(&mut self, node: Node) {
+        self.read.push(node);
+    }
+
+    /// For each node, whether it is read.
+    pub fn are_read(&self) -> Vec<bool> {
+        let mut are_read = vec![false; self.count as usize];
+        self.read.iter().for_each(|&node| are_read[node as usize] = true);
+        are_read
     }
 
     pub fn store(&mut self, value: Option<Node>, cell: Cell) {
@@ -209,9 +276,15 @@ impl<'a> Graph<'a> {
 
     fn field(&mut self, module: &Module, holder: Holder<'a>, is_leaf: bool) -> Node {
         let Holder { record, record_size, offset, before } = holder;
-        let field = self.fields.entry((record, offset)).or_insert_with(|| {
+        self.field_node((record, offset), is_leaf, || (record_size, layout(module, before)))
+    }
+
+    /// `describe` gives the record's size and the field's prefix.
+    fn field_node(&mut self, key: (Record<'a>, u64), is_leaf: bool, describe: impl FnOnce() -> (u64, u64)) -> Node {
+        let field = self.fields.entry(key).or_insert_with(|| {
+            let (record_size, prefix) = describe();
             self.count += 1;
-            Field { node: self.count - 1, record_size, is_leaf, prefix: layout(module, before) }
+            Field { node: self.count - 1, record_size, is_leaf, prefix }
         });
         field.is_leaf |= is_leaf;
         field.node
@@ -220,8 +293,7 @@ impl<'a> Graph<'a> {
     /// Joins the fields that are the same memory under different types, and gives each node's successors and the vague nodes.
     pub fn finish(mut self, is_closed: bool) -> (Successors, Vec<(Node, Role)>) {
         let mut vague = [WRITTEN, READABLE, AS_NUMBER].map(|node| (node, Role::Vague)).to_vec();
-        let mut is_read = vec![false; self.count as usize];
-        self.read.iter().for_each(|&node| is_read[node as usize] = true);
+        let is_read = self.are_read();
         let mut fields: Vec<_> = self.fields.drain().map(|((record, offset), field)| (offset, record, field)).collect();
         fields.sort_unstable_by_key(|&(offset, record, _)| (offset, record));
         for group in fields.chunk_by(|left, right| left.0 == right.0) {

@@ -5,6 +5,8 @@
 //! call that reads such memory and has its type. A pointer from code that is out of sight leaves the call open.
 
 mod cells;
+mod contract;
+mod fragment;
 mod graph;
 mod scan;
 mod search;
@@ -14,9 +16,9 @@ mod virtuals;
 
 use crate::link::{Id, Linked};
 use coretrace_ir::InstId;
-use graph::{FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, RETURNED, WRITTEN};
+use graph::{FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, READABLE, RETURNED, WRITTEN};
 use rustc_hash::{FxHashMap, FxHashSet};
-use scan::Scan;
+use scan::Marks;
 use search::{Reached, Role, Search, VAGUE};
 use std::rc::Rc;
 use targets::Signature;
@@ -30,6 +32,7 @@ enum Form {
     Start,
 }
 
+#[derive(Clone, Copy)]
 struct Pending {
     caller: Id,
     inst: InstId,
@@ -65,6 +68,13 @@ pub struct Pointers {
     pub unset: FxHashSet<(Id, InstId)>,
 }
 
+/// The arguments of [`resolve`].
+struct Setting<'s> {
+    creators: &'s [Option<usize>],
+    is_closed: bool,
+    vectors: &'s [Id],
+}
+
 /// A node that this many others lead to is shared.
 const CROWD: u32 = 8;
 
@@ -74,15 +84,30 @@ fn sorted(mut functions: Vec<Id>) -> Rc<[Id]> {
     functions.into()
 }
 
+/// The ways that no one module's code shows.
+fn add_unnamed_ways(linked: &Linked, graph: &mut Graph, is_closed: bool) {
+    // A table that no code reads by name is found through its section, by a bare pointer.
+    let (is_read, globals) = (graph.are_read(), linked.ids().filter(|&id| !linked.is_function(id)));
+    globals.map(Graph::contents_of).filter(|&it| !is_read[it as usize]).for_each(|it| graph.join(it, READABLE));
+    linked.constructors().for_each(|id| graph.join(Graph::address_of(id), WRITTEN));
+    // A function that could not be lowered may store any pointer anywhere.
+    let is_whole = is_closed && linked.modules.iter().all(|module| module.skipped.is_empty());
+    graph.join((!is_whole).then_some(FOREIGN), WRITTEN);
+}
+
 /// `creators` has, for each function that starts a thread, which argument is the entry.
 /// `is_closed` says that no other code of the user's calls into the program or writes its memory.
+/// `vectors` is a table that only the processor reads.
 pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vectors: Option<Id>) -> Pointers {
     let taken: Vec<_> =
         linked.ids().filter(|&id| linked.is_function(id) && linked.entities[id].address_taken).collect();
     let vectors: Vec<_> = vectors.into_iter().chain(crate::vectors::of_zephyr(linked)).collect();
-    let mut scan = Scan::run(linked, creators, is_closed, &vectors);
-    let tables = virtuals::Tables::new(linked, &mut scan);
-    let Scan { graph, pending, .. } = scan;
+    let fragments = fragment::all(linked, &Setting { creators, is_closed, vectors: &vectors });
+    let (mut graph, mut marks) = (Graph::new(linked, linked.ids()), Marks::default());
+    fragments.iter().for_each(|(fragment, neighbours)| fragment.add_to(&mut graph, &mut marks, neighbours));
+    add_unnamed_ways(linked, &mut graph, is_closed);
+    let tables = virtuals::Tables::new(linked, &mut graph, &marks);
+    let pending = marks.pending;
     let crowded: Vec<_> = [HANDED, RETURNED].into_iter().chain(graph.arguments.iter().copied()).collect();
     let (successors, vague) = graph.finish(is_closed);
     let role = |entries| if entries >= CROWD { Role::Shared } else { Role::None };

@@ -1,12 +1,12 @@
-//! Reads the program into the points-to graph.
+//! Reads one module into a points-to graph.
 
 use super::cells::innermost;
 use super::graph::{AS_NUMBER, Cell, FOREIGN, Graph, HANDED, MEMBER, NUMBER, Node, PART, READABLE, RETURNED, WRITTEN};
-use super::{Form, Pending, tables};
+use super::{Form, Pending, Setting, tables};
 use crate::constants::{Reader, initializer};
 use crate::link::{Id, Linked};
 use coretrace_ir::{Call, Cast, InstId, Linkage, Op, Operand, Passing, Scalar, Terminator, TypeKind};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 /// The beginnings of library functions that hand out and fill in nothing but data.
 const DATA_ONLY: [&str; 25] = [
@@ -43,17 +43,40 @@ const SMALLEST_ADDRESS: u64 = 256;
 pub struct Scan<'l, 'a> {
     pub linked: &'l Linked<'a>,
     creators: &'l [Option<usize>],
+    /// The place in `graph` of each of the module's neighbours.
+    places: &'l [Id],
     pub graph: Graph<'a>,
-    /// Each function's parameters, variables, slots, the slots' addresses and its instructions start here.
-    bases: Vec<Node>,
+    /// The variables, slots, the slots' addresses and the instructions of the function at hand start here.
+    base: Node,
     private_tables: FxHashSet<Id>,
+    pub marks: Marks,
+}
+
+/// What a scan finds besides edges. Entities go by their places in the graph.
+#[derive(Default)]
+pub struct Marks {
     pub pending: Vec<Pending>,
     /// The offsets in each virtual table that objects point to.
-    pub address_points: FxHashMap<Id, Vec<i64>>,
+    pub address_points: Vec<(Id, i64)>,
     /// Each direct call of a constructor, with the object.
     pub constructions: Vec<(Id, Node)>,
     /// Each function that stores a virtual table, with the table.
     pub installers: Vec<(Id, Id)>,
+}
+
+impl Marks {
+    pub fn nodes(&self) -> impl Iterator<Item = Node> {
+        self.pending.iter().map(|site| site.node).chain(self.constructions.iter().map(|&(_, object)| object))
+    }
+
+    /// Adds those of another graph, given what its entities and nodes are in this one.
+    pub fn add(&mut self, other: &Self, entity: impl Fn(Id) -> Id, mut node: impl FnMut(Node) -> Node) {
+        let pending = other.pending.iter().map(|it| Pending { caller: entity(it.caller), node: node(it.node), ..*it });
+        self.pending.extend(pending);
+        self.address_points.extend(other.address_points.iter().map(|&(table, point)| (entity(table), point)));
+        self.constructions.extend(other.constructions.iter().map(|&(callee, object)| (entity(callee), node(object))));
+        self.installers.extend(other.installers.iter().map(|&(function, table)| (entity(function), entity(table))));
+    }
 }
 
 pub fn is_virtual_table(name: &str) -> bool {
@@ -61,49 +84,51 @@ pub fn is_virtual_table(name: &str) -> bool {
 }
 
 impl<'l, 'a> Scan<'l, 'a> {
-    /// `vectors` are tables of handlers, which no code in sight reads.
-    pub fn run(linked: &'l Linked<'a>, creators: &'l [Option<usize>], is_closed: bool, vectors: &[Id]) -> Self {
-        let mut graph = Graph::new(linked);
-        let size = |id| {
-            linked
-                .body(id)
-                .map_or(0, |it| it.parameters.len() + it.variables.len() + 2 * it.slots.len() + it.insts.len())
-        };
-        let bases = linked.ids().map(|id| graph.add(size(id))).collect();
-        let (pending, address_points, constructions, installers) = Default::default();
-        let private_tables = tables::private(linked);
-        let mut scan =
-            Self { linked, creators, graph, bases, private_tables, pending, address_points, constructions, installers };
-        for id in linked.ids() {
-            let is_exported = !is_closed && linked.entities[id].symbol.linkage != Linkage::Internal;
+    /// Whatever this learns of another module must be in a fragment's `Binding`.
+    pub fn run(
+        linked: &'l Linked<'a>,
+        setting: &Setting<'l>,
+        module: usize,
+        (neighbours, places): (&[Id], &'l [Id]),
+    ) -> Self {
+        let graph = Graph::new(linked, neighbours.iter().copied());
+        let (private_tables, marks) = (tables::private(linked, module), Marks::default());
+        let mut scan = Self { linked, creators: setting.creators, places, graph, base: 0, private_tables, marks };
+        for &id in linked.homes.entities_in(module) {
+            let is_exported = !setting.is_closed && linked.entities[id].symbol.linkage != Linkage::Internal;
             match linked.body(id) {
                 Some(body) => scan.function(&Reader::new(linked, id, body), is_exported),
-                None if !vectors.contains(&id) => scan.global(id, is_exported),
+                None if !setting.vectors.contains(&id) => scan.global(id, is_exported),
                 None => {}
             }
         }
-        // A table that no code reads by name is found through its section, by a bare pointer.
-        let unread = scan.graph.unread(linked.ids().filter(|&id| !linked.is_function(id)).map(Graph::contents_of));
-        unread.into_iter().for_each(|contents| scan.graph.join(contents, READABLE));
-        linked.constructors().for_each(|id| scan.graph.join(Graph::address_of(id), WRITTEN));
-        // A function that could not be lowered may store any pointer anywhere.
-        let is_whole = is_closed && linked.modules.iter().all(|module| module.skipped.is_empty());
-        scan.graph.join((!is_whole).then_some(FOREIGN), WRITTEN);
         scan
     }
 
-    pub fn first_parameter(&self, function: Id) -> Node {
-        self.bases[function]
+    fn address_of(&self, id: Id) -> Node {
+        Graph::address_of(self.places[id])
+    }
+
+    pub fn contents_of(&self, id: Id) -> Node {
+        Graph::contents_of(self.places[id])
+    }
+
+    fn passed_to(&self, id: Id) -> Node {
+        Graph::passed_to(self.places[id])
+    }
+
+    fn parameter(&self, function: Id, index: usize) -> Node {
+        self.graph.parameter(self.places[function], index)
     }
 
     fn global(&mut self, id: Id, is_exported: bool) {
         let (linked, name) = (self.linked, self.linked.name(id));
         let Some(global) = linked.entities[id].symbol.global() else {
             self.graph.join(linked.entities[id].address_taken.then_some(FOREIGN), RETURNED);
-            return self.graph.join(Graph::passed_to(id), HANDED);
+            return self.graph.join(self.passed_to(id), HANDED);
         };
         let is_data = !is_virtual_table(name) && !name.starts_with("_ZTI");
-        let whole = Graph::contents_of(id);
+        let whole = self.contents_of(id);
         self.graph.join((is_exported && !global.constant).then_some(FOREIGN), whole);
         if linked.entities[id].is_set_elsewhere && !global.constant {
             self.overwrite_object(linked.module(id), Cell::Named(whole), Some(global.ty), &[NUMBER]);
@@ -111,7 +136,7 @@ impl<'l, 'a> Scan<'l, 'a> {
         for address in global.initializer.iter().filter(|_| is_data).flat_map(|first| &first.addresses) {
             let target = linked.resolve(id, address.symbol);
             let value = self.symbol(target, address.offset);
-            self.graph.join(is_virtual_table(linked.name(target)).then_some(value), Graph::address_of(id));
+            self.graph.join(is_virtual_table(linked.name(target)).then_some(value), self.address_of(id));
             if !self.private_tables.contains(&id) {
                 let cell = self.graph.locate(linked.module(id), global.ty, address.at, Cell::Named(whole), Some(value));
                 self.graph.store(Some(value), cell);
@@ -122,29 +147,24 @@ impl<'l, 'a> Scan<'l, 'a> {
     /// The address of a function or a global, as a value.
     fn symbol(&mut self, id: Id, offset: i64) -> Node {
         if is_virtual_table(self.linked.name(id)) {
-            self.address_points.entry(id).or_default().push(offset);
+            self.marks.address_points.push((self.places[id], offset));
         } else if let Ok(within) = self.within_global(id, offset) {
             let cell = self.locate(within);
             let is_struct = matches!(innermost(within.module, within.ty), TypeKind::Struct { .. });
             self.graph.expose(cell, within.is_constant, !is_struct);
         }
-        Graph::address_of(id)
+        self.address_of(id)
     }
 
     pub fn node(&self, at: &Reader, operand: Operand) -> Node {
         let function = at.function;
-        let slots = function.parameters.len() + function.variables.len();
-        self.bases[at.id]
-            + match operand {
-                Operand::Parameter(index) => index,
-                Operand::Slot(slot) => slots as Node + 2 * slot.0,
-                Operand::Inst(inst) => (slots + 2 * function.slots.len()) as Node + inst.0,
-                _ => unreachable!("a constant has no node in a function"),
-            }
-    }
-
-    fn variable(&self, at: &Reader, index: u32) -> Node {
-        self.bases[at.id] + at.function.parameters.len() as Node + index
+        let slots = self.base + function.variables.len() as Node;
+        match operand {
+            Operand::Parameter(index) => self.parameter(at.id, index as usize),
+            Operand::Slot(slot) => slots + 2 * slot.0,
+            Operand::Inst(inst) => slots + 2 * function.slots.len() as Node + inst.0,
+            _ => unreachable!("a constant has no node in a function"),
+        }
     }
 
     fn load(&mut self, at: &Reader<'_, 'a>, inst: InstId, address: Operand) -> Option<Node> {
@@ -154,7 +174,7 @@ impl<'l, 'a> Scan<'l, 'a> {
         };
         let (node, table) = (self.node(at, Operand::Inst(inst)), places.global);
         for entry in initializer(self.linked, table)?.addresses.iter().filter(|entry| places.holds(entry.at)) {
-            self.graph.join(Graph::address_of(self.linked.resolve(table, entry.symbol)), node);
+            self.graph.join(self.address_of(self.linked.resolve(table, entry.symbol)), node);
         }
         let first = initializer(self.linked, table)?;
         let word = usize::from(at.module.target.pointer_bytes);
@@ -177,7 +197,9 @@ impl<'l, 'a> Scan<'l, 'a> {
             (Operand::Float(_), _) | (_, Some(Op::Extract { .. } | Op::LandingPad)) => None,
             (Operand::Symbol(symbol, offset), _) => {
                 let id = self.linked.resolve(at.id, symbol);
-                self.installers.extend(is_virtual_table(self.linked.name(id)).then_some((at.id, id)));
+                if is_virtual_table(self.linked.name(id)) {
+                    self.marks.installers.push((self.places[at.id], self.places[id]));
+                }
                 Some(self.symbol(id, offset))
             }
             (Operand::Slot(_), _) | (_, Some(Op::Field { .. } | Op::Element { .. })) => {
@@ -189,7 +211,7 @@ impl<'l, 'a> Scan<'l, 'a> {
                     self.inner(at, operand)
                 })
             }
-            (_, Some(&Op::Get(variable))) => Some(self.variable(at, variable.0)),
+            (_, Some(&Op::Get(variable))) => Some(self.base + variable.0),
             (Operand::Inst(inst), Some(&Op::Load { address, .. } | &Op::Exchange { address, .. })) => {
                 self.load(at, inst, address)
             }
@@ -216,7 +238,8 @@ impl<'l, 'a> Scan<'l, 'a> {
     }
 
     fn function(&mut self, at: &Reader<'_, 'a>, is_exported: bool) {
-        let entity = &self.linked.entities[at.id];
+        let (entity, function) = (&self.linked.entities[at.id], at.function);
+        self.base = self.graph.add(function.variables.len() + 2 * function.slots.len() + function.insts.len());
         for (index, parameter) in at.function.parameters.iter().enumerate() {
             let node = self.node(at, Operand::Parameter(index as u32));
             self.graph.join(is_exported.then_some(FOREIGN), node);
@@ -225,13 +248,13 @@ impl<'l, 'a> Scan<'l, 'a> {
                 [argument, HANDED].into_iter().for_each(|from| self.graph.join(from, node));
             }
         }
-        self.graph.join(entity.address_taken.then_some(Graph::contents_of(at.id)), RETURNED);
+        self.graph.join(entity.address_taken.then_some(self.contents_of(at.id)), RETURNED);
         for (id, inst) in at.function.insts.iter() {
             let (own, is_pointer) = (self.node(at, Operand::Inst(id)), inst.scalar == Some(Scalar::Pointer));
             self.constant_numbers(at, &inst.op);
             match inst.op {
                 Op::Set(variable, value) if at.function.variables[variable].scalar == Scalar::Pointer => {
-                    self.flow(at, value, self.variable(at, variable.0));
+                    self.flow(at, value, self.base + variable.0);
                 }
                 Op::Store { address, value, scalar, .. } | Op::Exchange { address, value, scalar, .. }
                     if scalar == Scalar::Pointer || self.is_atomic_pointer(at, address, value) =>
@@ -252,7 +275,7 @@ impl<'l, 'a> Scan<'l, 'a> {
         }
         for block in at.function.blocks.values().iter().filter(|_| at.function.result == Some(Scalar::Pointer)) {
             if let Terminator::Return(Some(value)) = block.terminator {
-                self.flow(at, value, Graph::contents_of(at.id));
+                self.flow(at, value, self.contents_of(at.id));
             }
         }
     }
@@ -262,7 +285,7 @@ impl<'l, 'a> Scan<'l, 'a> {
         let mut note = |operand, scalar| {
             if let (Operand::Symbol(symbol, _), Scalar::Int(_)) = (operand, scalar) {
                 let id = self.linked.resolve(at.id, symbol);
-                let node = if self.linked.is_function(id) { Graph::address_of(id) } else { Graph::contents_of(id) };
+                let node = if self.linked.is_function(id) { self.address_of(id) } else { self.contents_of(id) };
                 self.graph.join(node, AS_NUMBER);
             }
         };
@@ -315,13 +338,13 @@ impl<'l, 'a> Scan<'l, 'a> {
                 }
                 Some(count) if index < count => {
                     let value = self.value(at, argument);
-                    self.graph.join(value, self.bases[callee] + index as Node);
+                    self.graph.join(value, self.parameter(callee, index));
                     let is_object = index == 0 && name.starts_with("_ZN");
-                    self.constructions.extend(value.filter(|_| is_object).map(|object| (callee, object)));
+                    self.marks.constructions.extend(value.filter(|_| is_object).map(|it| (self.places[callee], it)));
                 }
                 Some(_) => self.flow(at, argument, WRITTEN),
                 None => {
-                    self.flow(at, argument, Graph::passed_to(callee));
+                    self.flow(at, argument, self.passed_to(callee));
                     if self.creators[callee].is_none() && at.in_constant(argument).is_none() {
                         self.overwrite(at, argument);
                     }
@@ -329,14 +352,14 @@ impl<'l, 'a> Scan<'l, 'a> {
             }
         }
         if at.function.insts[inst].scalar == Some(Scalar::Pointer) {
-            self.graph.join(if is_foreign { FOREIGN } else { Graph::contents_of(callee) }, own);
+            self.graph.join(if is_foreign { FOREIGN } else { self.contents_of(callee) }, own);
         }
     }
 
     fn watch(&mut self, at: &Reader<'_, 'a>, inst: InstId, form: Form, operand: Operand) {
         let node = self.graph.add(1);
         self.flow(at, operand, node);
-        self.pending.push(Pending { caller: at.id, inst, form, node });
+        self.marks.pending.push(Pending { caller: self.places[at.id], inst, form, node });
     }
 
     /// A virtual call loads its target from a fixed slot of the table that its object points to. Its object is watched.

@@ -7,7 +7,7 @@ use crate::link::{Id, Linked};
 use coretrace_ir::{Linkage, Op, Operand, Scalar, Terminator, TypeKind};
 use rustc_hash::FxHashSet;
 
-pub fn private(linked: &Linked) -> FxHashSet<Id> {
+pub fn private(linked: &Linked, module: usize) -> FxHashSet<Id> {
     let is_table = |&id: &Id| {
         let symbol = linked.entities[id].symbol;
         let has_function = |it: &coretrace_ir::Initializer| {
@@ -17,10 +17,13 @@ pub fn private(linked: &Linked) -> FxHashSet<Id> {
             && symbol.global().is_some_and(|it| it.constant && it.initializer.as_ref().is_some_and(has_function))
             && linked.module(id).skipped.is_empty()
     };
-    let mut tables: FxHashSet<_> = linked.ids().filter(is_table).collect();
-    let modules: FxHashSet<_> = tables.iter().map(|&id| linked.entities[id].module).collect();
+    let own = linked.homes.entities_in(module);
+    let mut tables: FxHashSet<_> = own.iter().copied().filter(is_table).collect();
+    if tables.is_empty() {
+        return tables;
+    }
     let mut read = FxHashSet::default();
-    for id in linked.ids().filter(|&id| modules.contains(&linked.entities[id].module)) {
+    for &id in own {
         for address in initializer(linked, id).iter().flat_map(|first| &first.addresses) {
             tables.remove(&linked.resolve(id, address.symbol));
         }

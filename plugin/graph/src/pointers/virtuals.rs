@@ -4,7 +4,7 @@
 //! class that is seen to reach the call tells the method, and every method of that name in that slot is a target.
 
 use super::graph::Graph;
-use super::scan::{Scan, is_virtual_table};
+use super::scan::{Marks, is_virtual_table};
 use crate::constants::initializer;
 use crate::link::{Id, Linked};
 use coretrace_finding::words::bare_name;
@@ -28,7 +28,9 @@ pub struct Tables<'l, 'a> {
 
 impl<'l, 'a> Tables<'l, 'a> {
     /// Also puts each table's address in the objects that are of its class.
-    pub fn new(linked: &'l Linked<'a>, scan: &mut Scan) -> Self {
+    pub fn new(linked: &'l Linked<'a>, graph: &mut Graph, marks: &Marks) -> Self {
+        let mut points: FxHashMap<Id, Vec<i64>> = FxHashMap::default();
+        marks.address_points.iter().for_each(|&(table, point)| points.entry(table).or_default().push(point));
         let tables: Vec<_> = linked.ids().filter(|&id| is_virtual_table(linked.name(id))).collect();
         let mut slots: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for &table in &tables {
@@ -45,7 +47,7 @@ impl<'l, 'a> Tables<'l, 'a> {
                 }
                 previous = Some(address.at);
                 // Unused slots are null, so where the program itself points into the table counts as well.
-                let stated = scan.address_points.get(&table).into_iter().flatten().map(|&point| point as u64);
+                let stated = points.get(&table).into_iter().flatten().map(|&point| point as u64);
                 let stated = stated.filter(|&point| point > 0 && point <= address.at).max();
                 for point in [Some(start), stated.filter(|&point| point != start)].into_iter().flatten() {
                     let slot = Slot { table, function, method: OnceCell::new() };
@@ -55,20 +57,20 @@ impl<'l, 'a> Tables<'l, 'a> {
                     let this = linked.body(function).map_or(0, |body| {
                         body.parameters.iter().position(|it| it.passing == coretrace_ir::Passing::This).unwrap_or(0)
                     });
-                    scan.graph.join(Graph::address_of(table), scan.first_parameter(function) + this as u32);
+                    graph.join(Graph::address_of(table), graph.parameter(function, this));
                 }
             }
         }
         let mut installed: FxHashMap<Id, Vec<Id>> = FxHashMap::default();
-        scan.installers.iter().for_each(|&(function, table)| installed.entry(function).or_default().push(table));
+        marks.installers.iter().for_each(|&(function, table)| installed.entry(function).or_default().push(table));
         // A constructor of a complete object may leave all to the one of its base part.
-        for &(constructor, object) in &scan.constructions {
+        for &(constructor, object) in &marks.constructions {
             let helpers = linked.calls[constructor]
                 .iter()
                 .map(|call| call.1)
                 .filter(|_| linked.name(constructor).contains("C1E"));
             for table in helpers.chain([constructor]).filter_map(|function| installed.get(&function)).flatten() {
-                scan.graph.join(Graph::address_of(*table), object);
+                graph.join(Graph::address_of(*table), object);
             }
         }
         let is_foreign = |id| {

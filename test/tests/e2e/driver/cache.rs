@@ -55,7 +55,10 @@ fn an_edit_within_a_function_leaves_the_rest_of_its_file_reused() {
     with("3", "3", "").expect(0);
     with("4", "3", "").finds(&[(OVERFLOW, "x.c", 2)]).says("reused 2 of 4 functions");
     with("3", "4", "").finds(&[(OVERFLOW, "x.c", 3)]);
-    with("4", "3", "\n").finds(&[(OVERFLOW, "x.c", 3)]);
+    // Only a function with a finding depends on its lines, and none on the numbers of types and symbols.
+    with("4", "3", "\n").finds(&[(OVERFLOW, "x.c", 3)]).says("reused 3 of 4 functions");
+    let added = "int rand(void); int added(void) { short more[3] = {rand()}; return more[0]; }\n";
+    with("4", "3", added).finds(&[(OVERFLOW, "x.c", 3)]).says("reused 4 of 5 functions");
 }
 
 #[test]

@@ -56,6 +56,28 @@ fn unsaved_text_is_analysed_with_the_whole_program() {
 }
 
 #[test]
+fn after_any_edit_the_server_says_what_a_new_one_would() {
+    let bench = Workbench::with("builds/edits");
+    database(&bench, &[("client.c", "cc -c client.c"), ("lib.c", "cc -c lib.c")]);
+    let (lib, text) = (bench.path("lib.c"), bench.read("lib.c"));
+    let edited = |edit: usize, lines: usize| format!("#define EDIT {edit}\n{}{text}", "\n".repeat(lines));
+    let mut editor = start(&bench);
+    editor.open(&lib, &edited(0, 0)).unwrap();
+    for edit in 1..=7 {
+        assert!(editor.diagnostics().is_empty(), "before edit {edit}: {:?}", editor.diagnostics());
+        editor.edit(&lib, &edited(edit, 0)).unwrap();
+        editor.edit(&lib, &edited(edit, edit)).unwrap();
+        let mut command = bench.command("timeout");
+        let mut new =
+            Editor::start(command.args(["300", "coretrace-driver", "lsp", "--no-cache"]), &bench.path("")).unwrap();
+        new.open(&lib, &edited(edit, edit)).unwrap();
+        assert!(!new.diagnostics().is_empty(), "edit {edit} brings nothing");
+        assert_eq!(editor.diagnostics(), new.diagnostics(), "edit {edit}");
+        editor.edit(&lib, &edited(0, 0)).unwrap();
+    }
+}
+
+#[test]
 fn broken_text_is_named_and_only_the_last_of_many_edits_counts() {
     let bench = project();
     let (mut editor, main) = (start(&bench), bench.path("src/main.c"));

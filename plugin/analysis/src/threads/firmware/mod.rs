@@ -11,7 +11,7 @@ pub use faults::hazards;
 pub use semaphores::Semaphores;
 
 use super::index::{Index, is_label};
-use crate::models::{Effect, Model, Models};
+use crate::models::{Effect, Model};
 use crate::program::{EntityId, Program};
 use coretrace_graph::link::Linked;
 use coretrace_ir::{BlockId, Function, Linkage, Table};
@@ -36,10 +36,14 @@ fn is_bare(program: &Program, id: EntityId) -> bool {
 }
 
 /// Adds the kernels' models to those that are found, and says whether the program may be firmware.
-pub fn add_models(program: &Program, models: &Models, found: &mut Found) -> bool {
+pub fn add_models<'m>(
+    program: &Program,
+    named: impl Fn(EntityId) -> Option<&'m Arc<Model>>,
+    found: &mut Found,
+) -> bool {
     let mut replaced = Vec::new();
     for (id, entity) in program.entities.iter() {
-        let Some(model) = models.find_for_firmware(&entity.symbol.name).filter(|_| found[id].is_none()) else {
+        let Some(model) = named(id).filter(|_| found[id].is_none()) else {
             continue;
         };
         let is_for_data = model.applies(|effect, _| effect == Effect::AtStart);

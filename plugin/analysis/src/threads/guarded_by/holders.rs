@@ -9,6 +9,7 @@ use coretrace_ir::InstId;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use std::collections::BTreeSet;
 
 #[derive(Serialize, Deserialize)]
 pub struct Lock<'a> {
@@ -65,6 +66,11 @@ impl<'a> Holder<'a> {
             Some(Lock { classes, name, is_once, is_handed })
         };
         Some(Holder { locks: self.locks.into_iter().map(rename).collect::<Option<_>>()?, under: self.under })
+    }
+
+    /// The instructions at which it holds any, in order.
+    pub fn locked(&self) -> BTreeSet<InstId> {
+        self.under.keys().copied().collect()
     }
 
     pub fn at(&self, inst: InstId) -> impl Iterator<Item = &Lock<'a>> {

@@ -6,6 +6,7 @@
 mod ascent;
 mod callers;
 pub mod holders;
+mod notes;
 mod report;
 mod uses;
 mod violation;
@@ -22,11 +23,8 @@ use callers::{Callers, Inherited};
 use coretrace_ir::Table;
 use holders::Holders;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
-use uses::{Datum, Origin, Owners, Reader, Reading, Target, Use};
-
-/// How many functions one task reads.
-const BATCH: usize = 64;
+use std::collections::{BTreeMap, BTreeSet};
+use uses::{Datum, Origin, Owners, Reading, Target, Use};
 
 /// The functions that take each class of lock.
 type Takers<'a> = BTreeMap<Class<'a>, Vec<EntityId>>;
@@ -92,16 +90,9 @@ impl<'a> Search<'_, 'a> {
 
     fn read_functions(&self, takers: &Takers<'a>) -> Table<EntityId, Reading<'a>> {
         let globals = takers.keys().any(|class| class.owner().is_none());
-        let types: FxHashSet<_> = takers.keys().filter_map(|class| class.owner()).collect();
+        let types: BTreeSet<_> = takers.keys().filter_map(|class| class.owner()).collect();
         let owners = &Owners { sizes: types.iter().map(|owner| owner.1).collect(), types, globals };
-        let mut readings: Table<EntityId, _> = self.index.reach.ids().map(|_| Reading::default()).collect();
-        for level in self.index.levels() {
-            let reader = Reader { index: self.index, holders: &self.holders, owners, readings: &readings };
-            let read = |batch: &&[EntityId]| Vec::from_iter(batch.iter().map(|&id| reader.read(id)));
-            let batches = parallel::map(&Vec::from_iter(level.chunks(BATCH)), self.options.parallel, read);
-            level.iter().zip(batches.into_iter().flatten()).for_each(|(&id, reading)| readings[id] = reading);
-        }
-        readings
+        uses::read(self.index, &self.holders, owners, self.options.parallel)
     }
 
     /// At most one for each function that leaves a lock out. Also gives the locks whose searches were cut short.
