@@ -141,6 +141,25 @@ static WORKLOADS: &[Project] = &[
     ),
     debian("tinyxml2", "9.0.0+dfsg-3.1", Build::Files(&["tinyxml2.cpp"], &[])),
     debian("civetweb", "1.15+dfsg-4", Build::Files(&["src/civetweb.c"], &["-Iinclude", "-DNO_SSL", "-DNO_CGI"])),
+    debian("jimtcl", "0.81+dfsg0-2", Build::Files(&["autosetup/jimsh0.c"], &["-Dmain=shell_main"])),
+    debian("pugixml", "1.13-0.2", Build::Files(&["src/pugixml.cpp"], &[])),
+    debian(
+        "giflib",
+        "5.2.1-2.5+deb12u1",
+        Build::Files(
+            &["dgif_lib.c", "egif_lib.c", "gif_err.c", "gif_hash.c", "gifalloc.c", "openbsd-reallocarray.c"],
+            &[],
+        ),
+    ),
+    debian("http-parser", "2.9.4-5", Build::Files(&["http_parser.c"], &[])),
+    debian(
+        "libjsoncpp",
+        "1.9.5-4",
+        Build::Files(
+            &["src/lib_json/json_reader.cpp", "src/lib_json/json_value.cpp", "src/lib_json/json_writer.cpp"],
+            &["-Iinclude"],
+        ),
+    ),
 ];
 
 const fn debian(name: &'static str, version: &'static str, build: Build) -> Project {

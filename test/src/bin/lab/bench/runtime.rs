@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Each is a file in `test/workloads`. One that drives the project of its name has the parts of the paths to leave out.
-const WORKLOADS: [(&str, Option<&[&str]>); 18] = [
+const WORKLOADS: [(&str, Option<&[&str]>); 23] = [
     ("lua.c", Some(&["/lua.c"])),
     ("bzip2.c", Some(&["/bzip2.c"])),
     ("zlib.c", Some(&[])),
@@ -23,12 +23,17 @@ const WORKLOADS: [(&str, Option<&[&str]>); 18] = [
     ("jansson.c", Some(&["/test/", "/examples/"])),
     ("xz-utils.c", Some(&["/tests/", "/src/xz/", "/src/xzdec/", "/tuklib_exit", "/tuklib_progname"])),
     ("nlohmann.cpp", None),
-    // These were chosen after the checks were last tuned.
     ("mujs.c", Some(&[])),
     ("libyaml.c", Some(&[])),
     ("tinyxml2.cpp", Some(&[])),
     ("zstd.c", Some(&[])),
     ("civetweb.c", Some(&[])),
+    // These were chosen after the checks were last tuned.
+    ("jimtcl.c", Some(&[])),
+    ("pugixml.cpp", Some(&[])),
+    ("giflib.c", Some(&[])),
+    ("http-parser.c", Some(&[])),
+    ("libjsoncpp.cpp", Some(&[])),
 ];
 const TUNED: &str = "quarantine_size_mb=8:malloc_context_size=0:detect_stack_use_after_return=0";
 
@@ -99,13 +104,8 @@ fn entries(file: &str, name: &str, left_out: Option<&[&str]>) -> Result<Vec<Entr
             !left_out.iter().any(|part| file.contains(part))
         };
         entries.extend(project.entries.iter().filter(|entry| is_kept(entry)).cloned());
-        flags.extend(
-            entries[0]
-                .flags()
-                .iter()
-                .cloned()
-                .chain(["", "src"].map(|it| format!("-I{}", project.sources.join(it).display()))),
-        );
+        flags.extend(entries[0].flags().iter().cloned());
+        flags.extend(["", "src", "include"].map(|it| format!("-I{}", project.sources.join(it).display())));
     }
     let folder = checkout().join("test/workloads");
     entries.push(Entry::new(&folder, &folder.join(file), flags));
