@@ -63,13 +63,13 @@ impl Linked {
         Ok(Some(Self { path: std::path::absolute(path)?, image }))
     }
 
-    /// The program that has the most functions in the image, and of those the smallest.
+    /// The program that has the most functions and variables in the image, and of those the smallest.
     pub fn program(&self, project: &Project) -> Result<Program> {
-        let names: FxHashSet<_> = self.image.names().collect();
+        let names: FxHashSet<_> = self.image.names().chain(self.image.variables()).collect();
         let shared = |program: &&Program| {
             let modules = program.members.iter().map(|&member| project.facts[member].module());
-            let functions = modules.flat_map(|module| module.functions().map(|(id, _)| &*module.symbols[id].name));
-            functions.filter(|name| names.contains(name)).count()
+            let symbols = modules.flat_map(|module| module.symbols.values());
+            symbols.filter(|symbol| symbol.is_defined() && names.contains(&*symbol.name)).count()
         };
         match project.programs.iter().max_by_key(|program| (shared(program), std::cmp::Reverse(program.members.len())))
         {

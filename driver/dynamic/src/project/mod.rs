@@ -107,7 +107,8 @@ pub fn link_lines(units: &[Unit], database: &Path) -> Vec<Linked> {
     let commands = build_root(units, database).and_then(|root| commands::read(&root).ok()).unwrap_or_default();
     let targets = plan::from_commands(&commands, units);
     let linked = |index: usize| {
-        let objects: Vec<_> = targets[index].units().collect();
+        let taken = std::iter::once(index).chain(targets[index].whole_archives());
+        let objects: Vec<_> = taken.flat_map(|target| targets[target].units()).collect();
         let mut libraries = plan::reach(&targets, [index])
             .into_iter()
             .skip(1)

@@ -38,6 +38,20 @@ impl Target {
     pub fn units(&self) -> impl Iterator<Item = usize> {
         self.inputs.iter().filter_map(|input| if let Input::Unit(unit) = input { Some(*unit) } else { None })
     }
+
+    /// The archives of which the linker takes every member, whether or not anything refers to it.
+    pub fn whole_archives(&self) -> Vec<usize> {
+        let (mut archives, mut is_whole) = (Vec::new(), false);
+        for input in &self.inputs {
+            match (input, flag(input).map(|flag| flag.trim_start_matches('-'))) {
+                (_, Some("whole-archive")) => is_whole = true,
+                (_, Some("no-whole-archive" | "pop-state")) => is_whole = false,
+                (&Input::Target(archive), _) if is_whole => archives.push(archive),
+                _ => {}
+            }
+        }
+        archives
+    }
 }
 
 /// `roots` and the targets that go into them, each once, in the order that a linker meets them.

@@ -120,6 +120,11 @@ impl Image {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.functions.iter().flat_map(|function| &function.names).map(|name| crate::model::stem(&name.0))
     }
+
+    /// The names of the variables that its code refers to.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.functions.iter().flat_map(|function| &function.globals).map(String::as_str)
+    }
 }
 
 /// The sections, and the ranges between the symbols that a linker script marks them with.

@@ -6,7 +6,6 @@ mod starts;
 
 pub use starts::{Creator, is_esp_idf, is_standard_thread};
 
-use crate::Analysis;
 use crate::entries::Found;
 use crate::entry::{Cause, Entry, Role};
 use crate::graph::{Gap, Kind, Node};
@@ -14,6 +13,7 @@ use crate::interrupts::Handler;
 use crate::link::Linked;
 use crate::model::{Fact, Model, stem};
 use crate::pointers::Pointers;
+use crate::{Analysis, Bound};
 use coretrace_finding::Place;
 use coretrace_finding::words::bare_name;
 use kernel::Kernel;
@@ -121,7 +121,7 @@ impl Analysis<'_, '_, '_> {
                 None if self.machine.cortex_m => {
                     entry.add(self.machine.exception_frame() + kernel.saved_registers(self.machine));
                 }
-                None => self.add_traps(entry, handlers),
+                None => self.add_traps(&mut found, handlers),
             }
         }
         found
@@ -152,7 +152,8 @@ impl Analysis<'_, '_, '_> {
     }
 
     /// Off Cortex-M, a handler starts on the stack of the task that it interrupts. Only the image shows them all.
-    fn add_traps(&self, entry: &mut Entry, handlers: &[Handler]) {
+    fn add_traps(&self, found: &mut Found, handlers: &[Handler]) {
+        let entry = &mut found.entry;
         if self.context.image.is_none() || handlers.is_empty() {
             let cure = if self.context.image.is_none() { "give the linked image, or state" } else { "state" };
             return entry
@@ -164,9 +165,11 @@ impl Analysis<'_, '_, '_> {
             match self.graph.nodes[handler.node].before_switch {
                 Some(bytes) => last = last.max(bytes),
                 None => {
-                    let whole = self.handler(handler).entry;
-                    nested = nested.saturating_add(whole.bytes);
-                    entry.inherit(&whole);
+                    let whole = self.handler(handler);
+                    // Handlers need not nest, and one that is not understood may leave for another stack.
+                    found.is_sure &= nested == 0 && whole.is_sure && whole.entry.bound == Bound::Bounded;
+                    nested = nested.saturating_add(whole.entry.bytes);
+                    entry.inherit(&whole.entry);
                 }
             }
         }

@@ -38,6 +38,21 @@ fn link_lines_choose_between_libraries() {
 }
 
 #[test]
+fn a_whole_archive_is_in_its_program_though_nothing_refers_to_it() {
+    let bench = bench();
+    bench.write("bad.c", &MAIN.replace("void finish(int *);", "void (*finish)(int *);"));
+    let hook = "extern void (*finish)(int *);\n__attribute__((constructor)) static void install(void) { finish = drop; }";
+    bench.write("driver.c", &format!("{}{hook}", FREES.replace("void finish", "static void drop")));
+    bench.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_library(driver driver.c)\nadd_executable(bad bad.c)\n\
+         target_link_libraries(bad -Wl,--whole-archive driver -Wl,--no-whole-archive)\nadd_executable(good good.c keeps.c)\n",
+    );
+    bench.sh("cmake -B build -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON").expect(0);
+    only_bad_is_faulty(scan(&bench, "--compdb build"));
+}
+
+#[test]
 fn a_name_defined_twice_is_never_chosen_in_silence() {
     scan(&bench(), "good.c frees.c keeps.c")
         .expect(0)
