@@ -90,7 +90,7 @@ fn frame(context: &Context, id: Id, body: &Function) -> Node {
         variable: blocks.bytes,
         has_blocks: blocks.count > 0,
         gaps: Vec::from_iter(blocks.unbounded.map(|at| Gap::Block(Some(at)))),
-        stated_depth: context.depth(name),
+        stated_depth: context.stated_depth(name),
         ..Node::default()
     }
 }

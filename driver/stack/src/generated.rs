@@ -199,7 +199,7 @@ impl<'g> Builder<'_, '_, '_, 'g> {
         let is_read = !meanings.is_empty() && context.model.cost(&name).is_none();
         if is_read {
             let kind = if meanings[0].0.module.is_some() { Kind::Function } else { Kind::Library };
-            let stated_depth = context.depth(&name);
+            let stated_depth = context.stated_depth(&name);
             node = Node { name: name.clone(), kind, never_returns: true, stated_depth, ..Node::default() };
             node.has_rivals = kind == Kind::Library && meanings.len() > 1;
             if self.may_be_replaced(&name) {

@@ -10,6 +10,7 @@ use crate::{Image, Input, Mode, Settings};
 use coretrace_finding::words::bare_name;
 use coretrace_ir::{BlockId, Function, InstId, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::path::Path;
 
 /// Library functions that keep a function for later, and the one that then calls it.
 const DEFERRED: [(&str, &str); 5] = [
@@ -233,14 +234,34 @@ impl<'l, 'a> Context<'l, 'a> {
     }
 
     /// The most activations of a function at once, if a model says.
-    pub fn depth(&self, name: &str) -> Option<u64> {
-        self.model.depth(name).or_else(|| LIBRARIES.depth(name)).or_else(|| {
-            // The shipped sizes are for 32 bits or more. An estimate would be multiplied with its excess.
-            let is_wide = || self.linked.modules.iter().all(|module| module.target.pointer_bytes >= 4);
-            let shipped = || LIBRARIES.pool(name).filter(|_| self.settings.mode == Mode::Abi && is_wide());
-            let (array, bytes) = self.model.pool(name).or_else(shipped)?;
+    fn depth(&self, model: &Model, name: &str) -> Option<u64> {
+        model.depth(name).or_else(|| {
+            let (array, bytes) = model.pool(name)?;
             Some(self.size_of(|name| array.matches(name))? / bytes).filter(|&count| count > 0)
         })
+    }
+
+    pub fn stated_depth(&self, name: &str) -> Option<u64> {
+        self.depth(self.model, name)
+    }
+
+    /// Adds what is known of the recursion in libraries, which rests on their being as they are published. An estimate
+    /// would be multiplied with its excess, and the pools' sizes are for 32 bits or more.
+    pub fn add_built_in_depths(&self, graph: &mut Graph) {
+        if self.settings.mode == Mode::Ir || self.linked.modules.iter().any(|it| it.target.pointer_bytes < 4) {
+            return;
+        }
+        for node in graph.nodes.iter_mut().filter(|node| node.stated_depth.is_none()) {
+            let home = match node.source {
+                Some(id) => Path::new(&self.linked.module(id).source).file_stem().and_then(|it| it.to_str()),
+                None => (self.is_bare && node.kind == Kind::Library).then_some("libc"),
+            };
+            let qualified = || self.depth(&LIBRARIES, &format!("{}:{}", home?, stem(&node.name)));
+            node.stated_depth = self.depth(&LIBRARIES, &node.name).or_else(qualified);
+            if let Some(most) = node.stated_depth {
+                node.gaps.push(Gap::Premise(format!("is taken to be its library's, and so at most {most} deep")));
+            }
+        }
     }
 
     /// A function whose code is not in sight, or whose cost the user states.

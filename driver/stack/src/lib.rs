@@ -167,13 +167,15 @@ pub fn analyse(input: &Input) -> Usage {
         }
         graph
     };
-    let estimate = with_vectors(estimate::graph(context));
+    let mut estimate = with_vectors(estimate::graph(context));
+    context.add_built_in_depths(&mut estimate);
     let source = worst::solve(&estimate);
     let generated = match &image {
         Some((image, names)) => Some(image::graph::graph(context, image, names)),
         None => input.generated.as_ref().map(|generated| with_vectors(generated::graph(context, generated))),
     };
     let generated = generated.map(|mut graph| {
+        context.add_built_in_depths(&mut graph);
         // Between two calls of any function on a cycle lies a call of one whose depth is stated.
         let implied = |id| if let Cycle::Limited(total) = source.cycle_of(id) { Some(total + 1) } else { None };
         graph.nodes.iter_mut().for_each(|node| node.implied_depth = node.source.and_then(implied));

@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 const VERSION: &str = "1";
 
-/// What is known of C libraries and of lwIP.
+/// What is known of C libraries, lwIP and FatFs.
 pub(crate) static LIBRARIES: LazyLock<Model> = LazyLock::new(|| {
     let mut model = Model::default();
-    for text in [include_str!("../../../models/libc.stack"), include_str!("../../../models/lwip.stack")] {
+    for text in [include_str!("../../../models/libc.stack"), include_str!("../../../models/recursion.stack")] {
         model.load("a shipped model", text).expect("the shipped models are valid");
     }
     model

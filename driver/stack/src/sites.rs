@@ -118,10 +118,11 @@ impl<'l> Context<'l, '_> {
         targets
     }
 
-    /// The functions with such parameters that a library may find in its structs.
+    /// The functions with such parameters, and an `int` for their result, that a library may find in its structs.
     pub fn escaped_with(&self, parameters: &[Scalar]) -> Targets<'l> {
         let fits = |&id: &Id| {
-            self.linked.body(id).is_some_and(|body| body.parameters.iter().map(|it| &it.scalar).eq(parameters))
+            let body = self.linked.body(id).filter(|body| body.result == Some(Scalar::Int(32)));
+            body.is_some_and(|body| body.parameters.iter().map(|it| &it.scalar).eq(parameters))
         };
         Targets { functions: self.pointers.escaped.iter().copied().filter(fits).collect(), ..Targets::default() }
     }

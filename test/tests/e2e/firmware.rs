@@ -586,6 +586,25 @@ fn a_pool_bounds_the_recursion_that_frees_its_elements() {
 }
 
 #[test]
+fn the_c_librarys_scanf_and_qsort_are_bounded_and_a_namesake_of_a_library_is_not() {
+    let main = "#include \"kernel.h\"\n#include <stdio.h>\n#include <stdlib.h>
+        static int rising(const void *a, const void *b) { USE(300); return *(int *)a - *(int *)b; }
+        static void sort(void *p) {
+            static int values[600];
+            sscanf(\"7 9\", \"%d %x\", &values[0], &values[1]);
+            for (int i = 2; i < 600; i++) values[i] = (values[i - 1] * 31 + i) % 1009;
+            qsort(values, 600, sizeof *values, rising);
+            report_and_stop();
+        }
+        __attribute__((noinline)) int pattern_match(int n) { return n > 1 ? pattern_match(n - 1) * pattern_match(n - 2) : 2; }
+        int main(void) { xTaskCreate(sort, \"sort\", 600, 0, 0, 0); pattern_match(REGISTER(0x20000000) & 1) ? vTaskStartScheduler() : (void)0; }";
+    let firmware = Firmware::new(M3, main, &["startup.c", "kernel.c"]).link_bare();
+    let outcome = firmware.gate("image").expect(2).says("`qsort` is taken to be its library's");
+    assert!(bound(&outcome, "task") >= firmware.used("sort"));
+    assert_eq!(entry(&outcome, "main")["bound"], "unbounded");
+}
+
+#[test]
 fn a_vendors_pointer_in_a_union_leads_to_what_the_image_holds() {
     let main = "union { void *data; void (*code)(void); } volatile slot; void (*vendor_hook(void))(void);
         int main(void) { CALL; report_and_stop(); }";

@@ -50,7 +50,7 @@ impl Builder<'_, '_, '_> {
             frame: routine.frame,
             never_returns: !routine.returns,
             ends_trap: routine.ends_trap,
-            stated_depth: names().find_map(|name| context.depth(name)),
+            stated_depth: names().find_map(|name| context.stated_depth(name)),
             gaps: Vec::from_iter(routine.doubt.clone().map(Gap::Doubt)),
             ..Node::default()
         };
@@ -208,6 +208,7 @@ impl Builder<'_, '_, '_> {
                     nodes.extend(self.matching(|symbol| pattern.matches(symbol)).into_iter().filter(is_taken));
                     all.extend(pattern.text.strip_prefix('@').map(|giver| match giver {
                         "put" => context.escaped_with(&[Scalar::Int(8), Scalar::Pointer]),
+                        "get" => context.escaped_with(&[Scalar::Pointer]),
                         _ => context.handed_to(&[giver]),
                     }));
                 }
