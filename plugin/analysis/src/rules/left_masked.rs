@@ -19,6 +19,7 @@ pub fn check(hazard: &Hazard) -> Option<Finding> {
             ("keeps it on one return path, while others release it".to_owned(), returns)
         }
         Kept::InLoop => ("it is still held when the loop comes here again".to_owned(), None),
+        Kept::ForGood => ("its task goes on without ever releasing it".to_owned(), None),
         Kept::AtEnd => ("it is still held when the handler returns".to_owned(), None),
         Kept::Waiting(callee, at) => {
             (format!("it is still held when `{callee}` waits"), Some(note(at, "the wait is here")))

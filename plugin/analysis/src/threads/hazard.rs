@@ -39,7 +39,7 @@ pub enum Harm {
     Unguarded,
 }
 
-/// Where a mask is still held.
+/// Where a lock or a mask is still held.
 #[derive(Serialize, Deserialize)]
 pub enum Kept {
     /// On one return path, with its statement.
@@ -47,6 +47,8 @@ pub enum Kept {
     /// When a loop comes round again.
     InLoop,
     AtEnd,
+    /// When its task comes round, and no caller releases it.
+    ForGood,
     /// At a call of this function, which waits.
     Waiting(String, Place),
 }
@@ -102,8 +104,7 @@ pub enum Hazard {
         lock: String,
         taken: Spot,
         function: String,
-        returns: Option<Place>,
-        by_thread: bool,
+        kept: Kept,
     },
     Unjoined {
         runner: Runner,

@@ -48,8 +48,10 @@ pub struct Thread {
     pub maybe_masked: Vec<std::ops::Range<Time>>,
     /// Some callee that has code was passed over.
     pub is_partly_followed: bool,
-    /// For a handler: the places that it tests, those that it adds to, and those that index its arrays.
-    pub tested: FxHashSet<Value>,
+    /// The channels that it waits for, by a call or in a loop. Others it only tests.
+    pub awaited: FxHashSet<Value>,
+    /// For a handler: the places that it tests and where, those that it adds to, and those that index its arrays.
+    pub tested: FxHashSet<(Value, Site)>,
     pub raised: FxHashSet<Value>,
     pub cursors: Vec<Cursor>,
 }
@@ -201,6 +203,10 @@ pub struct Log {
     pub released: FxHashSet<Value>,
     /// Functions that return with a lock which a caller then releases.
     pub handing: FxHashSet<EntityId>,
+    /// In firmware: locks that are taken in an iteration of an endless loop, and held at its end.
+    pub carried: Vec<Held>,
+    /// The locks that some path releases without having taken them.
+    pub borrowed: FxHashSet<Value>,
     pub incidents: Vec<Incident>,
     pub followed: FxHashSet<EntityId>,
     /// The locks that paths hold at the root's own loads, stores and calls.

@@ -44,6 +44,9 @@ struct Search<'i, 'a> {
     handing: FxHashSet<EntityId>,
     /// Functions that keep a lock on some paths alone.
     kept: FxHashMap<EntityId, Hazard>,
+    /// In firmware: functions that return with a lock, callees first, and those whose lock a task is seen to go on with.
+    unreleased: Vec<(EntityId, firmware::unreleased::Unreleased)>,
+    takers: FxHashSet<EntityId>,
     /// Functions whose threads are known, since the walk from `main` has run them.
     under_main: FxHashSet<EntityId>,
 
@@ -110,6 +113,8 @@ impl<'i, 'a> Search<'i, 'a> {
             hazards,
             unfinished,
             cut,
+            unreleased: Vec::new(),
+            takers: FxHashSet::default(),
             caveats: Vec::new(),
         };
         search.survey_locks();
@@ -121,6 +126,7 @@ impl<'i, 'a> Search<'i, 'a> {
         }
         let kept = std::mem::take(&mut search.kept).into_iter().filter(|kept| !search.handing.contains(&kept.0));
         search.hazards.extend(kept.map(|kept| kept.1));
+        search.note_unreleased();
         search
     }
 

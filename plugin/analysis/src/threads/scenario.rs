@@ -20,6 +20,8 @@ use serde::{Deserialize, Serialize};
 struct Scenario {
     hazards: Vec<Hazard>,
     followed: FxHashSet<EntityId>,
+    /// In firmware: see [`firmware::unreleased::takers`].
+    takers: FxHashSet<EntityId>,
     has_threads: bool,
     forks: Vec<Spot>,
     reaps: bool,
@@ -31,7 +33,11 @@ struct Scenario {
 impl Scenario {
     fn restore(bytes: &[u8], renaming: &Renaming) -> Option<Self> {
         let stored: Self = postcard::from_bytes(bytes).ok()?;
-        Some(Self { followed: renaming.entities(stored.followed)?, ..stored })
+        Some(Self {
+            followed: renaming.entities(stored.followed)?,
+            takers: renaming.entities(stored.takers)?,
+            ..stored
+        })
     }
 }
 
@@ -69,6 +75,7 @@ impl<'a> Search<'_, 'a> {
             self.cut.extend(found.cut.into_iter().map(|reason| (root, reason)));
             self.hazards.extend(found.hazards);
             self.caveats.extend(found.caveats);
+            self.takers.extend(found.takers);
             forks.extend(found.forks);
             reaps |= found.reaps;
         }
@@ -90,6 +97,7 @@ impl<'a> Search<'_, 'a> {
         found.hazards.extend(conflicts::hazards(walked, &order));
         if self.index.firmware.is_some() {
             found.hazards.extend(firmware::hazards(walked, &order));
+            found.takers = firmware::unreleased::takers(walked);
             found.caveats = firmware::gaps::of_walk(walked, &order);
         }
         self.note_cycles(walked, &order, &mut found);
@@ -199,7 +207,7 @@ impl<'a> Search<'_, 'a> {
                     let taken =
                         walked.spot(walked.outside(taken, |it| Some(it) != walked.log.threads[thread].function));
                     let function = walked.runner(thread).function;
-                    Hazard::KeptLock { lock: walked.lock_name(lock), taken, function, returns: None, by_thread: true }
+                    Hazard::KeptLock { lock: walked.lock_name(lock), taken, function, kept: Kept::AtEnd }
                 }
                 Incident::DeadThreadLocal { place, used, thread } => Hazard::DeadThreadLocal {
                     variable: walked.name(place),

@@ -2,6 +2,7 @@
 
 use super::class::Class;
 use super::describe::Walked;
+use super::firmware::unreleased::Unreleased;
 use super::guarded_by::Setting;
 use super::guarded_by::holders::Holder;
 use super::hazard::{Hazard, Kept, Link};
@@ -46,6 +47,7 @@ struct Surveyed<'a> {
     #[serde(borrow)]
     holder: Holder<'a>,
     kept: Option<Hazard>,
+    unreleased: Option<Unreleased>,
     handing: FxHashSet<EntityId>,
     hazards: Vec<Hazard>,
     edges: Vec<Edge<'a>>,
@@ -53,7 +55,8 @@ struct Surveyed<'a> {
 
 impl<'a> Surveyed<'a> {
     fn restore(bytes: &[u8], renaming: &Renaming<'a>) -> Option<Self> {
-        let Surveyed { wrapper, holder, kept, handing, hazards, edges } = postcard::from_bytes(bytes).ok()?;
+        let Surveyed { wrapper, holder, kept, unreleased, handing, hazards, edges } =
+            postcard::from_bytes(bytes).ok()?;
         let rename = |Edge { root, locks: [outer, wanted], held, between, link }| {
             let held = held.into_iter().map(|class| class.map_or(Some(None), |class| renaming.class(class).map(Some)));
             Some(Edge {
@@ -69,6 +72,7 @@ impl<'a> Surveyed<'a> {
             wrapper,
             holder: holder.renamed(renaming)?,
             kept,
+            unreleased: unreleased.map_or(Some(None), |it| it.renamed(renaming).map(Some))?,
             handing: renaming.entities(handing)?,
             hazards,
             edges,
@@ -99,13 +103,15 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    fn absorb(&mut self, root: EntityId, Surveyed { wrapper, holder, kept, handing, hazards, edges }: Surveyed<'a>) {
+    fn absorb(&mut self, root: EntityId, found: Surveyed<'a>) {
+        let Surveyed { wrapper, holder, kept, unreleased, handing, hazards, edges } = found;
         if wrapper.is_some_and(|wrapper| wrapper.counts) {
             self.counted_locks.extend(holder.locks.iter().flat_map(|lock| &lock.classes));
         }
         self.wrappers.extend(wrapper.map(|wrapper| (root, wrapper)));
         self.holders.0.insert(root, holder);
         self.kept.extend(kept.map(|kept| (root, kept)));
+        self.unreleased.extend(unreleased.map(|it| (root, it)));
         self.handing.extend(handing);
         self.hazards.extend(hazards);
         self.edges.extend(edges);
@@ -132,7 +138,9 @@ impl<'a> Search<'_, 'a> {
         let mut hazards = self.incidents(walked);
         hazards.extend(self.relocks(walked).filter(|_| kept.is_none()));
         let edges = self.edges(walked, kept.is_some());
-        Some(Surveyed { wrapper, holder: Holder::new(walked), kept, hazards, edges, handing: log.handing })
+        let unreleased =
+            (index.firmware.is_some() && kept.is_none() && !counts).then(|| Unreleased::find(walked)).flatten();
+        Some(Surveyed { wrapper, holder: Holder::new(walked), kept, unreleased, hazards, edges, handing: log.handing })
     }
 
     /// It does no more than take a lock for its caller.
@@ -178,12 +186,7 @@ impl<'a> Search<'_, 'a> {
         let mut sure =
             exits.iter().filter(|exit| !exit.0.may_be_infeasible && !borrows && !self.index.is_main(walked.root));
         let (state, held) = sure.find_map(|exit| Some((&exit.0, exit.0.held.iter().find(|it| is_kept(exit, it))?)))?;
-        let (lock, taken) = (walked.lock_name(held.lock), walked.spot(walked.outside(held.site, |_| true)));
-        let (function, returns) = (walked.function(walked.root), state.returned.map(|site| walked.place(site)));
-        Some(match walked.names.atoms.kind(held.lock) {
-            Kind::Mask(_) => Hazard::LeftMasked { mask: lock, taken, function, kept: Kept::OnReturn(returns) },
-            _ => Hazard::KeptLock { lock, taken, function, returns, by_thread: false },
-        })
+        Some(walked.kept(held, Kept::OnReturn(state.returned.map(|site| walked.place(site)))))
     }
 
     /// A lock that the function keeps by mistake makes no order.
@@ -231,6 +234,18 @@ impl<'a> Search<'_, 'a> {
         for cycle in found.cycles {
             let links = cycle.iter().map(|&edge| edges[edge].link.clone()).collect();
             self.hazards.push(Hazard::Cycle { links, shown: false });
+        }
+    }
+}
+
+impl Walked<'_, '_> {
+    /// The root keeps a lock or a mask that it has taken.
+    pub(super) fn kept(self, held: &Held, kept: Kept) -> Hazard {
+        let (lock, taken) = (self.lock_name(held.lock), self.spot(self.outside(held.site, |_| true)));
+        let function = self.function(self.root);
+        match self.names.atoms.kind(held.lock) {
+            Kind::Mask(_) => Hazard::LeftMasked { mask: lock, taken, function, kept },
+            _ => Hazard::KeptLock { lock, taken, function, kept },
         }
     }
 }

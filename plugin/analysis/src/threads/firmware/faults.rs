@@ -7,7 +7,7 @@ use crate::threads::hazard::{Hazard, Role};
 use crate::threads::log::{Access, Act};
 use crate::threads::order::Order;
 use crate::threads::value::{Kind, Site};
-use coretrace_ir::{InstId, Terminator};
+use coretrace_ir::{BlockId, InstId, Terminator};
 
 pub fn hazards<'a>(walked: Walked<'_, 'a>, order: &Order<'_, 'a>) -> Vec<Hazard> {
     [races::hazards(walked, order), returning_tasks(walked), overruns(walked)].into_iter().flatten().collect()
@@ -28,7 +28,7 @@ fn returning_tasks(walked: Walked) -> Vec<Hazard> {
     hazards
 }
 
-/// A path through a handler that changes nothing which the handler tests can be taken again and again, and the hardware
+/// A path through a handler that changes nothing which that path tests can be taken again and again, and the hardware
 /// decides how often.
 fn overruns(walked: Walked) -> Vec<Hazard> {
     let (log, mut hazards) = (walked.log, Vec::new());
@@ -40,7 +40,11 @@ fn overruns(walked: Walked) -> Vec<Hazard> {
             let steps = written().find(|access| access.place == cursor.index && thread.raised.contains(&access.place));
             let can_pass = steps.is_some_and(|access| access.bytes >= 8 || 1 << (8 * access.bytes) > cursor.count);
             let is_limited = |store: &Access| {
-                let mut tested = written().filter(|access| thread.tested.contains(&access.place));
+                let is_tested = |access: &&Access| {
+                    let mut tests = thread.tested.iter().filter(|test| test.0 == access.place);
+                    tests.any(|test| may_share_path(walked, test.1, store.at.site))
+                };
+                let mut tested = written().filter(is_tested);
                 tested.any(|it| it.place == cursor.index || may_share_path(walked, it.at.site, store.at.site))
             };
             let store = written().find(|access| access.place.atom == cursor.element.atom);
@@ -65,7 +69,10 @@ fn may_share_path(Walked { index, names, .. }: Walked, a: Site, b: Site) -> bool
     let Some((a, b)) = pairs.find(|(a, b)| (a.function, a.position) != (b.function, b.position)) else { return true };
     let function = index.program.entities[a.function].symbol.body().filter(|_| a.function == b.function);
     function.is_none_or(|function| {
-        let [a, b] = [a, b].map(|step| block_of(function, InstId(step.position)));
+        let [a, b] = [a, b].map(|step| match step.position.checked_sub(function.insts.len() as u32) {
+            Some(block) => BlockId(block),
+            None => block_of(function, InstId(step.position)),
+        });
         let leads = |from, to| function.blocks.get(from).is_none() || reaches(function, from, to, |_| true);
         a == b || leads(a, b) || leads(b, a)
     })

@@ -6,6 +6,7 @@ mod kernel;
 mod polling;
 mod races;
 mod semaphores;
+pub mod unreleased;
 
 pub use faults::hazards;
 pub use semaphores::Semaphores;

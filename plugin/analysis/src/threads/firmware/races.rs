@@ -165,6 +165,13 @@ impl Races<'_, '_> {
         self.thread(access).maybe_masked.iter().any(|span| span.contains(&access.at.time))
     }
 
+    /// Whether a signal can hold an access back: it lies behind a test of the channel, or its task waits for that.
+    fn depends_on(&self, access: &Access, channel: Value) -> bool {
+        let awaited = self.thread(access).awaited.iter().filter(|_| self.thread(access).role != Role::Interrupt);
+        channel.constant().is_some()
+            || access.at.chosen.iter().chain(awaited).any(|&it| self.order.connects(it, channel))
+    }
+
     fn race<'l>(&self, victim: &'l Access, rival: &'l Access) -> Option<Race<'l>> {
         let word = i64::from(self.walked.index.program.module_of(self.walked.root).target.pointer_bytes);
         let is_locked = |access: &Access| !access.at.held.is_empty() && self.thread(access).role != Role::Interrupt;
@@ -187,14 +194,19 @@ impl Races<'_, '_> {
             return None;
         }
         let race = Race { victim, rival, harm, is_sure: harm == Harm::Lost && (rival.updates || rival.changes) };
-        let signals = |from: &Access, to: &Access| {
+        let signals = |from: &Access, to: &Access, counts: &dyn Fn(&Access, Value) -> bool| {
             let is_only_read = |lock| self.writes_under.get(&(from.at.thread, lock)) == Some(&false);
-            self.order
-                .signals(from.at.thread, to.at.thread, |channel| channel != victim.place && !is_only_read(channel))
+            let counts = |channel| channel != victim.place && !is_only_read(channel) && counts(to, channel);
+            self.order.signals(from.at.thread, to.at.thread, counts)
         };
-        match (signals(victim, rival), signals(rival, victim)) {
-            (false, false) => Some(race),
-            _ if matches!(self.order.relate_by_signals(&victim.at, &rival.at), Relation::Together) => Some(race),
+        let both_ways = |counts| (signals(victim, rival, counts), signals(rival, victim, counts));
+        let any = both_ways(&|_, _| true);
+        if any == (false, false) || matches!(self.order.relate_by_signals(&victim.at, &rival.at), Relation::Together) {
+            return Some(race);
+        }
+        let depends = |access: &Access, channel| self.depends_on(access, channel);
+        match if victim.repeats && rival.repeats { both_ways(&depends) } else { any } {
+            (false, false) => Some(Race { is_sure: false, ..race }),
             (true, true) => None,
             // The side that signals goes on, and comes round again.
             (forth, _) => {

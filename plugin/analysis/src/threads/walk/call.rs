@@ -38,8 +38,15 @@ impl<'a> Walk<'_, 'a> {
         let arguments: SmallVec<[_; 6]> = call.arguments.iter().map(|it| self.evaluate(registers, it.0)).collect();
 
         let invocation = Invocation { target, arguments: &arguments, result };
-        let refusal = self.refusal(&invocation, &state);
-        let mut exits = self.invoke(&invocation, state)?;
+        let (refusal, rows) = (self.refusal(&invocation, &state), self.rows(call.callee, target));
+        let mut exits = Vec::new();
+        for &row in rows {
+            let target = self.address_of(row);
+            exits.extend(self.invoke(&Invocation { target, ..invocation }, state.clone())?);
+        }
+        if rows.is_empty() {
+            exits = self.invoke(&invocation, state)?;
+        }
         exits.extend(refusal);
         // Code that does not look whether its wait has timed out takes it not to.
         if exits.len() > 1
@@ -116,7 +123,7 @@ impl<'a> Walk<'_, 'a> {
         }
         // A guard of the C++ library reaches its lock through small functions.
         let is_part = body.system && size <= self.budget.trivial && self.frame().body.system && self.frame().essential;
-        let is_affordable = self.steps < self.inlining
+        let is_affordable = (self.steps < self.inlining || self.is_near_task())
             && state.held.len() < self.budget.nesting
             && self.may_matter(body, invocation, &state)
             && (body.system || size <= self.budget.callee);

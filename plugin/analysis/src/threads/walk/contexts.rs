@@ -16,6 +16,9 @@ const REGISTER_BLOCK: i64 = 256;
 /// A Cortex-M's register that says which handler is running.
 const INTERRUPT_STATE: u32 = 0xe000_ed04;
 
+/// How many functions deep a task is followed once its budget is spent.
+const NEAR_CALLS: usize = 4;
+
 /// The most blocks on the way from a failed test to where the program stops.
 const JUMPS_TO_STOP: usize = 4;
 
@@ -61,6 +64,12 @@ pub fn is_endless(Body { function, layout, .. }: Body, this: &Loop) -> bool {
 impl<'a> Walk<'_, 'a> {
     pub(super) fn is_firmware(&self) -> bool {
         self.index.firmware.is_some()
+    }
+
+    /// A task's own code lies a few calls down. It has a budget of its own, which a file system below cannot use up.
+    pub(super) fn is_near_task(&self) -> bool {
+        let is_near = self.role() == Role::Task && self.frames.len() - self.floor < NEAR_CALLS;
+        is_near && self.steps < self.budget.all_threads.min(self.thread_inlining + self.budget.thread)
     }
 
     pub(super) fn role(&self) -> Role {
@@ -182,7 +191,18 @@ impl<'a> Walk<'_, 'a> {
 
     pub(super) fn note_tested(&mut self, value: Value) {
         if self.role() == Role::Interrupt {
-            self.log.threads[self.thread].tested.extend(self.names.atoms.read_from(value));
+            let site = self.site();
+            let places = self.names.atoms.read_from(value).iter();
+            self.log.threads[self.thread].tested.extend(places.map(|&place| (place, site)));
+        }
+    }
+
+    /// A path comes round an endless loop. The walk of one function notes only what is sure.
+    pub(super) fn note_carried(&mut self, entry: &State, state: &State) {
+        for held in state.held.iter().filter(|_| self.scope == Scope::Program || !state.may_be_infeasible) {
+            if entry.held.iter().chain(&self.log.carried).all(|known| known.site != held.site) {
+                self.log.carried.push(*held);
+            }
         }
     }
 }

@@ -240,8 +240,12 @@ impl<'a> Walk<'_, 'a> {
         }
         self.note_tested(condition);
         state.may_have_ended = false;
-        if let Some(source) = self.names.atoms.source(condition) {
-            self.acquire(source);
+        match self.names.atoms.source(condition) {
+            Some(source) if is_guard && state.held.iter().all(|held| held.lock != source.channel) => {
+                self.acquire(source)
+            }
+            Some(source) => self.observe(source),
+            None => {}
         }
     }
 
@@ -370,6 +374,9 @@ impl<'a> Walk<'_, 'a> {
         let Body { layout, system, .. } = work.body;
         let this = &layout.nest.loops[id];
         let Some(active) = work.loops.get_mut(&id).filter(|active| !active.last) else { return };
+        if active.is_endless {
+            paths.iter().for_each(|path| self.note_carried(&active.entry, &path.state));
+        }
         let threads = paths.iter().map(|path| path.state.live.len()).max().unwrap_or(0);
         let essential = self.frame().essential;
         let is_counted = this.guard.is_some() && !active.is_undecided;

@@ -92,13 +92,16 @@ impl Walk<'_, '_> {
                 return;
             }
             self.log.borrows = true;
+            if !state.may_be_infeasible {
+                self.log.borrowed.insert(lock);
+            }
             return state.lent.extend((!state.lent.contains(&lock)).then_some(lock));
         };
         let held = state.held.remove(at);
         self.log.released.insert(held.lock);
         let has_returned = |function| self.frames.iter().all(|frame| frame.body.entity != function);
         let class = |lock| self.names.lock_classes(lock).pop();
-        if !state.may_be_infeasible
+        if (!state.may_be_infeasible || self.scope == Scope::Program)
             && (exact.is_some() || class(lock).zip(class(held.lock)).is_none_or(|(a, b)| a == b))
         {
             self.log

@@ -10,6 +10,7 @@ mod kernel;
 mod locks;
 mod memory;
 mod model;
+mod rows;
 mod spawn;
 mod step;
 
@@ -78,6 +79,8 @@ pub struct Walk<'w, 'a> {
     /// In firmware: what runs after the root, and the memory that it starts from.
     deferred: Vec<contexts::Deferred>,
     set_up: Memory,
+    /// The first function that each call through a pointer has gone to.
+    first_rows: FxHashMap<(ThreadId, Site), EntityId>,
     /// The caller and the context of the next function that is entered, where it is the first of such a one.
     launch: Option<(Option<Site>, Context)>,
 }
@@ -94,7 +97,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         let thread = log.threads.push(Thread { function: Some(root.entity), ..Thread::default() });
         let arguments: Vec<_> =
             (0..root.function.parameters.len()).map(|index| names.atoms.of(Kind::Parameter(index as u32))).collect();
-        let (frames, times, noted, shared, deferred, set_up, launch) = Default::default();
+        let (frames, times, noted, shared, deferred, set_up, first_rows, launch) = Default::default();
         let mut walk = Self {
             index,
             wrappers,
@@ -117,6 +120,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             shared,
             deferred,
             set_up,
+            first_rows,
             launch,
         };
         if scope == Scope::Program && walk.is_firmware() {
@@ -214,6 +218,12 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn acquire(&mut self, source: Source) {
+        self.log.threads[self.thread].awaited.insert(source.channel);
+        self.observe(source);
+    }
+
+    /// Acquires the channel by a test, after which the thread may go on either way.
+    fn observe(&mut self, source: Source) {
         let signal = self.signal(source, false);
         self.log.acquires.extend(signal);
     }
