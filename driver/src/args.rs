@@ -119,7 +119,7 @@ pub struct BuildArgs {
     /// One more argument for every compile
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = COMPILING)]
     pub compile_arg: Vec<String>,
-    /// The clang to use: a path, a name or a release [default: $CT_CLANG, else the newest]
+    /// The clang to use: a path, a name or a release [default: $CT_CLANG, else `clang`, else the newest]
     #[arg(long, value_name = "CLANG", help_heading = COMPILING)]
     pub clang: Option<PathBuf>,
     /// Let this compiler, or those in this folder, be asked for their defaults although they lie in the project

@@ -2,8 +2,8 @@
 
 use crate::front::json_config::{self, Config};
 use crate::{Args, Manual, cmake, compat, config, front, rules};
-use anyhow::{Result, anyhow};
-use clap::error::ErrorKind;
+use anyhow::{Result, anyhow, bail};
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use coretrace_report::{FailOn, output};
 use coretrace_toolchain::Print;
@@ -68,7 +68,7 @@ pub enum Command {
     Explain { rule: Option<String> },
     /// Say what is installed and what is wrong
     Doctor {
-        /// The clang to check: a path, a name or a release [default: $CT_CLANG, else the newest]
+        /// The clang to check: a path, a name or a release [default: $CT_CLANG, else `clang`, else the newest]
         #[arg(long, value_name = "CLANG")]
         clang: Option<PathBuf>,
     },
@@ -91,6 +91,13 @@ pub fn main(words: Vec<OsString>) -> ExitCode {
 /// Reads a command line, and the `--config` file that it names. A usage error is a [`clap::Error`].
 pub fn parse(words: Vec<OsString>) -> Result<Cli> {
     let mut words = compat::unwrap_script_flags(words);
+    // These two stand for flags of the main command, so their help is its help.
+    if let [_, help, command] = &mut words[..]
+        && help == "help"
+        && (command == "serve" || command == "lsp")
+    {
+        *help = std::mem::replace(command, "--help".into());
+    }
     let is_driver = words.first().is_some_and(|name| Path::new(name).ends_with("coretrace-driver"));
     let is_brief = is_driver && words.get(1).is_none_or(|word| word != "serve");
     match words.get(1).and_then(|word| word.to_str()) {
@@ -116,11 +123,21 @@ pub fn parse(words: Vec<OsString>) -> Result<Cli> {
         matches = command.try_get_matches_from_mut(&words)?;
     }
     let mut cli = Cli::from_arg_matches(&matches)?;
+    if let Some(first) = cli.args.build.files.first().filter(|first| is_driver && !first.exists())
+        && let Some(meant) = nearest_command(&command, &first.to_string_lossy())
+    {
+        bail!("there is no file `{}`; if you meant the command `{meant}`, it goes first", first.display());
+    }
     (cli.args.front.tools, cli.args.front.concurrency_rules) = (json.tools, json.concurrency_rules);
     if cli.args.print_effective_config {
         eprint!("{}", config::effective(&command, &matches));
     }
     Ok(cli)
+}
+
+fn nearest_command<'c>(driver: &'c clap::Command, word: &str) -> Option<&'c str> {
+    let mut names = driver.get_subcommands().map(clap::Command::get_name).filter(|_| !word.contains(['.', '/']));
+    names.find(|name| strsim::normalized_damerau_levenshtein(name, word) >= 0.7)
 }
 
 /// Gives the driver's help without the replaced tools' flags, and tells a compiler's flag where it belongs.
@@ -129,9 +146,14 @@ fn explained(error: clap::Error, words: &[OsString], is_brief: bool) -> anyhow::
     let starts =
         ["-std", "-W", "-f", "-m", "-O", "-g", "-U", "-x", "-isystem", "-iquote", "-include", "--target", "--sysroot"];
     let mut misplaced = ours.filter(|word| starts.iter().any(|start| word.starts_with(start)));
+    let is_run = words.get(1).is_some_and(|word| word == "run");
+    let is_operand = error.get(ContextKind::InvalidArg).is_some_and(|word| !word.to_string().starts_with('-'));
     match (error.kind(), misplaced.next()) {
         (ErrorKind::DisplayHelp, _) if is_brief => {
             compat::hide_from_help(Cli::command()).try_get_matches_from(words).err().unwrap_or(error).into()
+        }
+        (ErrorKind::UnknownArgument, flag) if is_run && (is_operand || flag.is_some()) => {
+            anyhow!("`run` takes the sources and the compiler's flags after `--`, as in `run -- -O2 main.c`")
         }
         (ErrorKind::UnknownArgument, Some(flag)) => {
             anyhow!("`{flag}` is a compiler's flag; give it after `--`, as in `main.c -- {flag}`")

@@ -272,7 +272,8 @@ impl Inputs {
                 None if args.inputs_from_git => {}
                 None => bail!(
                     "nothing to analyse: no file is named, and there is no {FILE_NAME} under {}\n\
-                 Name some files, or give --compdb or --inputs-from-git; --help lists the rest",
+                 CMake writes one with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON, and `bear -- make` for a Makefile. \
+                 Or name some files or a folder, or give --inputs-from-git",
                     root.display()
                 ),
             }

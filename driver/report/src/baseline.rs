@@ -118,6 +118,7 @@ impl Baseline {
 
     pub fn read(path: &Path) -> Result<Self> {
         let parse = || {
+            ensure!(path.exists(), "it does not exist; --write-baseline makes one");
             let text = read_text(path)?;
             ensure!(!text.trim().is_empty(), "it is empty; --write-baseline makes one");
             match serde_json::from_str::<Header>(&text)?.coretrace_baseline {

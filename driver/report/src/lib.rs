@@ -137,7 +137,11 @@ impl Reporter {
             saved = saved.and(content.and_then(|content| output::write(path, &content)));
         }
         if let (Some(path), Some(baseline)) = (&self.args.write_baseline, &reviewed.new_baseline) {
-            saved = saved.and(output::write(path, baseline));
+            let written = output::write(path, baseline);
+            if written.is_ok() {
+                output::status(&format!("note: the findings are accepted in {}\n", path.display()));
+            }
+            saved = saved.and(written);
         }
         saved
     }

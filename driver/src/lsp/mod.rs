@@ -43,7 +43,7 @@ pub(crate) fn serve(args: Args) -> Result<ExitCode> {
     // A bad flag ends the server at once, where the editor shows it.
     Reporter::new(&args.report, &crate::rules(), FailOn::Error)?;
     let (connection, threads) = Connection::stdio();
-    let (id, params) = connection.initialize_start()?;
+    let (id, params) = connection.initialize_start().context("no editor has sent `initialize` on standard input")?;
     let params: InitializeParams = from_value(params).context("cannot read the `initialize` request")?;
     let capabilities = json!({
         "textDocumentSync": { "openClose": true, "change": lsp_types::TextDocumentSyncKind::FULL, "save": true },

@@ -160,9 +160,8 @@ impl Analyser {
         let before = std::mem::replace(&mut *self.published.lock().unwrap(), now.clone());
         let paths: BTreeSet<_> = before.keys().chain(now.keys()).collect();
         let mut changed = Vec::from_iter(paths.into_iter().filter(|&path| before.get(path) != now.get(path)));
-        changed.sort_by_key(|&path| {
-            now.get(path).map(|it| it.0) != before.get(path).map(|it| it.0) && documents.contains_key(path)
-        });
+        let version = |published: &Published, path| published.get(path).and_then(|&(version, _)| version);
+        changed.sort_by_key(|&path| version(&now, path).is_some_and(|new| Some(new) != version(&before, path)));
         for path in changed {
             let (version, shown) = now.get(path).cloned().unwrap_or_default();
             let Some(uri) = documents.get(path).map(|it| it.uri.clone()).or_else(|| Url::from_file_path(path).ok())

@@ -132,3 +132,20 @@ fn each_step_of_the_container_workflow_reports_the_bug() {
         bench.run("bash", ["-ec", &format!("{setting}\n{script}")]).expect(2).says("::error file=demo.c,line=5,");
     }
 }
+
+/// Only GitHub and Docker can run these steps, so their text is checked.
+#[test]
+fn the_ci_files_have_what_a_checkout_an_upload_and_a_failed_gate_need() {
+    let read = |name: &str| std::fs::read_to_string(checkout().join(name)).unwrap();
+    let image = read(".ci/Dockerfile");
+    let last_stage = image.rsplit("\nFROM ").next().unwrap();
+    assert!(last_stage.contains(" ca-certificates ") && last_stage.contains(" git "), "{last_stage}");
+    let workflow = read("docs/ci/github-action.yml");
+    assert!(workflow.contains("actions: read") && workflow.contains("security-events: write"), "{workflow}");
+
+    // `actions/cache@` saves when the job ends, and only if it has succeeded.
+    let action = read("action.yml");
+    let (before_gate, gate) = action.split_once("- name: Gate").unwrap();
+    assert_eq!(before_gate.matches("actions/cache/save@").count(), action.matches("actions/cache/restore@").count());
+    assert!(!action.contains("actions/cache@") && gate.contains(r#"exit "$EXIT_CODE""#), "{action}");
+}

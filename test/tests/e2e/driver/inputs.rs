@@ -122,6 +122,26 @@ fn a_usage_error_is_1_and_help_is_0() {
 }
 
 #[test]
+fn a_first_slip_is_answered_with_its_cure() {
+    let bench = Workbench::default();
+    bench.write("x.c", &faulty());
+    for (words, code, cure) in [
+        ("--changed-since main", 1, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"),
+        ("explian StackBufferOverflow", 1, "the command `explain`"),
+        ("stack.c", 3, "the file does not exist"),
+        ("run x.c", 1, "run -- -O2 main.c"),
+        ("run -O2 x.c", 1, "run -- -O2 main.c"),
+        ("help serve", 0, "--serve-port"),
+        ("help lsp", 0, "--compdb"),
+        ("lsp </dev/null", 1, "no editor"),
+        ("x.c --no-cache --baseline old.json", 1, "--write-baseline makes one"),
+        ("x.c --no-cache --write-baseline old.json", 0, "accepted in old.json"),
+    ] {
+        bench.sh(&format!("coretrace-driver {words}")).expect(code).says(cure);
+    }
+}
+
+#[test]
 fn files_named_beside_a_database_are_all_that_is_reported() {
     let bench = two_files();
     bench.write("other.c", &faulty());
