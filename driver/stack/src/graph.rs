@@ -2,14 +2,15 @@
 
 use crate::code::Statement;
 use crate::link::{Id, Linked};
-use crate::model::{Model, stem};
+use crate::model::{LIBRARIES, Model, stem};
 use crate::pointers::Pointers;
 use crate::premises::{Premises, unseen_statements};
 use crate::sites::{Targets, Unexplained};
-use crate::{Image, Input, Settings};
+use crate::{Image, Input, Mode, Settings};
 use coretrace_finding::words::bare_name;
 use coretrace_ir::{BlockId, Function, InstId, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::path::Path;
 
 /// Library functions that keep a function for later, and the one that then calls it.
 const DEFERRED: [(&str, &str); 5] = [
@@ -117,6 +118,8 @@ pub struct Context<'l, 'a> {
     pub assembly: Option<&'l FxHashSet<String>>,
     pub unexplained: &'l [Unexplained],
     pub premises: Premises,
+    /// Known where an image for bare metal is given. See [`crate::image::Names::vendors_callbacks`].
+    pub vendors_callbacks: Option<Vec<&'l str>>,
     /// The code that only the build's compiler sees.
     pub unseen: Vec<&'l Statement>,
     /// No other code of the user's calls into the program.
@@ -202,6 +205,7 @@ impl<'l, 'a> Context<'l, 'a> {
             assembly,
             unexplained,
             premises: Premises::default(),
+            vendors_callbacks: None,
             unseen: unseen_statements(input).collect(),
             is_closed,
             is_bare,
@@ -216,9 +220,48 @@ impl<'l, 'a> Context<'l, 'a> {
 
     /// The size of the array that FreeRTOS runs handlers on, where its port has one.
     pub fn interrupt_stack(&self) -> Option<u64> {
+        self.size_of(|name| name == "xISRStack")
+    }
+
+    /// The bytes in all the globals of such a name that the sources define.
+    fn size_of(&self, is_named: impl Fn(&str) -> bool) -> Option<u64> {
         let linked = self.linked;
-        let id = linked.ids().find(|&id| linked.name(id) == "xISRStack")?;
-        Some(linked.module(id).types[linked.entities[id].symbol.global()?.ty].size)
+        let size = |id: Id| {
+            let global = linked.entities[id].symbol.global().filter(|global| global.initializer.is_some())?;
+            Some(linked.module(id).types[global.ty].size)
+        };
+        linked.ids().filter(|&id| is_named(linked.name(id))).filter_map(size).reduce(u64::saturating_add)
+    }
+
+    /// The most activations of a function at once, if a model says.
+    fn depth(&self, model: &Model, name: &str) -> Option<u64> {
+        model.depth(name).or_else(|| {
+            let (array, bytes) = model.pool(name)?;
+            Some(self.size_of(|name| array.matches(name))? / bytes).filter(|&count| count > 0)
+        })
+    }
+
+    pub fn stated_depth(&self, name: &str) -> Option<u64> {
+        self.depth(self.model, name)
+    }
+
+    /// Adds what is known of the recursion in libraries, which rests on their being as they are published. An estimate
+    /// would be multiplied with its excess, and the pools' sizes are for 32 bits or more.
+    pub fn add_built_in_depths(&self, graph: &mut Graph) {
+        if self.settings.mode == Mode::Ir || self.linked.modules.iter().any(|it| it.target.pointer_bytes < 4) {
+            return;
+        }
+        for node in graph.nodes.iter_mut().filter(|node| node.stated_depth.is_none()) {
+            let home = match node.source {
+                Some(id) => Path::new(&self.linked.module(id).source).file_stem().and_then(|it| it.to_str()),
+                None => (self.is_bare && node.kind == Kind::Library).then_some("libc"),
+            };
+            let qualified = || self.depth(&LIBRARIES, &format!("{}:{}", home?, stem(&node.name)));
+            node.stated_depth = self.depth(&LIBRARIES, &node.name).or_else(qualified);
+            if let Some(most) = node.stated_depth {
+                node.gaps.push(Gap::Premise(format!("is taken to be its library's, and so at most {most} deep")));
+            }
+        }
     }
 
     /// A function whose code is not in sight, or whose cost the user states.

@@ -127,8 +127,10 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 /// frames together fit the limit, and no thread has a stack of its own size. That spares the search for pointers' targets.
 pub fn screen(modules: Modules, limit: u64, system: bool) -> Option<Vec<Finding>> {
     let linked = &Linked::new(modules);
-    let frames = linked.functions().map(|(id, body)| estimate::fixed_frame(linked.module(id), body));
-    if frames.fold(0, u64::saturating_add) > limit || tasks::has_sized_stacks(linked) {
+    struct Frame(u64);
+    let frames =
+        linked.homes.derive(|_| (), |id| Some(Frame(estimate::fixed_frame(linked.module(id), linked.body(id)?))));
+    if frames.iter().map(|(_, frame)| frame.0).fold(0, u64::saturating_add) > limit || tasks::has_sized_stacks(linked) {
         return None;
     }
     let recursion = recursion::find(linked);
@@ -151,6 +153,8 @@ pub fn analyse(input: &Input) -> Usage {
     let pointers = pointers::resolve(linked, &entries, is_closed, vectors.as_ref().map(|vectors| vectors.table));
     let unexplained = sites::unexplained(linked, input, image.as_ref().map(|image| &image.1));
     let mut context = Context::new(linked, &pointers, input, is_closed, &unexplained);
+    context.vendors_callbacks =
+        image.as_ref().filter(|_| context.is_bare && is_closed).map(|(image, names)| names.vendors_callbacks(image));
     if settings.is_detailed {
         context.premises = premises::Premises::find(linked, &pointers, input, &entries);
     }
@@ -163,13 +167,15 @@ pub fn analyse(input: &Input) -> Usage {
         }
         graph
     };
-    let estimate = with_vectors(estimate::graph(context));
+    let mut estimate = with_vectors(estimate::graph(context));
+    context.add_built_in_depths(&mut estimate);
     let source = worst::solve(&estimate);
     let generated = match &image {
         Some((image, names)) => Some(image::graph::graph(context, image, names)),
         None => input.generated.as_ref().map(|generated| with_vectors(generated::graph(context, generated))),
     };
     let generated = generated.map(|mut graph| {
+        context.add_built_in_depths(&mut graph);
         // Between two calls of any function on a cycle lies a call of one whose depth is stated.
         let implied = |id| if let Cycle::Limited(total) = source.cycle_of(id) { Some(total + 1) } else { None };
         graph.nodes.iter_mut().for_each(|node| node.implied_depth = node.source.and_then(implied));

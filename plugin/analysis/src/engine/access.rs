@@ -225,6 +225,13 @@ impl Executor<'_> {
             {
                 continue;
             }
+            // A block is often sized by one walk and filled by another, and then neither finds anything.
+            let made = self.heap.began(object);
+            if size == Value::ZERO
+                && self.trace.path(state).take_while(|step| step.0 > made).any(|step| self.guesses_iterations(step.1))
+            {
+                continue;
+            }
             let element = match view {
                 Some(view) => Some(view.element),
                 None => self.heap.element_size(object).or(access.bytes.constant().filter(|_| access.by.is_none())),

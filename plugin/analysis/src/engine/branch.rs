@@ -102,6 +102,13 @@ impl<'a> Executor<'a> {
         })
     }
 
+    /// When the earliest null arose that has decided a test since then. The fault rests on it too.
+    pub fn earliest_evidence(&self, state: &State, since: Stamp) -> Stamp {
+        let steps = self.trace.path(state).take_while(|step| step.0 > since);
+        let nulls = steps.filter_map(|step| if let What::FoundNull(null) = step.1.what { Some(null) } else { None });
+        nulls.filter(|null| null.constant().is_some() && null.tag != 0).fold(since, |first, null| first.min(null.tag))
+    }
+
     /// What a value was on each of the paths that have been merged into this one, as far as the budget goes.
     pub(super) fn unmerged(&mut self, state: &State, value: Value) -> Vec<(Guard, Value)> {
         let (mut pending, mut found) = (vec![(state.guard, value)], Vec::new());

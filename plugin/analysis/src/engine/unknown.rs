@@ -24,7 +24,7 @@ impl Executor<'_> {
         let keeping = match callee {
             Some(callee) if self.program.entities[callee].symbol.is_defined() => self.program.entities[callee].keeping,
             Some(_) => Keeping::ALL,
-            None => self.program.keeping(self.trace.body().entity, invocation.call),
+            None => self.program.keeping_at(self.trace.body().entity, invocation.call.callee),
         };
         let is_recursive = callee == Some(self.trace.frames[0].body.entity);
         for (index, &argument) in invocation.arguments.iter().enumerate() {

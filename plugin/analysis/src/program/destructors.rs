@@ -1,7 +1,7 @@
 //! The members that a struct's destructor forgets.
 
-use super::fields::field_at;
-use super::owners::{Key, Owners, Release, member_name, reached_from};
+use super::fields::{field_at, field_of};
+use super::owners::{Key, Owners, member_name, reached_from};
 use super::sources::Sources;
 use super::{EntityId, Program};
 use coretrace_ir::{InstId, Op, Operand};
@@ -41,8 +41,11 @@ struct Destructor {
 impl<'a> Owners<'a> {
     pub fn forgotten(&self, program: &Program<'a>) -> Vec<Forgotten> {
         let mut sites = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for &Release { site: (id, inst), name, is_own } in &self.destructors {
-            sites.entry(name).or_default().insert(id, (inst, if is_own { Role::Maker } else { Role::Releaser }));
+        for (id, handling) in self.handlings.iter().map(|(id, handling)| (EntityId(id as u32), handling)) {
+            for &(inst, ty, is_given) in &handling.destroyed {
+                let name = field_of(program.module_of(id), (ty, 0)).0;
+                sites.entry(name).or_default().insert(id, (inst, if is_given { Role::Releaser } else { Role::Maker }));
+            }
         }
         for (&(name, _), member) in &self.members {
             for &(id, inst) in member.releases.iter().filter(|site| only_empties(program, **site, name)) {
@@ -59,21 +62,24 @@ impl<'a> Owners<'a> {
         sites: BTreeMap<EntityId, (InstId, Role)>,
     ) -> Vec<Forgotten> {
         let members = || self.members.range((name, 0)..=(name, u64::MAX)).map(|it| (it.0.1, it.1));
-        if members().all(|it| it.1.acquired.is_empty()) {
+        if members().next().is_none() {
             return Vec::new();
         }
         let describe = |(id, (inst, role))| {
-            let handled = reached_from(program, id).into_iter().filter_map(|it| self.handled.get(&it)).flatten();
+            let handled = reached_from(program, id).into_iter().flat_map(|id| {
+                let handled = self.handlings.get(id.0 as usize).into_iter().flat_map(|it| &it.handled);
+                handled.map(move |&member| field_of(program.module_of(id), member))
+            });
             Destructor {
                 release: (id, inst),
                 role,
                 releases: members().filter(|it| it.1.releases.iter().any(|site| site.0 == id)).map(|it| it.0).collect(),
-                handles: handled.filter(|key: &&Key| key.0 == name).map(|key| key.1).collect(),
+                handles: handled.filter(|key: &Key| key.0 == name).map(|key| key.1).collect(),
             }
         };
         let destructors: Vec<_> = sites.into_iter().map(describe).collect();
         let mut found = Vec::new();
-        for (offset, member) in members().filter(|it| !it.1.acquired.is_empty()) {
+        for (offset, member) in members() {
             let mut add = |by: &Destructor, evidence, is_released_elsewhere| {
                 let (release, is_of_holder) = (by.release, by.role == Role::Releaser);
                 let name = member_name(program, member.acquired[0]);
@@ -86,7 +92,8 @@ impl<'a> Owners<'a> {
                 }));
             };
             if member.releases.is_empty()
-                && !member.is_passed && !member.is_taken
+                && !member.is_passed
+                && !member.is_taken
                 && destructors.iter().all(|it| !it.handles.contains(&offset))
             {
                 let fullest = destructors

@@ -1,9 +1,10 @@
 //! Which of its pointers each function only borrows: an escape analysis that ignores paths. It cannot say when a pointer
 //! is kept, as a summary can, but no loop, merge or recursion makes it forget that one never is.
 
+use super::flows::{Flows, Given, Sources, bit};
 use super::{EntityId, Program};
 use crate::models::{Effect, Expression, Model};
-use coretrace_ir::{Binary, Call, Function, Op, Operand, Scalar, Terminator};
+use coretrace_ir::{Operand, Scalar};
 use fixedbitset::FixedBitSet;
 
 /// A bit for each argument. The last stands for all the later ones too.
@@ -12,10 +13,6 @@ pub struct Keeping {
     /// It may be stored, released or given to code that is out of sight.
     pub kept: u32,
     pub returned: u32,
-}
-
-fn bit(index: usize) -> u32 {
-    1 << index.min(31)
 }
 
 impl Keeping {
@@ -29,7 +26,7 @@ impl Keeping {
         self.kept & bit(index) != 0
     }
 
-    fn or(self, other: Self) -> Self {
+    pub fn or(self, other: Self) -> Self {
         Self { kept: self.kept | other.kept, returned: self.returned | other.returned }
     }
 
@@ -47,17 +44,16 @@ impl Keeping {
             })
         };
         let is_new = model.applies(|effect, _| matches!(effect, Allocate | Reallocate | Acquire));
-        let rest = model.is_contract || is_kept(31);
-        let kept = (0..u32::BITS)
-            .filter(|&index| if index < model.parameters { model.is_contract || is_kept(index) } else { rest });
+        let rest = is_kept(31);
+        let kept = (0..u32::BITS).filter(|&index| if index < model.parameters { is_kept(index) } else { rest });
         Self { kept: kept.map(|index| 1 << index).sum(), returned: if is_new { 0 } else { u32::MAX } }
     }
 }
 
 impl Program<'_> {
     /// What a call may do with its arguments. An override that is out of sight is taken to do as those in sight do.
-    pub fn keeping(&self, caller: EntityId, call: &Call) -> Keeping {
-        match (call.callee, self.indirect.of(caller, call.callee)) {
+    pub fn keeping_at(&self, caller: EntityId, callee: Operand) -> Keeping {
+        match (callee, self.indirect.of(caller, callee)) {
             (Operand::Symbol(callee, _), _) => self.entities[self.resolve(caller, callee)].keeping,
             (_, Some(it)) if let Some(allocator) = it.allocator => self.entities[allocator].keeping,
             (_, Some(it)) if !it.is_open || it.is_virtual => self.indirect.keeping[it.set],
@@ -67,16 +63,20 @@ impl Program<'_> {
 
     /// That of each call through a pointer in a function.
     pub fn keeping_in(&self, caller: EntityId) -> impl Iterator<Item = Keeping> {
-        self.indirect_calls(caller).map(move |call| self.keeping(caller, call))
+        self.outline(caller)
+            .into_iter()
+            .flat_map(|outline| &outline.indirect)
+            .map(move |call| self.keeping_at(caller, call.1))
     }
 
     /// The least fixed point, from "borrows everything".
     pub(super) fn infer_keeping(&mut self, callees: &[Vec<EntityId>]) {
         let mut callers = vec![Vec::new(); callees.len()];
-        let mut pending = Vec::new();
+        let (mut pending, flows) = (Vec::new(), self.read_bodies(|_, function| Flows::new(function)));
         for id in self.entities.ids() {
             let entity = &self.entities[id];
             self.entities[id].keeping = match (self.model_or_contract(id), entity.symbol.body()) {
+                (Some(model), _) if model.is_contract => Keeping::ALL,
                 (Some(model), _) => Keeping::of_model(model),
                 (_, Some(function)) if entity.trusted => {
                     callees[id.0 as usize].iter().for_each(|callee| callers[callee.0 as usize].push(id));
@@ -98,8 +98,8 @@ impl Program<'_> {
             pending.sort_unstable_by_key(|&id| (self.entities[id].level, id));
             pending.dedup();
             for id in pending {
-                let (old, function) = (self.entities[id].keeping, self.entities[id].symbol.body());
-                let new = old.or(self.follow_parameters(id, function.expect("it has parameters")));
+                let old = self.entities[id].keeping;
+                let new = old.or(self.follow(id, flows.get(id.0 as usize).expect("it has a body")));
                 self.entities[id].keeping = new;
                 let is_done =
                     |caller: &&EntityId| !is_first || self.entities[**caller].level <= self.entities[id].level;
@@ -118,60 +118,23 @@ impl Program<'_> {
         }
     }
 
-    fn follow_parameters(&self, id: EntityId, function: &Function) -> Keeping {
-        // The parameters that each value and each variable may point into.
-        let (mut values, mut variables) = (vec![0; function.insts.len()], vec![0; function.variables.len()]);
-        let of = |values: &[u32], operand| match operand {
-            Operand::Parameter(index) => bit(index as usize),
-            Operand::Inst(inst) => values[inst.0 as usize],
-            _ => 0,
+    fn follow(&self, id: EntityId, flows: &Flows) -> Keeping {
+        let mut results = [0; Sources::BITS as usize];
+        let parameters = |results: &[u32], sources: Sources| {
+            let calls = (u32::BITS..Sources::BITS - sources.leading_zeros()).filter(|at| sources >> at & 1 != 0);
+            calls.fold(sources as u32, |all, at| all | results[at as usize])
         };
-        let is_later = |inst, edge: &(_, Operand)| matches!(edge.1, Operand::Inst(it) if it >= inst);
-        let has_later_phis = function
-            .insts
-            .iter()
-            .any(|(inst, it)| matches!(&it.op, Op::Phi(edges) if edges.iter().any(|edge| is_later(inst, edge))));
-        // The variables that this pass has read, and whether one has changed since.
-        let (mut kept, mut read, mut is_stale) = (0, FixedBitSet::with_capacity(variables.len()), true);
-        while std::mem::take(&mut is_stale) {
-            read.clear();
-            for (at, inst) in function.insts.values().iter().enumerate() {
-                let mut value = 0;
-                match &inst.op {
-                    Op::Get(variable) => {
-                        read.insert(variable.0 as usize);
-                        value = variables[variable.0 as usize];
-                    }
-                    &Op::Set(variable, new) => {
-                        let (held, new) = (&mut variables[variable.0 as usize], of(&values, new));
-                        is_stale |= new & !*held != 0 && read.contains(variable.0 as usize);
-                        *held |= new;
-                    }
-                    &(Op::Store { value, .. } | Op::Exchange { value, .. }) => kept |= of(&values, value),
-                    &(Op::Field { base, .. } | Op::Element { base, .. }) => value = of(&values, base),
-                    // The distance between two pointers is neither of them.
-                    &Op::Binary { op: Binary::Sub, left, right, .. } => value = of(&values, left) & !of(&values, right),
-                    Op::Load { .. } | Op::Compare { .. } | Op::Assume(_) => {}
-                    Op::Call(call) => {
-                        let callee = self.keeping(id, call);
-                        for (index, argument) in call.arguments.iter().enumerate() {
-                            let given = of(&values, argument.0);
-                            kept |= if callee.keeps(index) { given } else { 0 };
-                            let is_returned =
-                                callee.returned & bit(index) != 0 && !matches!(inst.scalar, Some(Scalar::Int(..64)));
-                            value |= if is_returned { given } else { 0 };
-                        }
-                    }
-                    op @ Op::Unknown { .. } => op.for_each_operand(|operand| kept |= of(&values, operand)),
-                    op => op.for_each_operand(|operand| value |= of(&values, operand)),
+        let (mut kept, mut has_changed) = (0, true);
+        while std::mem::take(&mut has_changed) {
+            for &Given { callee, index, sources, result } in &flows.given {
+                let (callee, given) = (self.keeping_at(id, callee), parameters(&results, sources));
+                kept |= if callee.keeps(index) { given } else { 0 };
+                if let Some(result) = result.filter(|_| callee.returned & bit(index) != 0) {
+                    has_changed |= given & !results[result] != 0;
+                    results[result] |= given;
                 }
-                is_stale |= std::mem::replace(&mut values[at], value) != value && has_later_phis;
             }
         }
-        let results = function.blocks.values().iter().filter_map(|block| match block.terminator {
-            Terminator::Return(value) => value,
-            _ => None,
-        });
-        Keeping { kept, returned: results.fold(0, |all, value| all | of(&values, value)) }
+        Keeping { kept: kept | parameters(&results, flows.stored), returned: parameters(&results, flows.returned) }
     }
 }

@@ -131,7 +131,8 @@ impl Reporter {
         let place = executor.trace.chain(executor.trace.here).last().map(|site| site.location);
         let paths = self.met.entry((draft.rule.id, place)).or_insert(Guard::FALSE);
         *paths = executor.heap.guards.or(*paths, state.guard);
-        [state.guard, *paths].into_iter().all(|paths| executor.has_guessed(paths, draft.since))
+        let since = executor.earliest_evidence(state, draft.since);
+        [state.guard, *paths].into_iter().all(|paths| executor.has_guessed(paths, since))
     }
 
     fn file(&mut self, executor: &mut Executor, state: &State, draft: Draft) {

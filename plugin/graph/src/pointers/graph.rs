@@ -3,9 +3,11 @@
 //! A struct's field is one place, whichever object it is in. Memory that is reached by a bare pointer is two: what has
 //! been written that way, and what can be read that way.
 
+use super::search::Role;
 use crate::link::{Id, Linked};
 use coretrace_ir::{Module, TypeId, TypeKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
 
 pub type Node = u32;
 
@@ -30,26 +32,72 @@ const FIXED: Node = 9;
 /// A struct, by its name or, where a constant's type has none, by its size.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Record<'a> {
-    Named(&'a str),
+    /// All structs without a tag have one name, so theirs comes with a hash of the layout.
+    Named(&'a str, u64),
     Unnamed(u64),
 }
 
+impl<'a> Record<'a> {
+    fn new(module: &Module, name: &'a str, size: u64, members: &[coretrace_ir::Field]) -> Self {
+        match name.trim_end_matches(".base") {
+            "" => Self::Unnamed(size),
+            "struct.anon" => Self::Named("struct.anon", layout(module, members)),
+            name => Self::Named(name, 0),
+        }
+    }
+}
+
+/// A hash of where the members lie, and of which are pointers.
+fn layout(module: &Module, members: &[coretrace_ir::Field]) -> u64 {
+    let add = |hash, member: &coretrace_ir::Field| {
+        FxBuildHasher.hash_one((hash, member.offset, module.types[member.ty].kind == TypeKind::Pointer))
+    };
+    members.iter().fold(0, add)
+}
+
 #[derive(Clone, Copy)]
-struct Field {
+pub struct Field {
     node: Node,
     record_size: u64,
     /// Some pointer lies in it directly, not in a struct within it.
     is_leaf: bool,
+    /// The [`layout`] of the members before it.
+    prefix: u64,
+}
+
+/// A member of a struct, on the way to a cell.
+#[derive(Clone, Copy)]
+struct Holder<'a> {
+    record: Record<'a>,
+    record_size: u64,
+    offset: u64,
+    before: &'a [coretrace_ir::Field],
+}
+
+/// What a node of one module's graph stands for in the program's. Entities go by their places in the module's graph.
+pub enum Port {
+    Fixed(Node),
+    /// One of the three nodes that every entity has.
+    Entity(Id, Node),
+    Parameter(Id, Node),
+    Argument(usize),
+    Field {
+        record: Option<(Box<str>, u64)>,
+        offset: u64,
+        field: Field,
+    },
+    /// No other module can name it.
+    Own,
 }
 
 pub struct Graph<'a> {
     count: Node,
+    /// Where each entity's parameters start, and where the last one's end.
+    parameters: Vec<Node>,
     edges: Vec<(Node, Node)>,
     fields: FxHashMap<(Record<'a>, u64), Field>,
     pub arguments: Vec<Node>,
     read: Vec<Node>,
-    /// What passes one of these may have been meant for another type of call.
-    pub vague: Vec<Node>,
 }
 
 /// A place in memory.
@@ -65,17 +113,16 @@ pub enum Cell {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(linked: &Linked) -> Self {
+    /// Its entities are these, by their places here.
+    pub fn new(linked: &Linked, entities: impl ExactSizeIterator<Item = Id>) -> Self {
         let (fields, arguments, read) = Default::default();
-        let count = FIXED + 3 * linked.entities.len() as Node;
-        Self {
-            count,
-            edges: vec![(WRITTEN, READABLE)],
-            fields,
-            arguments,
-            read,
-            vague: vec![WRITTEN, READABLE, AS_NUMBER],
+        let mut count = Self::address_of(entities.len());
+        let mut parameters = vec![count];
+        for id in entities {
+            count += linked.body(id).map_or(0, |body| body.parameters.len() as Node);
+            parameters.push(count);
         }
+        Self { count, parameters, edges: vec![(WRITTEN, READABLE)], fields, arguments, read }
     }
 
     pub fn address_of(entity: Id) -> Node {
@@ -90,6 +137,44 @@ impl<'a> Graph<'a> {
     /// What is passed to a function that has no body.
     pub fn passed_to(entity: Id) -> Node {
         Self::address_of(entity) + 2
+    }
+
+    pub fn parameter(&self, function: Id, index: usize) -> Node {
+        self.parameters[function] + index as Node
+    }
+
+    /// What each node stands for, the edges, and the nodes that are read.
+    pub fn into_parts(self) -> (Vec<Port>, Vec<(Node, Node)>, Vec<Node>) {
+        let mut ports: Vec<_> = (0..FIXED).map(Port::Fixed).collect();
+        let entities = 0..self.parameters.len() - 1;
+        ports.extend(entities.clone().flat_map(|id| (0..3).map(move |node| Port::Entity(id, node))));
+        let parameters = |id: Id| 0..self.parameters[id + 1] - self.parameters[id];
+        ports.extend(entities.flat_map(|id| parameters(id).map(move |index| Port::Parameter(id, index))));
+        ports.resize_with(self.count as usize, || Port::Own);
+        for (index, &node) in self.arguments.iter().enumerate() {
+            ports[node as usize] = Port::Argument(index);
+        }
+        for ((record, offset), field) in self.fields {
+            let record = if let Record::Named(name, layout) = record { Some((name.into(), layout)) } else { None };
+            ports[field.node as usize] = Port::Field { record, offset, field };
+        }
+        (ports, self.edges, self.read)
+    }
+
+    /// `entities` are those of the graph that the port is from.
+    pub fn node_for(&mut self, port: &'a Port, entities: &[Id]) -> Node {
+        match *port {
+            Port::Fixed(node) => node,
+            Port::Entity(place, node) => Self::address_of(entities[place]) + node,
+            Port::Parameter(place, index) => self.parameters[entities[place]] + index,
+            Port::Argument(index) => self.argument(index),
+            Port::Field { ref record, offset, field } => {
+                let record =
+                    record.as_ref().map_or(Record::Unnamed(field.record_size), |it| Record::Named(&it.0, it.1));
+                self.field_node((record, offset), field.is_leaf, || (field.record_size, field.prefix))
+            }
+            Port::Own => self.add(1),
+        }
     }
 
     /// Returns the first of `count` new nodes.
@@ -114,7 +199,7 @@ impl<'a> Graph<'a> {
     pub fn load(&mut self, cell: Cell) -> Option<Node> {
         match cell {
             Cell::Named(node) => {
-                self.read.push(node);
+                self.note_read(node);
                 Some(node)
             }
             Cell::Loose => Some(READABLE),
@@ -123,10 +208,15 @@ impl<'a> Graph<'a> {
         }
     }
 
-    pub fn unread(&mut self, nodes: impl Iterator<Item = Node>) -> Vec<Node> {
-        self.read.sort_unstable();
-        self.read.dedup();
-        nodes.filter(|node| self.read.binary_search(node).is_err()).collect()
+    pub fn note_read(&mut self, node: Node) {
+        self.read.push(node);
+    }
+
+    /// For each node, whether it is read.
+    pub fn are_read(&self) -> Vec<bool> {
+        let mut are_read = vec![false; self.count as usize];
+        self.read.iter().for_each(|&node| are_read[node as usize] = true);
+        are_read
     }
 
     pub fn store(&mut self, value: Option<Node>, cell: Cell) {
@@ -164,13 +254,15 @@ impl<'a> Graph<'a> {
                 TypeKind::Array { element, .. } => ty = *element,
                 TypeKind::Struct { name, .. } if name.starts_with("union.") => return Cell::Loose,
                 TypeKind::Struct { name, fields } => {
-                    let Some(field) = fields.iter().rfind(|field| field.offset <= offset) else { return Cell::Nothing };
-                    if let (Some((record, at, size)), true) = (holder, name.is_empty() && initial.is_some()) {
-                        let outer = self.field(record, at, size, false);
+                    let Some(index) = fields.iter().rposition(|field| field.offset <= offset) else {
+                        return Cell::Nothing;
+                    };
+                    if let (Some(holder), true) = (holder, name.is_empty() && initial.is_some()) {
+                        let outer = self.field(module, holder, false);
                         self.join(initial, outer);
                     }
-                    let named = Some(name.trim_end_matches(".base")).filter(|name| !name.is_empty());
-                    holder = Some((named.map_or(Record::Unnamed(size), Record::Named), field.offset, size));
+                    let (record, field) = (Record::new(module, name, size, fields), &fields[index]);
+                    holder = Some(Holder { record, record_size: size, offset: field.offset, before: &fields[..index] });
                     (ty, offset) = (field.ty, offset - field.offset);
                 }
                 TypeKind::Pointer => break,
@@ -179,35 +271,49 @@ impl<'a> Graph<'a> {
                 _ => return Cell::Loose,
             }
         }
-        holder.map_or(whole, |(record, at, size)| Cell::Named(self.field(record, at, size, true)))
+        holder.map_or(whole, |holder| Cell::Named(self.field(module, holder, true)))
     }
 
-    fn field(&mut self, record: Record<'a>, offset: u64, record_size: u64, is_leaf: bool) -> Node {
-        let field = self.fields.entry((record, offset)).or_insert_with(|| {
+    fn field(&mut self, module: &Module, holder: Holder<'a>, is_leaf: bool) -> Node {
+        let Holder { record, record_size, offset, before } = holder;
+        self.field_node((record, offset), is_leaf, || (record_size, layout(module, before)))
+    }
+
+    /// `describe` gives the record's size and the field's prefix.
+    fn field_node(&mut self, key: (Record<'a>, u64), is_leaf: bool, describe: impl FnOnce() -> (u64, u64)) -> Node {
+        let field = self.fields.entry(key).or_insert_with(|| {
+            let (record_size, prefix) = describe();
             self.count += 1;
-            Field { node: self.count - 1, record_size, is_leaf }
+            Field { node: self.count - 1, record_size, is_leaf, prefix }
         });
         field.is_leaf |= is_leaf;
         field.node
     }
 
-    /// Joins the fields that are the same memory under different types, and gives each node's successors.
-    pub fn finish(mut self, is_closed: bool) -> (Successors, Vec<Node>) {
-        let mut is_read = vec![false; self.count as usize];
-        self.read.iter().for_each(|&node| is_read[node as usize] = true);
+    /// Joins the fields that are the same memory under different types, and gives each node's successors and the vague nodes.
+    pub fn finish(mut self, is_closed: bool) -> (Successors, Vec<(Node, Role)>) {
+        let mut vague = [WRITTEN, READABLE, AS_NUMBER].map(|node| (node, Role::Vague)).to_vec();
+        let is_read = self.are_read();
         let mut fields: Vec<_> = self.fields.drain().map(|((record, offset), field)| (offset, record, field)).collect();
         fields.sort_unstable_by_key(|&(offset, record, _)| (offset, record));
         for group in fields.chunk_by(|left, right| left.0 == right.0) {
-            // A field that is never read may be read as that of another struct with the same beginning.
-            let unread = self.add(1);
-            self.vague.push(unread);
-            self.join((group[0].0 == 0).then_some(unread), READABLE);
-            for &(_, record, field) in group {
+            // A field that is never read may be read as that of another struct, above all one with the same beginning.
+            let (unlike, mut by_prefix) = (self.add(1), FxHashMap::default());
+            vague.push((unlike, Role::Unlike));
+            for &(offset, record, field) in group {
+                let unread = *by_prefix.entry(field.prefix).or_insert_with(|| {
+                    let unread = self.add(1);
+                    vague.push((unread, Role::Vague));
+                    self.join((offset == 0).then_some(unread), READABLE);
+                    unread
+                });
                 self.join((!is_closed).then_some(FOREIGN), field.node);
                 let mut is_used = is_read[field.node as usize];
-                self.join(is_used.then_some(unread), field.node);
+                if is_used {
+                    [unread, unlike].into_iter().for_each(|from| self.join(from, field.node));
+                }
                 if let Record::Unnamed(size) = record {
-                    let alike = group.iter().filter(|it| matches!(it.1, Record::Named(_)) && it.2.record_size == size);
+                    let alike = group.iter().filter(|it| matches!(it.1, Record::Named(..)) && it.2.record_size == size);
                     for (_, _, named) in alike.clone() {
                         self.join(field.node, named.node);
                         self.join(is_used.then_some(named.node), field.node);
@@ -218,7 +324,9 @@ impl<'a> Graph<'a> {
                         self.expose(Cell::Named(field.node), false, false);
                     }
                 }
-                self.join((!is_used && field.is_leaf).then_some(field.node), unread);
+                if !is_used && field.is_leaf {
+                    [unread, unlike].into_iter().for_each(|to| self.join(field.node, to));
+                }
             }
         }
         let mut starts = vec![0u32; self.count as usize + 2];
@@ -229,7 +337,7 @@ impl<'a> Graph<'a> {
             targets[starts[from as usize + 1] as usize] = to;
             starts[from as usize + 1] += 1;
         }
-        (Successors { starts, targets }, self.vague)
+        (Successors { starts, targets }, vague)
     }
 }
 
