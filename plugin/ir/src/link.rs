@@ -60,17 +60,19 @@ struct Stub {
     strength: Strength,
     copy: Option<u64>,
     alias: Option<SymbolId>,
-    /// For an inline function: the size of the largest struct that it looks into, or 0 if it is a system header's.
+    /// For an inline function: the size of the largest struct that it looks into, at least 1, or 0 if it is a system header's.
     layout: Option<u64>,
     address_taken: bool,
 }
 
 fn layout(module: &Module, function: &crate::Function) -> u64 {
-    let insts = function.insts.values().iter().filter(|_| !module.files[function.location.file].system);
+    if module.files[function.location.file].system {
+        return 0;
+    }
+    let insts = function.insts.values().iter();
     insts
         .filter_map(|inst| if let crate::Op::Field { ty, .. } = inst.op { Some(module.types[ty].size) } else { None })
-        .max()
-        .unwrap_or(0)
+        .fold(1, u64::max)
 }
 
 fn stubs(module: &Module) -> Arc<Table<SymbolId, Stub>> {

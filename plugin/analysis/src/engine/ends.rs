@@ -84,14 +84,7 @@ impl Executor<'_> {
             // An index that walks a counted buffer beside a string is tested for the buffer's sake.
             let is_shared =
                 self.ends.limits.iter().any(|it| (it.atom, it.cursor) == (atom, own) && it.end.term != end.term);
-            // Of two members that bound one cursor, the nearer need not be the buffer's end.
-            let field = |atom| self.heap.terms.traits(atom).field;
-            let has_rival = self
-                .ends
-                .limits
-                .iter()
-                .any(|it| it.cursor == own && field(it.atom) != field(atom) && field(it.atom) != 0);
-            if has_rival || is_shared && self.ends.terminated.contains(&target.base) {
+            if is_shared && self.ends.terminated.contains(&target.base) {
                 continue;
             }
             let excess = self.heap.terms.subtract(access.pointer, end).plus(1);
@@ -108,7 +101,7 @@ impl Executor<'_> {
             } else if let Some(test) = self.last_test_of(state, atom) {
                 let event = |is_found| Event::PastEnd { access, test, is_string: false, is_found, is_tainted: false };
                 let found = self.found_at_end(state, excess, test);
-                match found.filter(|_| range.low == 1 || !self.is_behind_test(state, cursor)) {
+                match found.filter(|_| !self.is_behind_test(state, self.ends.limits[at], range.low == 1)) {
                     Some(there) => self.announce(&there, &event(true)),
                     None if range.high == 1 => self.announce_where(state, excess, &event(false)),
                     None => {}
@@ -176,11 +169,18 @@ impl Executor<'_> {
         })
     }
 
-    /// Whether only one side of a recent test of the cursor leads to the read at hand.
-    fn is_behind_test(&self, state: &State, cursor: u64) -> bool {
+    /// Whether only one side of a recent test leads to the read at hand: the cursor's latest, or one that holds it to
+    /// another limit than this.
+    fn is_behind_test(&self, state: &State, Limit { atom, cursor, .. }: Limit, is_at_end: bool) -> bool {
         let (function, Some(read)) = (self.trace.body().function, self.trace.here.inst) else { return false };
-        self.trace.path(state).take(TESTS).find(|step| tests_cursor(function, step.1, cursor)).is_some_and(|(_, step)| {
-            matches!(step.what, What::Choice { operand, truth, .. } if is_required(function, operand, truth, read))
+        let tests =
+            self.trace.path(state).take(TESTS).map(|step| step.1).filter(|step| tests_cursor(function, step, cursor));
+        tests.enumerate().any(|(age, step)| {
+            let What::Choice { condition, operand, truth } = step.what else { return false };
+            let shape = |atom| self.heap.terms.shape(Value::of(atom));
+            let mut is_other = true;
+            self.heap.terms.visit_sources(condition, &mut |source| is_other &= shape(source) != shape(atom));
+            (is_other || age == 0 && !is_at_end) && is_required(function, operand, truth, read)
         })
     }
 
@@ -245,7 +245,8 @@ impl Executor<'_> {
                     || terms.traits(atom).imprecise && terms.arms(atom).is_empty()
             };
             let is_new = self.ends.limits.iter().all(|known| known.end.term != end.term);
-            if is_new && !terms.atoms(end).any(is_open) {
+            // A limit from which something is taken off only leaves room for that.
+if is_new && !terms.atoms(end).any(is_open) && terms.parts(end).iter().all(|part| part.1 > 0) {
                 self.ends.limits.drain(..(self.ends.limits.len() + 1).saturating_sub(ENDS));
                 self.ends.limits.push(Limit {
                     end: Value { offset: end.offset.max(0), tag: 0, ..end },

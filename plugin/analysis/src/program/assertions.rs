@@ -34,6 +34,7 @@ pub fn failed_assertions(module: &Module, function: &Function) -> Vec<BlockId> {
             |block: &Block| block.insts().map(|inst| &function.insts[inst]).filter(|it| it.location == location);
         let name = expanded(block).find_map(|inst| match inst.op {
             Op::Get(variable) => Some(function.variables[variable].name.as_bytes()),
+            Op::Field { base: Operand::Slot(slot), .. } => Some(function.slots[slot].name.as_bytes()),
             _ => None,
         });
         let Some(name) = name.filter(|it| !it.is_empty() && expanded(block).all(|it| !matches!(it.op, Op::Call(_))))

@@ -78,3 +78,29 @@ fn programs_share_the_summaries_of_their_library() {
     bench.write("good.c", &MAIN.replace("return 1", "return 2"));
     scan(&bench, "good.c bad.c more.c --no-cache --verbose").expect(0).says("reused 2 of 6 functions");
 }
+
+#[test]
+fn a_class_that_is_built_in_two_ways_keeps_both() {
+    let bench = Workbench::default();
+    let class = "struct Point {\n  long x = 0;\n#ifdef DEEP\n  long z = 0;\n#endif\n};\n";
+    bench.write("deep.cpp", &format!("#define DEEP\n{class}long deep() {{ Point p; return p.x + p.z; }}\n"));
+    bench.write("flat.cpp", &format!("{class}long flat() {{ Point p; return p.x; }}\n"));
+    for files in ["deep.cpp flat.cpp", "flat.cpp deep.cpp"] {
+        scan(&bench, files).finds(&[]);
+    }
+}
+
+#[test]
+fn a_null_that_takes_two_guesses_at_the_data_is_no_error() {
+    let bench = Workbench::default();
+    let choose = "int either(struct ends *e) {
+        int *left = &e->left, *right = &e->right;
+        if (!e->has_left) left = 0;
+        if (!e->has_right) right = 0;
+        if (!left) left = right;
+        return *left;
+    }";
+    bench.write("ends.c", &format!("struct ends {{ int has_left, has_right, left, right; }};\n{choose}\n"));
+    let found = scan(&bench, "ends.c --fail-on=error").expect(0).findings();
+    assert_eq!(found, [("NullPointerDereference".to_owned(), "ends.c".to_owned(), 7)]);
+}
