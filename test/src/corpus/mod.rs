@@ -109,7 +109,7 @@ impl Fetched {
         let (lock, sources) = (lock(&folder)?, folder.join("src"));
         empty(&folder)?;
         copy_tree(root, &sources)?;
-        let entries = moved(entries, root, &sources)?;
+        let entries = one_for_each_file(moved(entries, root, &sources)?);
         write_database(&folder, &entries)?;
         Ok(Self { folder, sources, entries, _lock: Some(lock) })
     }
@@ -209,10 +209,14 @@ impl Build {
                 }
             }
         }
-        entries.sort_by(|left, right| left.file.cmp(&right.file));
-        entries.dedup_by(|left, right| left.file == right.file);
-        Ok(entries)
+        Ok(one_for_each_file(entries))
     }
+}
+
+fn one_for_each_file(mut entries: Vec<Entry>) -> Vec<Entry> {
+    entries.sort_by(|left, right| left.file.cmp(&right.file));
+    entries.dedup_by(|left, right| left.file == right.file);
+    entries
 }
 
 fn moved(entries: &[Entry], from: &Path, to: &Path) -> Result<Vec<Entry>> {

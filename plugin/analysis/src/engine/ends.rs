@@ -246,7 +246,7 @@ impl Executor<'_> {
             };
             let is_new = self.ends.limits.iter().all(|known| known.end.term != end.term);
             // A limit from which something is taken off only leaves room for that.
-if is_new && !terms.atoms(end).any(is_open) && terms.parts(end).iter().all(|part| part.1 > 0) {
+            if is_new && !terms.atoms(end).any(is_open) && terms.parts(end).iter().all(|part| part.1 > 0) {
                 self.ends.limits.drain(..(self.ends.limits.len() + 1).saturating_sub(ENDS));
                 self.ends.limits.push(Limit {
                     end: Value { offset: end.offset.max(0), tag: 0, ..end },

@@ -480,6 +480,11 @@ impl<'a> Heap<'a> {
         if is_equality && (is_new_handle(left, right) || is_new_handle(right, left)) {
             return Value::int((predicate == Predicate::Ne).into());
         }
+        // A member's address is not null, so a test of it says nothing of the pointer that the program's data holds.
+        let is_member = left.offset > 0 && matches!(self.terms.kind(left.term), Kind::Load { .. } | Kind::Parameter(_));
+        if is_equality && right == Value::ZERO && is_member && bases[0].is_some_and(|base| self.is_held(state, base)) {
+            return Value::int((predicate == Predicate::Ne).into());
+        }
         let left = bases[0].filter(|_| is_equality && right == Value::ZERO).map_or(left, Value::of);
         // An address is as wide as the target's pointers by definition.
         let bits = if bases.iter().any(Option::is_some) { 64 } else { bits };
