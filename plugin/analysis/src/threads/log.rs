@@ -46,8 +46,9 @@ pub struct Thread {
     pub surely_returns: bool,
     /// The times between two pieces of code that cannot be read, of which the first may mask an interrupt.
     pub maybe_masked: Vec<std::ops::Range<Time>>,
-    /// Some callee that has code was passed over.
+    /// Some callee that has code was passed over; one that may wait or signal was.
     pub is_partly_followed: bool,
+    pub has_unseen_signals: bool,
     /// The channels that it waits for, by a call or in a loop. Others it only tests.
     pub awaited: FxHashSet<Value>,
     /// For a handler: the places that it tests and where, those that it adds to, and those that index its arrays.

@@ -78,7 +78,7 @@ impl<'l, 'a> Order<'l, 'a> {
         a.iter().any(|a| b.iter().any(|b| clash(a, b)))
     }
 
-    pub fn connects(&self, a: Value, b: Value) -> bool {
+    fn connects(&self, a: Value, b: Value) -> bool {
         a == b || a != Value::ZERO && b != Value::ZERO && self.names.atoms.may_alias(a, b)
     }
 

@@ -52,7 +52,7 @@ pub fn hazards<'a>(walked: Walked<'_, 'a>, order: &Order<'_, 'a>) -> Vec<Hazard>
     let user =
         |race: &Race| <[_; 2]>::from(races.blamed(race)).map(|it| (it.at.thread, walked.function_at(it.at.site)));
     for race in found.iter().filter(|race| race.harm == Harm::Unguarded) {
-        places.entry(user(race)).or_default().insert(race.victim.place);
+        places.entry(user(race)).or_default().insert(race.victim.place.max(race.rival.place));
     }
     found.retain(|race| race.harm != Harm::Unguarded || places[&user(race)].len() > 1);
     found.sort_by_key(|race| (race.harm, !race.is_sure, races.blamed(race).0.at.time));
@@ -168,8 +168,10 @@ impl Races<'_, '_> {
     /// Whether a signal can hold an access back: it lies behind a test of the channel, or its task waits for that.
     fn depends_on(&self, access: &Access, channel: Value) -> bool {
         let awaited = self.thread(access).awaited.iter().filter(|_| self.thread(access).role != Role::Interrupt);
-        channel.constant().is_some()
-            || access.at.chosen.iter().chain(awaited).any(|&it| self.order.connects(it, channel))
+        // Channels that are not known may be each other, but are taken for none that is.
+        let is_it =
+            |&own: &Value| own == channel || channel.constant().is_some() && !is_settled(self.walked.names, own);
+        access.at.chosen.iter().chain(awaited).any(is_it)
     }
 
     fn race<'l>(&self, victim: &'l Access, rival: &'l Access) -> Option<Race<'l>> {
@@ -193,7 +195,9 @@ impl Races<'_, '_> {
         if victim.at.chosen.iter().filter(is_turn).any(|channel| rival.at.chosen.contains(channel)) {
             return None;
         }
-        let race = Race { victim, rival, harm, is_sure: harm == Harm::Lost && (rival.updates || rival.changes) };
+        let is_seen = [victim, rival].iter().any(|it| !self.thread(it).has_unseen_signals);
+        let race =
+            Race { victim, rival, harm, is_sure: harm == Harm::Lost && (rival.updates || rival.changes) && is_seen };
         let signals = |from: &Access, to: &Access, counts: &dyn Fn(&Access, Value) -> bool| {
             let is_only_read = |lock| self.writes_under.get(&(from.at.thread, lock)) == Some(&false);
             let counts = |channel| channel != victim.place && !is_only_read(channel) && counts(to, channel);

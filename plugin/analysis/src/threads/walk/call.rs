@@ -3,7 +3,7 @@
 use super::{Exits, OutOfSteps, Scope, Unread, Walk};
 use crate::models::Effect;
 use crate::program::Body;
-use crate::threads::index::{JOINS, LOCKS, UNLOCKS, is_label};
+use crate::threads::index::{JOINS, LOCKS, ORDERS, UNLOCKS, is_label};
 use crate::threads::log::Act;
 use crate::threads::state::{Exposure, State};
 
@@ -170,7 +170,14 @@ impl<'a> Walk<'_, 'a> {
         if has_assembly {
             self.unseen(&mut state, Unread::Assembly);
         }
-        self.pass_over(invocation, state, reach & (LOCKS | UNLOCKS) != 0)
+        // One that leaves a mask set is a wrapper, and those are followed. This one may only have waited or signalled.
+        self.log.threads[self.thread].has_unseen_signals |= reach & ORDERS != 0;
+        let mut exits = self.pass_over(invocation, state, false);
+        if reach & (LOCKS | UNLOCKS) != 0 && invocation.result != Some(Scalar::Pointer) {
+            let source = self.source(Value::ZERO, false);
+            exits[0].1 = self.names.atoms.fresh(Some(source));
+        }
+        exits
     }
 
     /// A wrapper may do nothing when its lock is null, as in a build for one thread. Threads that meet have a lock.
