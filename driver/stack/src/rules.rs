@@ -2,6 +2,7 @@
 
 use crate::entries::Found;
 use crate::entry::{Cause, Role, Step, Via};
+use crate::graph::{Gap, Kind, Node};
 use crate::link::{Id, Linked};
 use crate::recursion::Recursion;
 use crate::worst::{Bound, Cycle};
@@ -130,7 +131,8 @@ impl Analysis<'_, '_, '_> {
             };
             let limit = format!("but its stack has {size}{spare}");
             let finding = too_large(place, &what, &limit, (entry.bytes, entry.bound), &entry.path, is_sure);
-            let may_fit = !is_sure && entry.needed().saturating_sub(self.in_registers(found.node)) <= size;
+            let least = entry.needed().saturating_sub(self.in_registers(found.node));
+            let may_fit = !is_sure && (least <= size || self.is_estimated_through_unset(found.node));
             let severity = if may_fit { Severity::Info } else { finding.severity };
             return Some(Finding { subject: what, severity, ..finding });
         }
@@ -144,6 +146,15 @@ impl Analysis<'_, '_, '_> {
             _ => return None,
         };
         Some(Finding { subject: what, ..NOT_BOUNDED.finding(place, message) })
+    }
+
+    /// An estimate's worst path goes through a pointer that nothing is seen to set, whose targets are a guess.
+    fn is_estimated_through_unset(&self, node: usize) -> bool {
+        let path: Vec<_> = self.solution.path(node).map(|hop| &self.graph.nodes[hop.node]).collect();
+        let is_guess = |pair: &[&Node]| {
+            pair[1].kind == Kind::Choice && pair[0].gaps.iter().any(|gap| matches!(gap, Gap::Unset(_)))
+        };
+        self.context.settings.mode == Mode::Ir && path.windows(2).any(is_guess)
     }
 
     /// How much of an estimate is for scalars, which an optimiser keeps in registers.

@@ -41,7 +41,8 @@ fn link_lines_choose_between_libraries() {
 fn a_whole_archive_is_in_its_program_though_nothing_refers_to_it() {
     let bench = bench();
     bench.write("bad.c", &MAIN.replace("void finish(int *);", "void (*finish)(int *);"));
-    let hook = "extern void (*finish)(int *);\n__attribute__((constructor)) static void install(void) { finish = drop; }";
+    let hook =
+        "extern void (*finish)(int *);\n__attribute__((constructor)) static void install(void) { finish = drop; }";
     bench.write("driver.c", &format!("{}{hook}", FREES.replace("void finish", "static void drop")));
     bench.write(
         "CMakeLists.txt",
