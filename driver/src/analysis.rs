@@ -41,7 +41,7 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
     }
     let stack = crate::stack::Request::of(args, reporter)?;
     let annotated = args.annot.as_deref().map(crate::types::Annotated::read).transpose()?;
-    args.build.in_pool(|| {
+    args.build.jobs.install(|| {
         let status = Status::new(&args.build);
         let (models, models_digest) = status.phase("reading the models", || models::load(&args.models))?;
         let solvers = Solvers::new(&args.smt, &status)?;
@@ -98,7 +98,7 @@ let store = args.build.summaries();
         report.coverage.caveats.extend(status.take_caveats());
         status.print_timing();
         // Freeing every function one by one is work that the caller need not wait for.
-        rayon::spawn(move || drop(project));
+        std::thread::spawn(move || drop(project));
         Ok(report)
     })
 }

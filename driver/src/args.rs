@@ -9,7 +9,6 @@ use coretrace_dynamic::DynArgs;
 use coretrace_report::ReportArgs;
 use coretrace_text::Overlay;
 use coretrace_toolchain::Cancel;
-use rayon::ThreadPool;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -178,15 +177,6 @@ impl BuildArgs {
         }
     }
 
-    /// As [`Jobs::install`]. A language server keeps its threads, and so the memory that they have at hand.
-    pub(crate) fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let Some(Memory { pool, .. }) = self.scan.memory.as_deref() else { return self.jobs.install(work) };
-        if pool.get().is_none() {
-            _ = pool.set(self.jobs.pool()?);
-        }
-        install_in(pool.wait(), work)
-    }
-
     /// For the commands that look for faults, as opposed to those that measure or run a program.
     pub(crate) fn with_uncalled(&self) -> Self {
         Self { scan: ScanMode { uncalled: true, ..self.scan.clone() }, ..self.clone() }
@@ -249,20 +239,12 @@ impl Jobs {
 
     /// Runs `work` where rayon has this many threads.
     pub fn install<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        install_in(&self.pool()?, work)
+        let threads = self.0.map_or(0, NonZeroUsize::get);
+        let (pool, cancel) =
+            (rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(Self::STACK), Cancel::current());
+        let pool = pool.start_handler(move |_| Cancel::obey(cancel.clone())).build();
+        pool.context("cannot start threads; try fewer --jobs")?.install(work)
     }
-
-    fn pool(self) -> Result<ThreadPool> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.0.map_or(0, NonZeroUsize::get));
-        pool.stack_size(Self::STACK).build().context("cannot start threads; try fewer --jobs")
-    }
-}
-
-/// The pool's threads stop when this one's work is cancelled.
-fn install_in<T: Send>(pool: &ThreadPool, work: impl FnOnce() -> T + Send) -> T {
-    let cancel = Cancel::current();
-    pool.broadcast(|_| Cancel::obey(cancel.clone()));
-    pool.install(work)
 }
 
 impl FromStr for Jobs {

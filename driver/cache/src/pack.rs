@@ -1,7 +1,8 @@
 //! Many small values in one entry of the store: read at the first look-up, and written once.
 
+use crate::recent::SPARE;
 use crate::{Digest, Store};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, ByteBuf};
 use std::collections::BTreeMap;
@@ -22,6 +23,9 @@ pub(crate) struct Contents {
     peak: usize,
     #[serde(skip)]
     changed: bool,
+    /// The values that were made for text that is not saved.
+    #[serde(skip)]
+    drafts: FxHashSet<ByteArray<32>>,
 }
 
 impl<'a> Pack<'a> {
@@ -41,12 +45,14 @@ impl<'a> Pack<'a> {
         if let Some(contents) = self.load().as_mut() {
             contents.values.insert(key.into(), (Arc::new(value.into()), contents.run));
             contents.changed = true;
+            contents.drafts.extend(self.store.is_read_only.then_some(ByteArray::new(key)));
         }
     }
 
     pub fn save(self) {
         let Some(mut contents) = self.contents.into_inner().unwrap() else { return };
         if std::mem::take(&mut contents.changed) {
+            contents.drop_old_drafts();
             contents.trim();
             self.store.put_on_disk(&self.key, || postcard::to_stdvec(&contents).ok());
         }
@@ -68,6 +74,13 @@ impl<'a> Pack<'a> {
 }
 
 impl Contents {
+    /// Every keystroke makes some, and few are wanted again.
+    fn drop_old_drafts(&mut self) {
+        let Self { values, drafts, run, .. } = self;
+        let old = drafts.extract_if(|key| values.get(key).is_none_or(|(_, used)| used + (SPARE as u64) < *run));
+        old.collect::<Vec<_>>().iter().for_each(|key| _ = values.remove(key));
+    }
+
     /// A run may have needed only some programs, so it keeps the newest of what it did not use, up to twice the peak.
     fn trim(&mut self) {
         let mut by_run: BTreeMap<u64, usize> = BTreeMap::new();
@@ -89,6 +102,22 @@ impl Contents {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_edits_leave_behind_does_not_pile_up() {
+        let store = Store::default().behind(Arc::default(), false);
+        for run in 0..100 {
+            let pack = Pack::new(&store, [0; 32]);
+            if pack.get(&[255; 32]).is_none() {
+                assert_eq!(run, 0, "a value that is in use has gone");
+                pack.put([255; 32], vec![0; 1 << 20]);
+            }
+            pack.put([run; 32], vec![run]);
+            pack.save();
+        }
+        let pack = Pack::new(&store, [0; 32]);
+        assert_eq!((0..100).filter(|&run| pack.get(&[run; 32]).is_some()).count(), SPARE + 1);
+    }
 
     #[test]
     fn values_outlive_a_run_and_the_stalest_go_first() {

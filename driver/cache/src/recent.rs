@@ -4,8 +4,8 @@ use crate::{Digest, pack};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 
-/// How many entries outlive a round that did not use them, as for an edit that is undone.
-const SPARE: usize = 32;
+/// How many edits can be undone before their results have to be made again.
+pub(crate) const SPARE: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Recent {

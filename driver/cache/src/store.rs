@@ -23,7 +23,7 @@ pub struct Store {
     limit: u64,
     failure: OnceLock<io::Error>,
     pub(crate) recent: Option<Arc<Recent>>,
-    is_read_only: bool,
+    pub(crate) is_read_only: bool,
 }
 
 impl Store {

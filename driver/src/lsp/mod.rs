@@ -42,6 +42,9 @@ struct Server<'a> {
 pub(crate) fn serve(args: Args) -> Result<ExitCode> {
     // A bad flag ends the server at once, where the editor shows it.
     Reporter::new(&args.report, &crate::rules(), FailOn::Error)?;
+    // A huge page stays whole while any of it is in use, so with those the memory creeps up from edit to edit.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     let (connection, threads) = Connection::stdio();
     let (id, params) = connection.initialize_start().context("no editor has sent `initialize` on standard input")?;
     let params: InitializeParams = from_value(params).context("cannot read the `initialize` request")?;

@@ -9,7 +9,7 @@ use coretrace_toolchain::Cancel;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 #[derive(Default)]
 pub struct Memory {
@@ -20,7 +20,6 @@ pub struct Memory {
     broken: Mutex<Vec<(PathBuf, String)>>,
     pub(crate) results: Arc<Recent>,
     pub(crate) databases: Parsed<Database>,
-    pub(crate) pool: OnceLock<rayon::ThreadPool>,
 }
 
 impl std::fmt::Debug for Memory {
