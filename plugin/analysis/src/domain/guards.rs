@@ -4,8 +4,7 @@
 //! root, so adding a test and merging the two sides of one each take constant time.
 
 use super::{Batch, Stamp, Value};
-use rustc_hash::{FxBuildHasher, FxHashMap};
-use std::hash::BuildHasher;
+use rustc_hash::FxHashMap;
 
 /// The suspicion of a path on which nothing is to be believed any more.
 pub const FOR_GOOD: Stamp = Stamp::MAX - 1;
@@ -47,21 +46,22 @@ struct Node {
     suspect: Stamp,
 }
 
-/// The operands, in ascending order for a conjunction and in descending order for a disjunction, and the result.
-type Computed = ([Guard; 2], Guard);
-
-const NOT_COMPUTED: Computed = ([Guard::FALSE; 2], Guard::FALSE);
-const MOST_COMPUTED: usize = 1 << 15;
+/// What has been made with one test at its root. Most work is on the latest tests, whose tables are then in the
+/// processor's cache.
+#[derive(Default)]
+struct Tables {
+    /// By their sides.
+    nodes: FxHashMap<[Guard; 2], Guard>,
+    /// By their operands, in ascending order for a conjunction and in descending order for a disjunction.
+    results: FxHashMap<[Guard; 2], Guard>,
+}
 
 pub struct Guards {
     tests: Vec<Test>,
     by_condition: FxHashMap<Value, u32>,
     pub batch: Batch<u32>,
     nodes: Vec<Node>,
-    /// The nodes of each test. Most work is on the latest tests, whose tables are then in the processor's cache.
-    unique: Vec<FxHashMap<[Guard; 2], Guard>>,
-    /// Recent results, each in the one place that its operands hash to. It grows with the nodes.
-    computed: Vec<Computed>,
+    tables: Vec<Tables>,
     /// The most nodes that one operation may visit.
     most: u32,
     /// How many have been visited in all.
@@ -73,14 +73,13 @@ impl Guards {
     pub fn new(most: u32) -> Self {
         let leaf = |guard, suspect| Node { test: 0, sides: [guard; 2], suspect };
         let nodes = vec![leaf(Guard::FALSE, Stamp::MAX), leaf(Guard::TRUE, 0)];
-        let (by_condition, batch, computed) = Default::default();
+        let (by_condition, batch) = Default::default();
         Self {
             tests: vec![Test::default()],
             by_condition,
             batch,
             nodes,
-            unique: vec![FxHashMap::default()],
-            computed,
+            tables: vec![Tables::default()],
             most,
             visited: 0,
             overflows: 0,
@@ -105,7 +104,7 @@ impl Guards {
         };
         if index == next {
             self.tests.push(test);
-            self.unique.push(FxHashMap::default());
+            self.tables.push(Tables::default());
         }
         [self.node(index, [Guard::TRUE, Guard::FALSE]), self.node(index, [Guard::FALSE, Guard::TRUE])]
     }
@@ -132,7 +131,7 @@ impl Guards {
             return sides[0];
         }
         let next = Guard(self.nodes.len() as u32);
-        let guard = *self.unique[test as usize].entry(sides).or_insert(next);
+        let guard = *self.tables[test as usize].nodes.entry(sides).or_insert(next);
         if guard == next {
             let (own, below) = (self.tests[test as usize].suspect, sides.map(|side| self.suspect(side)));
             // Where both ways lead on, it does not matter which of them is the feasible one.
@@ -169,9 +168,6 @@ impl Guards {
     }
 
     fn limited(&mut self, is_and: bool, a: Guard, b: Guard) -> Option<Guard> {
-        if self.computed.len() < (4 * self.nodes.len()).min(MOST_COMPUTED) {
-            self.computed = vec![NOT_COMPUTED; (16 * self.nodes.len()).next_power_of_two().min(MOST_COMPUTED)];
-        }
         self.apply(is_and, a, b, self.visited + u64::from(self.most))
     }
 
@@ -183,20 +179,20 @@ impl Guards {
             return Some(a);
         }
         let operands = if is_and { [a, b] } else { [b, a] };
-        let place = FxBuildHasher.hash_one(operands) as usize & (self.computed.len() - 1);
-        if self.computed[place].0 == operands {
-            return Some(self.computed[place].1);
+        let test = self.nodes[a.0 as usize].test.max(self.nodes[b.0 as usize].test);
+        if let Some(&known) = self.tables[test as usize].results.get(&operands) {
+            return Some(known);
         }
         self.visited += 1;
         (self.visited <= limit).then_some(())?;
-        let test = self.nodes[a.0 as usize].test.max(self.nodes[b.0 as usize].test);
+
         let [own, theirs] = [a, b].map(|guard| match self.nodes[guard.0 as usize] {
             node if node.test == test => node.sides,
             _ => [guard; 2],
         });
         let sides = [self.apply(is_and, own[0], theirs[0], limit)?, self.apply(is_and, own[1], theirs[1], limit)?];
         let result = self.node(test, sides);
-        self.computed[place] = (operands, result);
+        self.tables[test as usize].results.insert(operands, result);
         Some(result)
     }
 

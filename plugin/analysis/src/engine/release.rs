@@ -3,7 +3,7 @@
 use super::Executor;
 use super::event::{Event, Misuse};
 use super::summaries::Latent;
-use crate::domain::{Arm, Entry, Range, Term, Test, Traits, Value};
+use crate::domain::{Entry, Range, Term, Test, Traits, Value};
 use crate::heap::object::{Content, Life};
 use crate::heap::{Region, Role, State};
 use crate::models::Family;
@@ -42,8 +42,9 @@ impl Executor<'_> {
             _ => None,
         };
         // A cursor that has moved on some of the paths that were merged.
-        let has_moved = |arm: &Arm| arm.value.constant().is_some_and(|moved| moved > 0);
-        let is_cursor = offset.offset == 0 && self.heap.terms.arms(offset.term).iter().any(has_moved);
+        let has_moved = |arm: &(_, Value)| arm.1.constant().is_some_and(|moved| moved > 0);
+        let is_cursor =
+            offset.offset == 0 && offset.constant().is_none() && self.unmerged(state, offset).iter().any(has_moved);
         if misuse.is_none() && is_cursor && self.heap.resource(base).is_some() {
             let (family, misuse) = (family.clone(), Misuse::NotAtStart(None));
             self.announce_where(state, offset, &Event::BadRelease { object: base, pointer, operand, family, misuse });
