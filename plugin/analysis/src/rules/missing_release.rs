@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let Event::Leak { object, made, thrown,  exit, is_held_by_main, is_unavoidable } = *event else {
+    let Event::Leak { object, made, thrown, exit, is_held_by_main, is_unavoidable } = *event else {
         return omitted(event, query).or_else(|| overwritten(event, query)).or_else(|| left_behind(event, query));
     };
     let name = query.object(object);
