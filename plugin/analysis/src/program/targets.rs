@@ -82,6 +82,11 @@ impl Program<'_> {
         }
     }
 
+    /// Each call through a pointer, with its caller and its instruction.
+    pub fn indirect_calls(&self) -> impl Iterator<Item = (EntityId, TargetSet, InstId)> {
+        self.indirect.calls.iter().map(|(&(caller, _), call)| (caller, call.set, call.inst))
+    }
+
     /// Those of each call in a function.
     pub fn targets_in(&self, caller: EntityId) -> impl Iterator<Item = &[EntityId]> {
         let calls = self.outline(caller).into_iter().flat_map(|outline| &outline.indirect);

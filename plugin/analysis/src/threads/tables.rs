@@ -2,19 +2,31 @@
 
 pub use crate::program::TargetSet as Slot;
 use crate::program::{EntityId, Program};
-use coretrace_ir::Operand;
+use coretrace_ir::{Op, Operand};
 use rustc_hash::FxHashMap;
 
 pub struct Tables<'a> {
     program: &'a Program<'a>,
-    /// Slots through which the program takes or releases locks, so that its users can plug in their own.
-    wrappers: FxHashMap<Slot, EntityId>,
+    /// The calls through which the program takes or releases locks, so that its users can plug in their own.
+    wrappers: FxHashMap<(EntityId, Operand), EntityId>,
 }
 
 impl<'a> Tables<'a> {
     /// `choose` names the lock wrapper that stands for all of a slot's functions, if one does.
     pub fn new(program: &'a Program<'a>, choose: impl Fn(&[EntityId]) -> Option<EntityId>) -> Self {
-        let wrappers = program.indirect.sets.iter().filter_map(|(slot, targets)| Some((slot, choose(targets)?)));
+        let mut chosen = FxHashMap::default();
+        let wrappers = program.indirect_calls().filter_map(|(caller, slot, inst)| {
+            let made = &program.entities[caller].symbol.body()?.insts[inst];
+            let Op::Call(call) = &made.op else { return None };
+            let shape = (call.arguments.len(), made.scalar);
+            // A slot that the program's users can set also holds whatever has escaped to them, of any type.
+            let fits = |&id: &EntityId| {
+                program.entities[id].symbol.body().is_none_or(|it| (it.parameters.len(), it.result) == shape)
+            };
+            let fitting = || Vec::from_iter(program.indirect.sets[slot].iter().copied().filter(fits));
+
+            Some(((caller, call.callee), (*chosen.entry((slot, shape)).or_insert_with(|| choose(&fitting())))?))
+        });
         Self { program, wrappers: wrappers.collect() }
     }
 
@@ -26,6 +38,7 @@ impl<'a> Tables<'a> {
     /// The lock wrapper that a call through a pointer is taken to reach, or else its only target in the call graph.
     pub fn callee(&self, caller: EntityId, callee: Operand) -> Option<EntityId> {
         let only = || if let &[only] = self.program.targets(caller, callee) { Some(only) } else { None };
-        self.wrappers.get(&self.slot(caller, callee)?).copied().or_else(only)
+        self.slot(caller, callee)?;
+        self.wrappers.get(&(caller, callee)).copied().or_else(only)
     }
 }
