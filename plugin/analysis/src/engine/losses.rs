@@ -1,5 +1,5 @@
-//! A resource is lost where the last use of its last pointer lies behind, which may be long before the function ends. What
-//! the path guesses or forgets from there on has no bearing on the leak.
+//! A resource is lost where the last use of its last pointer lies behind, which may be long before the function ends.
+//! What the path guesses or forgets from there on has no bearing on the leak.
 
 use super::Executor;
 use crate::domain::{Term, Value};

@@ -4,7 +4,7 @@
 use super::flows::{Flows, Given, Sources, bit};
 use super::{EntityId, Program};
 use crate::models::{Effect, Expression, Model};
-use coretrace_ir::{Operand, Scalar};
+use coretrace_ir::Operand;
 use fixedbitset::FixedBitSet;
 
 /// A bit for each argument. The last stands for all the later ones too.
@@ -80,7 +80,7 @@ impl Program<'_> {
                 (Some(model), _) => Keeping::of_model(model),
                 (_, Some(function)) if entity.trusted => {
                     callees[id.0 as usize].iter().for_each(|callee| callers[callee.0 as usize].push(id));
-                    pending.extend(function.parameters.iter().any(|it| it.scalar == Scalar::Pointer).then_some(id));
+                    pending.extend((!function.parameters.is_empty()).then_some(id));
                     let prints = self.promised(id).is_some_and(|it| it.prints_rest);
                     let rest = (function.variadic && !prints).then(|| !(bit(function.parameters.len()) - 1));
                     Keeping { kept: rest.unwrap_or(0), returned: 0 }
@@ -101,6 +101,7 @@ impl Program<'_> {
                 let old = self.entities[id].keeping;
                 let new = old.or(self.follow(id, flows.get(id.0 as usize).expect("it has a body")));
                 self.entities[id].keeping = new;
+                // In the first round, the callers of higher levels are still to come.
                 let is_done =
                     |caller: &&EntityId| !is_first || self.entities[**caller].level <= self.entities[id].level;
                 again.extend(callers[id.0 as usize].iter().filter(|_| new != old).filter(is_done));

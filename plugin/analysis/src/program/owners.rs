@@ -139,7 +139,8 @@ pub(super) fn reached_from(program: &Program, start: EntityId) -> FxHashSet<Enti
 fn reads(program: &Program, start: EntityId, member: Key) -> bool {
     reached_from(program, start).into_iter().any(|id| {
         let Some(function) = program.entities[id].symbol.body() else { return false };
-        let is_it = |op: &Op| matches!(*op, Op::Load { address, .. } if field_at(program.module_of(id), function, address) == Some(member));
+        let is_member = |address| field_at(program.module_of(id), function, address) == Some(member);
+        let is_it = |op: &Op| matches!(*op, Op::Load { address, .. } if is_member(address));
         function.insts.values().iter().any(|inst| is_it(&inst.op))
     })
 }
