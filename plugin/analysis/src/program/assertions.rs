@@ -2,7 +2,7 @@
 
 use super::block_of;
 use super::releases::uncast;
-use coretrace_ir::{Block, BlockId, Function, InstId, Module, Op, Operand, Scalar, Terminator};
+use coretrace_ir::{Block, BlockId, Function, Inst, InstId, Module, Op, Operand, Scalar, Terminator};
 
 /// The argument that a call is to check: a condition, where the call's result decides whether the program goes on.
 pub fn asserted_argument(function: &Function, inst: InstId) -> Option<usize> {
@@ -27,33 +27,35 @@ pub fn is_empty(function: &Function) -> bool {
 /// The blocks in which a macro reports, in its own words, a condition that has failed and that calls nothing.
 pub fn failed_assertions(module: &Module, function: &Function) -> Vec<BlockId> {
     let mut found = Vec::new();
-    for block in function.blocks.values() {
-        let Terminator::Branch { condition: Operand::Inst(test), then, otherwise } = block.terminator else { continue };
-        let location = function.insts[test].location;
-        let expanded =
-            |block: &Block| block.insts().map(|inst| &function.insts[inst]).filter(|it| it.location == location);
-        let name = expanded(block).find_map(|inst| match inst.op {
-            Op::Get(variable) => Some(function.variables[variable].name.as_bytes()),
-            Op::Field { base: Operand::Slot(slot), .. } => Some(function.slots[slot].name.as_bytes()),
-            _ => None,
-        });
-        let Some(name) = name.filter(|it| !it.is_empty() && expanded(block).all(|it| !matches!(it.op, Op::Call(_))))
-        else {
-            continue;
-        };
-        let quotes = |argument: &(Operand, Scalar)| {
-            let Operand::Symbol(symbol, 0) = argument.0 else { return false };
-            let text = module.symbols[symbol].global().and_then(|it| it.initializer.as_ref());
-            text.is_some_and(|text| {
-                text.bytes.split(|&it| !it.is_ascii_alphanumeric() && it != b'_').find(|it| !it.is_empty())
-                    == Some(name)
-            })
-        };
+    for (id, block) in function.blocks.iter() {
+        let Terminator::Branch { then, otherwise, .. } = block.terminator else { continue };
         let reports = |next: &BlockId| {
-            expanded(&function.blocks[*next])
-                .any(|it| matches!(&it.op, Op::Call(call) if call.arguments.iter().any(quotes)))
+            let mut insts = function.blocks[*next].insts().map(|inst| &function.insts[inst]);
+            *next > id && insts.any(|inst| quotes_condition(module, function, block, inst))
         };
         found.extend([then, otherwise].into_iter().filter(reports));
     }
     found
+}
+
+/// A macro's own code lies where its name does, and its condition there or further on. Written out, a condition comes first.
+fn quotes_condition(module: &Module, function: &Function, tester: &Block, report: &Inst) -> bool {
+    let (Op::Call(call), start) = (&report.op, report.location) else { return false };
+    let is_argument = |inst: &&Inst| {
+        inst.location.file == start.file && (inst.location.line, inst.location.column) >= (start.line, start.column)
+    };
+    let condition = || tester.insts().map(|inst| &function.insts[inst]).filter(is_argument);
+    let name = condition().find_map(|inst| match inst.op {
+        Op::Get(variable) => Some(function.variables[variable].name.as_bytes()),
+        Op::Field { base: Operand::Slot(slot), .. } => Some(function.slots[slot].name.as_bytes()),
+        _ => None,
+    });
+    let first_word = |argument: &(Operand, Scalar)| {
+        let Operand::Symbol(symbol, 0) = argument.0 else { return None };
+        let text = &module.symbols[symbol].global()?.initializer.as_ref()?.bytes;
+        text.split(|&it| !it.is_ascii_alphanumeric() && it != b'_').find(|word| !word.is_empty())
+    };
+    name.is_some()
+        && call.arguments.iter().any(|it| first_word(it) == name)
+        && condition().all(|inst| !matches!(inst.op, Op::Call(_)))
 }
