@@ -2,7 +2,7 @@
 
 use crate::symbols::{Lowering, has_own_definition};
 use coretrace_ir::{Address, Global, Initializer, Operand};
-use coretrace_llvm::read::{Linkage, Opcode, Shape, Value, ValueKind};
+use coretrace_llvm::read::{Linkage, Opcode, Shape, Type, Value, ValueKind};
 
 /// How many leading bytes of a global's plain data are kept.
 const KEPT_BYTES: u64 = 64 * 1024;
@@ -24,11 +24,22 @@ impl<'m> Lowering<'m> {
         Global {
             name: source.map_or_else(|| name_from_symbol(global), |source| source.name().into_owned()),
             location: source.and_then(|source| self.files.declared(source, 0)),
-            ty: self.types.of_global(global.content_type(), source.and_then(|source| source.base())),
+            ty: match source.and_then(|source| source.base()) {
+                None if let Some(local) = self.initialised_local(global) => self.types.id(local, None),
+                source => self.types.of_global(global.content_type(), source),
+            },
             constant: global.is_constant_global(),
             thread_local: global.is_thread_local(),
             initializer,
         }
+    }
+
+    /// The type of the local whose first contents a constant holds.
+    fn initialised_local(&self, global: Value<'m>) -> Option<Type<'m>> {
+        global.name().starts_with("__const.").then_some(())?;
+        let local = global.users().find(|user| user.is_call())?.arguments().next()?;
+        let ty = (local.opcode() == Some(Opcode::LLVMAlloca)).then(|| local.allocated_type())?;
+        (self.unit.size_of(ty) == self.unit.size_of(global.content_type())).then_some(ty)
     }
 
     fn fill(&mut self, into: &mut Initializer, at: u64, value: Value<'m>) {

@@ -10,7 +10,8 @@ pub struct Types<'m> {
     pub table: Table<TypeId, ir::Type>,
     unit: Unit<'m>,
     counts: &'m [Count],
-    known: FxHashMap<Type<'m>, TypeId>,
+    is_c: bool,
+known: FxHashMap<Type<'m>, TypeId>,
     /// Source structs by their own names and their typedefs', without scope or template arguments.
     structs: Option<FxHashMap<String, Vec<Node<'m>>>>,
 }
@@ -32,7 +33,8 @@ fn source_struct(ty: Option<Node<'_>>) -> Option<Node<'_>> {
 
 impl<'m> Types<'m> {
     pub fn new(unit: Unit<'m>, counts: &'m [Count]) -> Self {
-        Self { table: Table::default(), unit, counts, known: FxHashMap::default(), structs: None }
+        let is_c = !unit.functions().chain(unit.globals()).any(|symbol| symbol.name().starts_with("_Z"));
+Self { table: Table::default(), unit, counts, is_c, known: FxHashMap::default(), structs: None }
     }
 
     /// `None` for `void`.
@@ -68,23 +70,67 @@ impl<'m> Types<'m> {
         id
     }
 
-    /// As [`Self::id`], but sees the array in `<{ T, T, [N x T] }>`, clang's type for one whose tail is zero.
+    /// As [`Self::id`], for a global. Clang gives it the type of its initialiser, which is a struct without a name where
+    /// that spells out padding, one member of a union, or an array whose tail is zero. This is the declared type again.
     pub fn of_global(&mut self, ty: Type<'m>, source: Option<Node<'m>>) -> TypeId {
-        if let Shape::Struct { fields: fields @ 2.. } = ty.shape()
-            && ty.is_packed()
-            && ty.name().is_none()
-            && layers(source).last().is_none_or(|source| source.tag() == Tag::Array)
-            && let Shape::Array { element, .. } = ty.field(fields - 1).shape()
-            && (0..fields - 1).map(|index| ty.field(index)).all(|head| {
-                head == element || matches!(head.shape(), Shape::Array { element: inner, .. } if inner == element)
-            })
-            && let size = self.unit.size_of(ty)
-            && let Some(count) = size.checked_div(self.unit.size_of(element))
-        {
-            let kind = TypeKind::Array { element: self.id(element, source), count };
-            return self.table.push(ir::Type { size, kind });
+        let size = self.unit.size_of(ty);
+        let kind = match ty.shape() {
+            Shape::Array { element, count } if is_literal(element) => {
+                Some(TypeKind::Array { element: self.of_global(element, source), count })
+            }
+            Shape::Struct { fields: count @ 1.. } if is_literal(ty) => match self.element(ty, count, source) {
+                Some(element) => size
+                    .checked_div(self.unit.size_of(element))
+                    .map(|count| TypeKind::Array { element: self.of_global(element, source), count }),
+                None => self.declared_record(ty, count, source),
+            },
+            _ => None,
+        };
+        match kind {
+            Some(kind) => self.table.push(ir::Type { size, kind }),
+            None => self.id(ty, source),
         }
-        self.id(ty, source)
+    }
+
+    /// That of an array which is written as `<{ T, T, [N x T] }>`.
+    fn element(&self, ty: Type<'m>, count: u32, source: Option<Node<'m>>) -> Option<Type<'m>> {
+        let is_array = layers(source).last().map(|source| source.tag() == Tag::Array);
+        (ty.is_packed() && count > 1 && is_array != Some(false)).then_some(())?;
+        // Each struct has a type of its own, so the first stands for all.
+        if let Some(record) = source_struct(source).filter(|_| self.is_c) {
+            let first = |outer: &Type<'m>| match outer.shape() {
+                Shape::Array { element, .. } => Some(element),
+                Shape::Struct { fields: 1.. } => Some(outer.field(0)),
+                _ => None,
+            };
+            let is_record =
+                |it: &Type| matches!(it.shape(), Shape::Struct { .. }) && self.unit.size_of(*it) == record.size();
+            return successors(Some(ty), first).find(is_record);
+        }
+        let Shape::Array { element, .. } = ty.field(count - 1).shape() else { return None };
+        let is_run = |head: Type| matches!(head.shape(), Shape::Array { element: inner, .. } if inner == element);
+        (0..count - 1).map(|index| ty.field(index)).all(|head| head == element || is_run(head)).then_some(element)
+    }
+
+    /// The struct as clang names it, if the fields are its members and padding. C++ would need its scope.
+    fn declared_record(&mut self, ty: Type<'m>, count: u32, source: Option<Node<'m>>) -> Option<TypeKind> {
+        let unit = self.unit;
+        let record = source_struct(source).filter(|record| self.is_c && record.size() == unit.size_of(ty))?;
+        let typedef = layers(source).filter(|layer| layer.tag() == Tag::Typedef).last();
+        let element = layers(source).last().filter(|it| it.tag() == Tag::Array).map(|array| array.base());
+        if let Some(element) = element {
+            return self.declared_record(ty, count, element);
+        }
+        let name = Some(record.name()).filter(|name| !name.is_empty()).or(typedef.map(|typedef| typedef.name()));
+        let name = format!("struct.{}", name.as_deref().unwrap_or("anon"));
+        let places: FxHashMap<_, _> =
+            (0..count).map(|at| ((unit.offset_of(ty, at), unit.size_of(ty.field(at))), ty.field(at))).collect();
+        let fields = record.elements().filter(|member| member.tag() == Tag::Member).map(|member| {
+            let offset = member.offset()?;
+            let ty = self.of_global(*places.get(&(offset, member.size()))?, member.base());
+            Some(ir::Field { name: member.name().into_owned(), offset, ty, counted_by: None })
+        });
+        Some(TypeKind::Struct { fields: fields.collect::<Option<_>>()?, name })
     }
 
     fn record(&mut self, ty: Type<'m>, count: u32, source: Option<Node<'m>>) -> TypeKind {
@@ -139,6 +185,14 @@ impl<'m> Types<'m> {
         let fits = |candidate: &Node| members(*candidate).all(|(place, _)| places.binary_search(&place).is_ok());
         let size = unit.size_of(ty);
         candidates.iter().copied().filter(|found| found.size() == size || name.ends_with(".base")).find(fits)
+    }
+}
+
+/// A struct without a name, or an array of such.
+fn is_literal(ty: Type<'_>) -> bool {
+    match ty.shape() {
+        Shape::Array { element, .. } => is_literal(element),
+        shape => matches!(shape, Shape::Struct { .. }) && ty.name().is_none(),
     }
 }
 
