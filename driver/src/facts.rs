@@ -1,23 +1,30 @@
 //! One translation unit's facts. Its interface is enough to place it in a program, so a run whose results are cached
 //! never decodes the rest.
 
-use coretrace_cache::{Digest, digest_bytes};
+use crate::programs::Program;
+use coretrace_cache::{Digest, digest, digest_bytes};
 use coretrace_compdb::resolve;
 use coretrace_finding::Place;
 use coretrace_ir::{FileId, Linkage, Module, Template, facts};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+
+use std::sync::{Arc, Mutex, OnceLock};
 
 #[derive(Serialize, Deserialize)]
 pub struct Facts {
     pub(crate) digest: Digest,
     pub(crate) interface: Interface,
-    record: ByteBuf,
+    /// The stored form, until it is decoded.
+    record: Mutex<ByteBuf>,
     #[serde(skip)]
     module: OnceLock<Module>,
+    /// Other units have each of its [copies](Interface::copies), so the module goes without them.
+    #[serde(skip)]
+    is_lean: bool,
 }
 
 /// A hash of a linker's name.
@@ -35,6 +42,8 @@ pub(crate) struct Interface {
     pub variables_used: Vec<Name>,
     /// One for each function outside system headers, and the same in every unit that has the function.
     pub functions: Vec<u64>,
+    /// The digests of its headers' static functions that it does not use.
+    pub copies: Vec<u64>,
     /// The source and the user's headers.
     pub files: Vec<PathBuf>,
     /// The user's templates that have no code here, and a hash of the file and line of each function that has.
@@ -58,21 +67,51 @@ impl Facts {
     /// `record` is the stored form of `module`.
     pub(crate) fn new(module: Module, record: Vec<u8>) -> Self {
         let interface = Interface::of(&module);
-        Self { digest: digest_bytes(&record), interface, record: record.into(), module: module.into() }
+        Self {
+            digest: digest_bytes(&record),
+            interface,
+            record: Mutex::new(record.into()),
+            module: module.into(),
+            is_lean: false,
+        }
     }
 
     pub fn module(&self) -> &Module {
         self.module.get_or_init(|| {
-            let module = facts::decode(&self.record).ok().and_then(|mut modules| modules.pop());
-            module.expect("this build of the driver has decoded these bytes before")
+            let record = std::mem::take(&mut *self.record.lock().unwrap());
+            let module = facts::decode(&record).ok().and_then(|mut modules| modules.pop());
+            let mut module = module.expect("this build of the driver has decoded these bytes before");
+            if self.is_lean {
+                module.drop_copies();
+            }
+            module
         })
     }
 
-    /// Frees the stored form, if the module has been decoded.
-    pub(crate) fn shed_record(&mut self) {
-        if self.module.get().is_some() {
-            self.record = ByteBuf::new();
+    /// Frees one of the two forms of new facts. A module with copies is decoded again once it is known if they are needed.
+    pub(crate) fn settle(&mut self) {
+        match self.interface.copies.is_empty() {
+            true => self.record = Mutex::default(),
+            false => self.module = OnceLock::new(),
         }
+    }
+}
+
+/// Every unit has a copy of each static function in its headers, which can be most of its code. Only the units that are
+/// the first in some program to have one keep theirs. So do those that are in use elsewhere.
+pub(crate) fn drop_spare_copies(facts: &mut [Arc<Facts>], programs: &[Program]) {
+    let mut is_needed = vec![false; facts.len()];
+    for program in programs {
+        let mut seen = FxHashSet::default();
+        for &member in &program.members {
+            let before = seen.len();
+            seen.extend(facts[member].interface.copies.iter().copied());
+            is_needed[member] |= seen.len() > before;
+        }
+    }
+    let spare = facts.iter_mut().zip(is_needed).filter(|it| !it.1).filter_map(|it| Arc::get_mut(it.0));
+    for facts in spare.filter(|facts| !facts.interface.copies.is_empty() && facts.module.get().is_none()) {
+        (facts.is_lean, facts.digest) = (true, digest(&("lean", facts.digest)));
     }
 }
 
@@ -83,6 +122,7 @@ impl Interface {
             module.files.ids().map(|file| file_path(module, file).to_string_lossy().into_owned()).collect();
         for symbol in module.symbols.values() {
             let name = hash(&symbol.name);
+            interface.copies.extend(symbol.copy);
             match (symbol.linkage, symbol.is_defined()) {
                 (Linkage::Internal, _) => {}
                 (Linkage::External, true) => interface.strong.push((name, symbol.name.clone())),

@@ -100,6 +100,7 @@ impl Project {
         }
         let interfaces: Vec<_> = project.facts.iter().map(|facts| &facts.interface).collect();
         project.joined = programs::joined(&project.programs, &interfaces);
+        crate::facts::drop_spare_copies(&mut project.facts, &project.joined);
         let coverage = &mut project.coverage;
         coverage.caveats = status.take_caveats();
         (coverage.skipped, coverage.failed) = (inputs.skipped, inputs.failed);
@@ -280,7 +281,7 @@ impl Project {
                     .push(gap(Path::new(&format!("{}({member})", path.display())), "built without the plugin"));
             }
             for (source, mut facts) in contents.units {
-                facts.shed_record();
+                facts.settle();
                 self.coverage.analysed.push(source.to_string_lossy().into_owned());
                 self.add(&source, Arc::new(facts), programs::target_of(path).into_iter());
                 if let Some(named) = &mut inputs.named {

@@ -188,7 +188,7 @@ impl<'a> Scanner<'a> {
             }
         }
         if let Some(facts) = Arc::get_mut(&mut scanned.facts) {
-            facts.shed_record();
+            facts.settle();
         }
         Ok(scanned)
     }

@@ -60,6 +60,11 @@ impl<I: Id, T> Table<I, T> {
         self.items.get(id.index())
     }
 
+    pub fn truncate(&mut self, len: usize) {
+        self.items.truncate(len);
+        self.items.shrink_to_fit();
+    }
+
     pub fn len(&self) -> usize {
         self.items.len()
     }

@@ -75,6 +75,7 @@ pub struct Symbol {
     pub declaration: Option<Box<Declaration>>,
     pub library: Option<Box<LibraryFunction>>,
     /// For a header's static function that its file does not use, a digest of its code. Equal copies are bound to one.
+    /// They come last, with the symbols that only they refer to.
     pub copy: Option<u64>,
 }
 
@@ -203,6 +204,14 @@ impl Symbol {
 }
 
 impl Module {
+    /// Removes the [copies](Symbol::copy), and all that only they refer to.
+    pub fn drop_copies(&mut self) {
+        if let Some(first) = self.symbols.values().iter().position(|symbol| symbol.copy.is_some()) {
+            self.symbols.truncate(first);
+            self.skipped.retain(|skipped| (skipped.symbol.0 as usize) < first);
+        }
+    }
+
     pub fn functions(&self) -> impl Iterator<Item = (SymbolId, &Function)> {
         self.symbols.iter().filter_map(|(id, symbol)| Some((id, symbol.body()?)))
     }
