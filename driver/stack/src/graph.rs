@@ -67,7 +67,7 @@ pub struct Edge {
     pub is_tail: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Node {
     pub name: String,
     pub kind: Kind,
@@ -93,7 +93,7 @@ pub struct Node {
     pub implied_depth: Option<u64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
     /// The node of each entity that has one.
@@ -138,6 +138,15 @@ pub struct Blocks {
 }
 
 impl Graph {
+    /// Leaves out the calls through pointers of each function that calls one which nothing is seen to set.
+    pub fn without_unset_calls(&self) -> Self {
+        let mut graph = self.clone();
+        for node in graph.nodes.iter_mut().filter(|node| node.gaps.iter().any(|gap| matches!(gap, Gap::Unset(_)))) {
+            node.edges.retain(|edge| self.nodes[edge.to].kind != Kind::Choice);
+        }
+        graph
+    }
+
     /// The first `count` nodes are left for the caller to fill.
     pub fn new(context: &Context, count: usize) -> Self {
         let mut graph = Self::default();

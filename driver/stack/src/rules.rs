@@ -2,10 +2,9 @@
 
 use crate::entries::Found;
 use crate::entry::{Cause, Role, Step, Via};
-use crate::graph::{Gap, Kind, Node};
 use crate::link::{Id, Linked};
 use crate::recursion::Recursion;
-use crate::worst::{Bound, Cycle};
+use crate::worst::{self, Bound, Cycle};
 use crate::{Analysis, Mode, estimate};
 use coretrace_finding::words::bare_name;
 use coretrace_finding::{Confidence, Finding, Note, Place, Rule, Severity};
@@ -131,8 +130,7 @@ impl Analysis<'_, '_, '_> {
             };
             let limit = format!("but its stack has {size}{spare}");
             let finding = too_large(place, &what, &limit, (entry.bytes, entry.bound), &entry.path, is_sure);
-            let least = entry.needed().saturating_sub(self.in_registers(found.node));
-            let may_fit = !is_sure && (least <= size || self.is_estimated_through_unset(found.node));
+            let may_fit = !is_sure && entry.needed().saturating_sub(self.excess(found.node)) <= size;
             let severity = if may_fit { Severity::Info } else { finding.severity };
             return Some(Finding { subject: what, severity, ..finding });
         }
@@ -148,24 +146,19 @@ impl Analysis<'_, '_, '_> {
         Some(Finding { subject: what, ..NOT_BOUNDED.finding(place, message) })
     }
 
-    /// An estimate's worst path goes through a pointer that nothing is seen to set, whose targets are a guess.
-    fn is_estimated_through_unset(&self, node: usize) -> bool {
-        let path: Vec<_> = self.solution.path(node).map(|hop| &self.graph.nodes[hop.node]).collect();
-        let is_guess = |pair: &[&Node]| {
-            pair[1].kind == Kind::Choice && pair[0].gaps.iter().any(|gap| matches!(gap, Gap::Unset(_)))
-        };
-        self.context.settings.mode == Mode::Ir && path.windows(2).any(is_guess)
-    }
-
-    /// How much of an estimate is for scalars, which an optimiser keeps in registers.
-    fn in_registers(&self, node: usize) -> u64 {
-        let linked = self.context.linked;
-        let hops = self.solution.path(node).filter(|_| self.context.settings.mode == Mode::Ir);
-        let bytes = hops.filter_map(|hop| {
+    /// How much of an estimate may not be needed: the calls through pointers that nothing is seen to set, whose targets
+    /// are a guess, and the scalars, which an optimiser keeps in registers.
+    fn excess(&self, node: usize) -> u64 {
+        if self.context.settings.mode != Mode::Ir {
+            return 0;
+        }
+        let (linked, sure) = (self.context.linked, worst::solve(&self.graph.without_unset_calls()));
+        let in_registers = sure.path(node).filter_map(|hop| {
             let id = self.graph.nodes[hop.node].source?;
             Some(estimate::in_registers(linked.module(id), linked.body(id)?).saturating_mul(hop.times))
         });
-        bytes.fold(0, u64::saturating_add)
+        let guessed = self.solution.worst[node].bytes.saturating_sub(sure.worst[node].bytes);
+        in_registers.fold(guessed, u64::saturating_add)
     }
 
     pub(crate) fn recursion(&self, recursion: &Recursion, id: Id, cycle: Cycle) -> Option<Finding> {

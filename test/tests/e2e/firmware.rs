@@ -607,12 +607,16 @@ fn the_c_librarys_scanf_and_qsort_are_bounded_and_a_namesake_of_a_library_is_not
 #[test]
 fn an_estimate_does_not_blame_a_task_for_a_hook_that_is_never_set() {
     let main = "struct { int id; Entry on_exit; } hooks; Entry volatile unused = large;
-        static void task(void *p) { for (;;) if (hooks.on_exit) hooks.on_exit(p); }
+        void medium(void) { USE(600); }
+        static void task(void *p) { for (;;) { OWN; if (hooks.on_exit) hooks.on_exit(p); } }
         int main(void) { SET; xTaskCreate(task, \"t\", 128, 0, 0, 0); return unused == 0; }";
     let firmware = Firmware::tasks(main);
-    let scan = |set: &str| firmware.bench.sh(&format!("coretrace-driver -p . --fail-on=warning '-DSET={set}'"));
-    scan("").expect(0).says("an estimate cannot tell");
-    scan("hooks.on_exit = large").expect(2).says("StackFrameTooLarge");
+    let scan = |set: &str, own: &str| {
+        firmware.bench.sh(&format!("coretrace-driver -p . --fail-on=warning '-DSET={set}' '-DOWN={own}'"))
+    };
+    scan("", "").expect(0).says("an estimate cannot tell");
+    scan("hooks.on_exit = large", "").expect(2).says("StackFrameTooLarge");
+    scan("", "medium()").expect(2).says("StackFrameTooLarge");
 }
 
 #[test]
