@@ -98,6 +98,8 @@ pub struct Access {
     /// In firmware: it writes what it has made from the old value; it is made again and again.
     pub updates: bool,
     pub repeats: bool,
+    /// It updates, and its task waits between the read and the write.
+    pub spans_wait: bool,
     /// For one that repeats, a digest of the iterations in which it was first met.
     pub iterations: u64,
 }
@@ -210,6 +212,8 @@ pub struct Log {
     pub borrowed: FxHashSet<Value>,
     pub incidents: Vec<Incident>,
     pub followed: FxHashSet<EntityId>,
+    /// The first of the user's functions in which a started thread has a call passed over, although its code is in sight.
+    pub unfollowed: Option<EntityId>,
     /// The locks that paths hold at the root's own loads, stores and calls.
     pub under: Vec<(InstId, Value, Mode)>,
     /// The root releases, or waits with, a lock that its caller holds.

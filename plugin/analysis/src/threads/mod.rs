@@ -5,6 +5,7 @@ mod conflicts;
 mod cycles;
 mod describe;
 mod firmware;
+mod gaps;
 mod guarded_by;
 pub mod hazard;
 mod index;
@@ -49,6 +50,9 @@ struct Search<'i, 'a> {
     takers: FxHashSet<EntityId>,
     /// Functions whose threads are known, since the walk from `main` has run them.
     under_main: FxHashSet<EntityId>,
+    /// Those that any walk with threads has run, and the first where one has passed over a thread's call.
+    beside_threads: FxHashSet<EntityId>,
+    unfollowed: Option<EntityId>,
 
     edges: Vec<survey::Edge<'a>>,
 
@@ -89,6 +93,8 @@ pub fn analyze<'a>(
     if search.holders.0.keys().any(|id| !search.under_main.contains(id)) && !search.sees_callers() {
         caveats.push(NO_CALLERS.to_owned());
     }
+    caveats.extend(gaps::exceptions(&index, search.holders.0.keys().chain(&search.beside_threads).copied()));
+    caveats.extend(gaps::unfollowed(&index, search.unfollowed));
     caveats.extend(search.caveats);
     search.hazards
 }
@@ -115,6 +121,8 @@ impl<'i, 'a> Search<'i, 'a> {
             cut,
             unreleased: Vec::new(),
             takers: FxHashSet::default(),
+            beside_threads: FxHashSet::default(),
+            unfollowed: None,
             caveats: Vec::new(),
         };
         search.survey_locks();

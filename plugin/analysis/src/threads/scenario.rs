@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 struct Scenario {
     hazards: Vec<Hazard>,
     followed: FxHashSet<EntityId>,
+    unfollowed: Option<EntityId>,
     /// In firmware: see [`firmware::unreleased::takers`].
     takers: FxHashSet<EntityId>,
     has_threads: bool,
@@ -35,6 +36,7 @@ impl Scenario {
         let stored: Self = postcard::from_bytes(bytes).ok()?;
         Some(Self {
             followed: renaming.entities(stored.followed)?,
+            unfollowed: renaming.entities::<Vec<_>>(stored.unfollowed)?.pop(),
             takers: renaming.entities(stored.takers)?,
             ..stored
         })
@@ -72,6 +74,10 @@ impl<'a> Search<'_, 'a> {
             if index.is_main(root) && found.has_threads {
                 self.under_main.extend(&found.followed);
             }
+            if found.has_threads {
+                self.beside_threads.extend(&found.followed);
+            }
+            self.unfollowed = self.unfollowed.or(found.unfollowed);
             self.cut.extend(found.cut.into_iter().map(|reason| (root, reason)));
             self.hazards.extend(found.hazards);
             self.caveats.extend(found.caveats);
@@ -98,14 +104,14 @@ impl<'a> Search<'_, 'a> {
         if self.index.firmware.is_some() {
             found.hazards.extend(firmware::hazards(walked, &order));
             found.takers = firmware::unreleased::takers(walked);
-            found.caveats = firmware::gaps::of_walk(walked, &order);
+            found.caveats = firmware::gaps::of_walk(walked, &order, &found.hazards);
         }
         self.note_cycles(walked, &order, &mut found);
         found.hazards.extend(self.relocks(walked).chain(self.incidents(walked)).chain(unjoined(walked)));
         for incident in &log.incidents {
             found.forks.extend(if let &Incident::Forked(site) = incident { Some(walked.spot(site)) } else { None });
         }
-        Some(Scenario { followed: log.followed, ..found })
+        Some(Scenario { followed: log.followed, unfollowed: log.unfollowed, ..found })
     }
 
     /// Each walk shows more places that threads contend for, and so more paths for the next.

@@ -219,6 +219,8 @@ pub struct State {
     pub unread: Vec<(Unread, Time)>,
     /// Its last call was of such code, which need not return.
     pub may_have_ended: bool,
+    /// In firmware: how many atoms there were when the task last waited. Those stand for what it knew before.
+    pub atoms_at_wait: usize,
     /// It has masked interrupts while they were masked.
     pub is_masked_twice: bool,
 }
@@ -245,6 +247,7 @@ impl State {
         add_locks(&mut self.held, &other.held);
         self.is_masked_twice |= other.is_masked_twice;
         self.may_have_ended &= other.may_have_ended;
+        self.atoms_at_wait = self.atoms_at_wait.min(other.atoms_at_wait);
         for entry in other.unread {
             if self.unread.iter().all(|own| own.0 != entry.0) {
                 self.unread.push(entry);

@@ -24,7 +24,6 @@ impl<'a> Tables<'a> {
                 program.entities[id].symbol.body().is_none_or(|it| (it.parameters.len(), it.result) == shape)
             };
             let fitting = || Vec::from_iter(program.indirect.sets[slot].iter().copied().filter(fits));
-
             Some(((caller, call.callee), (*chosen.entry((slot, shape)).or_insert_with(|| choose(&fitting())))?))
         });
         Self { program, wrappers: wrappers.collect() }

@@ -171,6 +171,32 @@ fn what_narrows_an_analysis_is_in_the_report() {
 }
 
 #[test]
+fn what_a_walk_of_threads_passes_over_is_named() {
+    let bench = Workbench::default();
+    let says = |words: &str, text: &str| scan(&bench, words).json()["coverage"]["caveats"].to_string().contains(text);
+    let pool = "#include <pthread.h>
+        int n, read_job(void); void step(void); static void up(void) { n++; } static void down(void) { n--; }
+        static void (*jobs[2])(void);
+        static void *worker(void *unused) { WORK; return 0; }
+        int main(void) {
+            pthread_t thread;
+            jobs[read_job()] = up, jobs[read_job()] = down;
+            pthread_create(&thread, 0, worker, 0), pthread_join(thread, 0);
+        }";
+    bench.write("pool.cpp", pool);
+    let (queued, thrown) = ("not followed, as in `worker`", "exceptions, as in `worker`");
+    assert!(says("pool.cpp '-DWORK=jobs[read_job()]()'", queued));
+    assert!(says("pool.cpp '-DWORK=try { step(); } catch (...) { up(); }'", thrown));
+    assert!(!says("pool.cpp '-DWORK=step(), up()'", "`worker`"));
+
+    let tasks = "int n; int xTaskCreate(void (*)(void *), const char *, int, void *, int, void *);
+        static void task(void *unused) { for (;;) STEP; }
+        int main(void) { xTaskCreate(task, 0, 999, 0, 1, 0); xTaskCreate(task, 0, 999, 0, 2, 0); }";
+    bench.write("tasks.c", tasks);
+    assert!(says("tasks.c -DSTEP=n++", "cooperative") && !says("tasks.c -DSTEP=n=1", "cooperative"));
+}
+
+#[test]
 fn a_search_that_cannot_be_made_is_named() {
     let bench = Workbench::default();
     let locked = "#include <pthread.h>\nstatic pthread_mutex_t m; int n;

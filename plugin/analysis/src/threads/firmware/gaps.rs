@@ -4,6 +4,7 @@ use super::{is_bare, races};
 use crate::models::Effect;
 use crate::program::{EntityId, Program};
 use crate::threads::describe::{Walked, function_name};
+use crate::threads::hazard::{Hazard, Role};
 use crate::threads::index::Index;
 use crate::threads::order::Order;
 use coretrace_finding::words::count;
@@ -11,6 +12,8 @@ use rustc_hash::FxHashSet;
 
 const NO_HANDLERS: &str =
     "no interrupt handler is known, so none is checked; a model names one with `on_trap() { handler() }`";
+const PREEMPTIVE: &str =
+    "the kernel is taken to be preemptive; under a cooperative one, tasks race with each other only across a wait";
 
 /// Symbols that FreeRTOS, ESP-IDF, ThreadX and Zephyr have only where there may be several cores.
 const OF_SEVERAL_CORES: [&str; 7] = [
@@ -70,9 +73,18 @@ pub fn several_cores(index: &Index) -> Option<String> {
     ))
 }
 
-/// The races that one walk has passed over for what it takes for granted.
-pub fn of_walk<'a>(walked: Walked<'_, 'a>, order: &Order<'_, 'a>) -> Vec<String> {
-    nested_handlers(walked, order).into_iter().chain(unread_mask(walked, order)).collect()
+/// What one walk takes for granted, where it has passed over a race or found one for that.
+pub fn of_walk<'a>(walked: Walked<'_, 'a>, order: &Order<'_, 'a>, found: &[Hazard]) -> Vec<String> {
+    [nested_handlers(walked, order), unread_mask(walked, order), preemption(found)].into_iter().flatten().collect()
+}
+
+/// A kernel is made cooperative by a macro, of which the code shows nothing.
+fn preemption(found: &[Hazard]) -> Option<String> {
+    let is_between_tasks = |hazard: &Hazard| match hazard {
+        Hazard::Preempted { here, other, .. } => [here, other].iter().all(|it| it.runner.role != Role::Interrupt),
+        _ => false,
+    };
+    found.iter().any(is_between_tasks).then(|| PREEMPTIVE.to_owned())
 }
 
 fn unread_mask<'a>(walked: Walked<'_, 'a>, order: &Order<'_, 'a>) -> Option<String> {

@@ -149,7 +149,8 @@ impl Races<'_, '_> {
             (Role::Interrupt | Role::Timer, _) => victim.repeats && theirs.returns,
             // Timers' callbacks are seldom less urgent than tasks.
             (_, Role::Timer) => false,
-            _ => is_urgent && self.order.overlap(&rival.at, &victim.at),
+            // Any task can run while another waits.
+            _ => (is_urgent || victim.spans_wait) && self.order.overlap(&rival.at, &victim.at),
         }
     }
 

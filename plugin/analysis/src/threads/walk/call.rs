@@ -6,9 +6,8 @@ use crate::program::Body;
 use crate::threads::index::{JOINS, LOCKS, ORDERS, UNLOCKS, is_label};
 use crate::threads::log::Act;
 use crate::threads::state::{Exposure, State};
-
-use crate::threads::value::{Kind, Mask, Value, digest};
-use coretrace_ir::{Call, Op, Parameter, Passing, Scalar, Terminator};
+use crate::threads::value::{Kind, Mask, ThreadId, Value, digest};
+use coretrace_ir::{Call, Op, Operand, Parameter, Passing, Scalar, Terminator};
 use smallvec::SmallVec;
 
 /// The native stack that one call of the walk may take, and what is added when less than that is left.
@@ -45,6 +44,9 @@ impl<'a> Walk<'_, 'a> {
             exits.extend(self.invoke(&Invocation { target, ..invocation }, state.clone())?);
         }
         if rows.is_empty() {
+            if !self.names.atoms.is_object(target) && self.may_reach_code(call.callee) {
+                self.note_unfollowed();
+            }
             exits = self.invoke(&invocation, state)?;
         }
         exits.extend(refusal);
@@ -143,6 +145,9 @@ impl<'a> Walk<'_, 'a> {
             }
             exits
         } else {
+            if !body.system && !is_recursive() {
+                self.note_unfollowed();
+            }
             state.may_be_infeasible |= wrapper.is_some();
             if reach & JOINS != 0 {
                 let any = self.fresh();
@@ -156,6 +161,21 @@ impl<'a> Walk<'_, 'a> {
         };
         self.inlining = outer;
         Ok(exits)
+    }
+
+    /// Whether the call graph has a function with code among the targets of a pointer.
+    fn may_reach_code(&self, pointer: Operand) -> bool {
+        let program = self.index.program;
+        let targets =
+            program.indirect.of(self.frame().body.entity, pointer).map(|call| &program.indirect.sets[call.set]);
+        targets.is_some_and(|targets| targets.iter().any(|&id| program.entities[id].symbol.body().is_some()))
+    }
+
+    fn note_unfollowed(&mut self) {
+        if self.log.unfollowed.is_none() && self.thread != ThreadId(0) {
+            let caller = self.frames[self.floor..].iter().rfind(|frame| !frame.body.system);
+            self.log.unfollowed = caller.map(|frame| frame.body.entity);
+        }
     }
 
     fn pass_over_in_firmware(&mut self, body: Body, invocation: &Invocation, mut state: State) -> Exits {

@@ -161,6 +161,7 @@ impl Walk<'_, '_> {
         if timeout.constant().is_none() {
             return;
         }
+        state.atoms_at_wait = self.names.atoms.info.len();
         self.refuse_in_handler(state, callee);
         let mask = state.held.iter().find(|held| self.is_mask(held.lock) && held.exposure == Exposure::Never);
         if let Some(&Held { lock: mask, site: taken, .. }) = mask

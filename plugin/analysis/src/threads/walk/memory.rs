@@ -75,6 +75,7 @@ impl Walk<'_, '_> {
                 volatile: false,
                 changes: false,
                 updates: false,
+                spans_wait: false,
                 iterations,
                 repeats,
             }),
@@ -141,9 +142,11 @@ impl Walk<'_, '_> {
     pub(super) fn write(&mut self, state: &mut State, place: Value, value: Value, scalar: Scalar, order: Order) {
         let (bytes, is_atomic) = (self.bytes_of(scalar), !matches!(order, Order::Plain | Order::Volatile));
         let updates = self.names.atoms.read_from(value).contains(&place);
+        let is_stale = matches!(self.kind(value), Kind::Fresh(made) if made < state.atoms_at_wait);
         if let Some(access) = self.access(state, place, bytes, if is_atomic { Act::Synchronise } else { Act::Write }) {
             (access.volatile, access.changes) = (order == Order::Volatile, is_atomic);
             access.updates |= updates;
+            access.spans_wait |= updates && is_stale && !state.may_be_infeasible;
         }
         if updates && value.offset > 0 && matches!(self.kind(value), Kind::Fresh(_) | Kind::Content(..)) {
             self.log.threads[self.thread].raised.insert(place);
