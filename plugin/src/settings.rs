@@ -1,9 +1,10 @@
 //! The plugin's own flags, each given as `-mllvm -NAME[=VALUE]`.
 
+use crate::diagnose::say;
 use coretrace_analysis::{ModelFormat, Models, Options, Profile};
 use coretrace_llvm::host::Flag;
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 static ADVICE: Flag = Flag { name: "coretrace-advice", help: "Also report advice" };
 static ANALYZE: Flag = Flag { name: "coretrace-analyze", help: "Analyse the file (default: true)" };
@@ -94,9 +95,20 @@ pub fn models() -> Result<Models, String> {
             let text =
                 coretrace_text::read_text(&path).map_err(|error| format!("cannot read the model {name}: {error}"))?;
             models.load(format, &text).map_err(|error| format!("{name}:{}: {}", error.line, error.message))?;
+            if is_hidden_from_ccache(&path) {
+                // ccache keeps this with the warnings, and so repeats it whenever they may be stale.
+                say(&format!("coretrace: note: ccache does not see changes to {name}; name it in CCACHE_EXTRAFILES\n"));
+            }
         }
     }
     Ok(models)
+}
+
+/// ccache disables itself for the compiler that it runs.
+fn is_hidden_from_ccache(model: &Path) -> bool {
+    let hashed = env::var_os("CCACHE_EXTRAFILES").unwrap_or_default();
+    env::var_os("CCACHE_DISABLE").is_some()
+        && env::split_paths(&hashed).all(|file| file.canonicalize().ok() != model.canonicalize().ok())
 }
 
 fn paths(flag: &Flag) -> Result<Vec<PathBuf>, String> {

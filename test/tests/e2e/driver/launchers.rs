@@ -1,7 +1,7 @@
 //! Compiles that go through ccache, sccache and distcc give what a local compile gives.
 
 use super::*;
-use coretrace_test::scan::clangs;
+use coretrace_test::scan::{clang_path, clangs, plugin_arguments};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -107,6 +107,24 @@ fn a_cmake_build_under_ccache_follows_the_plugin() {
             .says(&format!("\ncache_miss\t{misses}\n"));
         scan(&bench, "build/libx.a").finds(&[(OVERFLOW, "x.c", 1)]);
     }
+}
+
+#[test]
+fn warnings_from_ccache_say_that_a_model_may_have_changed() {
+    let (bench, major) = (Workbench::default(), clangs()[0]);
+    bench.write("x.c", "void drop(void *); void twice(void *p) { drop(p); drop(p); }");
+    let flags = plugin_arguments(major, &["model=own.model"]).join(" ");
+    let compile = |variables: &str, model: &str| {
+        bench.write("own.model", &format!("version 1\n{model}\n"));
+        let ccache = format!("CCACHE_DIR=\"$PWD/ccache\" {variables} ccache");
+        bench.sh(&format!("{ccache} {} {flags} -g -c x.c", clang_path(major).display())).expect(0).stderr
+    };
+    let (harmless, releases) = ("drop(p) { }", r#"drop(p) { release("malloc", p) }"#);
+    for model in [harmless, releases] {
+        assert!(compile("", model).contains("does not see changes to own.model"));
+    }
+    assert_eq!(compile("CCACHE_EXTRAFILES=own.model", harmless), "");
+    assert!(compile("CCACHE_EXTRAFILES=own.model", releases).contains("DoubleRelease"));
 }
 
 #[test]
