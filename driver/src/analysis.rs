@@ -336,6 +336,7 @@ fn run(args: &Args, project: &Project, report: &mut Report, status: &Status) -> 
         .retain(|finding| scope.holds(finding) || finding.trace.iter().any(|step| scope.holds_place(&step.place)));
     report.coverage.failed_tools.extend(observed.failed.into_iter().map(|(name, why)| Gap::new(name, why)));
     report.coverage.skipped.extend(observed.skipped.into_iter().map(|(name, why)| Gap::new(name, why)));
+    status.caveats(&Vec::from_iter(observed.caveats));
     report.add(coretrace_dynamic::TOOL, coretrace_dynamic::RULES, observed.findings);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The redzones of global variables.
 
 use crate::lock::Lock;
-use crate::{options, report, shadow};
+use crate::{options, shadow};
 use coretrace_abi::layout::{Unit, Variable, padded};
 
 static UNITS: Lock<*mut Unit> = Lock::new(core::ptr::null_mut());
@@ -49,15 +49,6 @@ pub fn register(unit: &mut Unit) {
         }
     }
     UNITS.with(|first| unit.next = core::mem::replace(first, unit));
-}
-
-/// Takes the name of a global that could not be given a redzone.
-pub extern "C" fn note_bare(name: *const core::ffi::c_char) {
-    static SAID: report::Once = report::Once::new();
-    SAID.note(format_args!(
-        "common globals and those that a section may make a table of, such as `{}`, have no redzones",
-        report::string(name)
-    ));
 }
 
 /// Forgets the variables of a library that is being unloaded.

@@ -13,6 +13,7 @@ mod check;
 mod collectors;
 mod exports;
 mod frames;
+mod gaps;
 mod globals;
 mod heap;
 mod leaks;

@@ -1,7 +1,7 @@
 //! `exec`: runs any command, and reports for every instrumented process under it.
 
 use crate::launch::{HEADING, LaunchArgs, Shown, Subject};
-use crate::{RULES, TOOL};
+use crate::{RULES, TOOL, record};
 use anyhow::{Context, Result};
 use coretrace_report::{Counted, FailOn, Gap, Report, ReportArgs, Reporter};
 use std::ffi::OsString;
@@ -35,13 +35,13 @@ pub fn exec(args: ExecArgs) -> Result<ExitCode> {
     let shown = Shown { show_events: args.show_events, show_output: false };
     let (findings, failure) = match args.launch.observe(command, Subject::Command, &shown) {
         Err(error) => (Vec::new(), Some(format!("{error:#}"))),
-        Ok(ran) => {
+        Ok(mut ran) => {
             let failure = match (ran.failure(), ran.remark()) {
                 (Some(why), _) if ran.record.programs.is_empty() => {
                     Some(format!("{why}; build with coretrace-cc, coretrace-c++ or the CMake toolchain file"))
                 }
                 (None, Some(remark)) if !ran.record.findings.is_empty() => {
-                    eprintln!("note: {remark}");
+                    ran.record.caveats.insert(remark);
                     None
                 }
                 (failure, remark) => failure.or(remark),
@@ -50,6 +50,7 @@ pub fn exec(args: ExecArgs) -> Result<ExitCode> {
             report.extra.insert("command".to_owned(), ran.describe(&shown));
             report.extra.insert("collection".to_owned(), ran.record.collection.to_json());
             report.coverage.analysed.extend(ran.record.programs);
+            record::tell(ran.record.caveats, &mut report);
             (ran.record.findings, failure)
         }
     };

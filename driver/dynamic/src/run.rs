@@ -9,6 +9,7 @@ use coretrace_report::{Counted, FailOn, Format, Gap, Report, ReportArgs, Reporte
 use coretrace_toolchain::{Language, Scratch, Toolchain};
 use rayon::prelude::*;
 use serde_json::json;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -203,6 +204,7 @@ pub fn report(args: &RunArgs, programs: &[Program]) -> Report {
     report.coverage.counted = Counted::Programs;
     report.meta.tool = TOOL.to_owned();
     let (mut findings, mut collection, mut described) = (Vec::new(), Collection::default(), Vec::new());
+    let mut caveats = BTreeSet::new();
     for program in programs {
         report.meta.input_files.extend(program.sources.iter().cloned());
         match program.failure() {
@@ -218,8 +220,9 @@ pub fn report(args: &RunArgs, programs: &[Program]) -> Report {
         let mut facts: Vec<_> = program.binary.iter().map(|path| format!("binary={}", path.display())).collect();
         if let Some(ran) = program.ran() {
             if ran.finished.timed_out && ran.failure().is_none() {
-                eprintln!("note: {}: {}", program.name(), ran.remark().unwrap_or_default());
+                caveats.insert(format!("{}: {}", program.name(), ran.remark().unwrap_or_default()));
             }
+            caveats.extend(ran.record.caveats.iter().cloned());
             findings.extend(ran.record.findings.iter().cloned());
             collection += &ran.record.collection;
             facts.extend(ran.facts());
@@ -245,6 +248,7 @@ pub fn report(args: &RunArgs, programs: &[Program]) -> Report {
         report.summary += &collection.to_string();
     }
     report.extra.extend([("programs".to_owned(), json!(described)), ("collection".to_owned(), collection.to_json())]);
+    record::tell(caveats, &mut report);
     report.add(TOOL, RULES, record::merge(findings));
     report
 }

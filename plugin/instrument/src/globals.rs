@@ -82,6 +82,8 @@ struct Padded<'m> {
     /// The runtime's `Variable`.
     record: Value<'m>,
     is_thread_local: bool,
+    /// The runtime's `Exported`, if no other module should define it.
+    exported: Option<Value<'m>>,
 }
 
 /// Adds a `Unit`, and the hooks that register it. The linker keeps them only if it keeps the definition `beside`.
@@ -122,10 +124,13 @@ pub fn register<'m>(context: &Context<'m>, globals: &[Value<'m>], features: u64)
         let is_thread_local = global.is_thread_local();
         // Any file may be the one to construct an inline variable.
         let awaits_constructor = constructed.contains(&global) && !global.has_comdat() && !is_thread_local;
+        let is_unique = global.linkage() == Linkage::LLVMExternalLinkage && !is_thread_local;
+        let symbol = is_unique.then(|| global.name().into_owned());
         let address = global.pad(padded(variable.size) - variable.size, GRANULE as u32);
         let place = if is_thread_local { context.null() } else { address };
         let record = context.record_of_global(&Variable { place, ..variable }, awaits_constructor);
-        Padded { address, record, is_thread_local }
+        let exported = symbol.and_then(|name| unit.variable(&name)).map(|bound| unit.record(&[bound, address]));
+        Padded { address, record, is_thread_local, exported }
     };
     let is_bare = |&global: &Value| global.linkage() == Linkage::LLVMCommonLinkage || may_be_in_table(context, global);
     let (bare, guarded): (Vec<_>, Vec<_>) = globals.iter().copied().partition(is_bare);
@@ -133,8 +138,13 @@ pub fn register<'m>(context: &Context<'m>, globals: &[Value<'m>], features: u64)
 
     let ordinary: Vec<_> = own.iter().copied().filter(|it| !it.is_thread_local() && it.section().is_none()).collect();
     let redzones = front_redzones(context, &ordinary);
-    let (state, on_load) = add_unit(context, redzones, &Vec::from_iter(own.into_iter().map(pad)), features, None);
+    let own: Vec<_> = own.into_iter().map(pad).collect();
+    let (state, on_load) = add_unit(context, redzones, &own, features, None);
     calls(BEGIN).for_each(|call| call.set_operand(0, state));
+    let exported: Vec<_> = own.iter().filter_map(|global| global.exported).collect();
+    if !exported.is_empty() {
+        call(&on_load, "__ct_note_preempted", &[context.table(unit.list(&exported)), unit.word(exported.len() as u64)]);
+    }
     if let Some(&global) = bare.first() {
         call(&on_load, "__ct_note_bare_global", &[context.text(&context.variable(None, global, 0).name)]);
     }

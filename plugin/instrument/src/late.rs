@@ -9,7 +9,7 @@ use crate::marker::{self, Marker};
 use crate::order::Order;
 use crate::origin::{self, Origin};
 use crate::scopes::{self, Scopes};
-use crate::{branches, frames, globals, library, stack_users, vcalls, vectors};
+use crate::{branches, frames, gaps, globals, library, stack_users, vcalls, vectors};
 use coretrace_abi::layout::feature;
 use coretrace_llvm::edit::Convention;
 use coretrace_llvm::read::{Opcode, Value};
@@ -18,7 +18,8 @@ use std::cell::OnceCell;
 
 pub fn run(context: &Context) {
     let functions = context.checked_functions();
-    let features = context.settings.features | if stack_users::scans_stack(context) { feature::SCANS_STACK } else { 0 };
+    let scans_stack = if stack_users::scans_stack(context) { feature::SCANS_STACK } else { 0 };
+    let features = context.settings.features | scans_stack | gaps::features(context);
     for &function in &functions {
         gather_locals(function);
         copy_arguments(context, function);
@@ -36,8 +37,8 @@ pub fn run(context: &Context) {
     context.erase_calls(marker::NAME);
     context.unit.functions().filter(|function| !function.is_declaration()).for_each(keep_frame_pointer);
     let on_load = globals::register(context, &exposed, features);
-    if let Some(name) = unchecked.get() {
-        call(&on_load, "__ct_note_unchecked_intrinsic", &[context.text(name)]);
+    if let Some(what) = unchecked.get() {
+        call(&on_load, "__ct_note_unknown_access", &[context.text(what)]);
     }
 }
 
@@ -87,7 +88,7 @@ fn keep_frame_pointer(function: Value) {
     }
 }
 
-/// `unchecked` gets the name of the first intrinsic whose accesses cannot be checked.
+/// `unchecked` gets words for the first instruction whose accesses cannot be checked.
 fn check<'m>(
     context: &Context<'m>,
     function: Value<'m>,
@@ -120,8 +121,8 @@ fn check<'m>(
         let unsettled =
             |access: &Access<'m>| !access.is(Mark::Covered) && !library::is_always_valid(context.unit, access);
         vectors::lanes(context, instruction).unwrap_or_else(|| {
-            if let Some(name) = vectors::unchecked(instruction) {
-                unchecked.get_or_init(|| name);
+            if let Some(what) = gaps::unknown_access(function, instruction) {
+                unchecked.get_or_init(|| what);
             }
             access::of(context, instruction).filter(unsettled).collect()
         })

@@ -11,6 +11,7 @@ mod context;
 mod early;
 mod escape;
 mod frames;
+mod gaps;
 mod globals;
 mod late;
 mod library;

@@ -66,8 +66,8 @@ pub fn interleaved(context: &Context, instruction: Value, name: &str) -> Option<
     Some((instruction.arguments().count() as u32 - 1, count * each, verb == "st"))
 }
 
-/// A load or a store of one of SVE's vectors, whose length is known only as the program runs. Of a masked one, the
-/// first lane that is used and the last.
+/// A load or a store of one of SVE's vectors, whose length is known only as the program runs. Of a masked one, all
+/// from the first lane that is used to the last, which lie in one object.
 fn scalable<'m>(context: &Context<'m>, instruction: Value<'m>) -> Option<Vec<Access<'m>>> {
     let (start, mask, data, write) = match (instruction.opcode()?, masked(instruction)) {
         (Opcode::LLVMLoad, _) => (instruction.operand(0), None, instruction, false),
@@ -89,19 +89,8 @@ fn scalable<'m>(context: &Context<'m>, instruction: Value<'m>) -> Option<Vec<Acc
     let (count, first) = (at.mul(scale, unit.word(least.into())), unused(mask));
     let after = unused(call(&format!("llvm.vector.reverse.nxv{least}i1"), mask.ty(), &[mask]));
     let (any, size) = (at.compare(IntPredicate::LLVMIntULT, first, count), unit.word(unit.size_of(element)));
-    let lane = |index| access(at.select(any, at.advance(start, at.mul(index, size)), context.null()), size);
-    Some(vec![lane(first), lane(at.sub(at.sub(count, after), unit.word(1)))])
-}
-
-/// The name of an intrinsic of the processor's that reads or writes the program's memory, for one that has no checks.
-pub fn unchecked(instruction: Value) -> Option<String> {
-    const ACCESSING: &str = "masked. aarch64.sve.ld aarch64.sve.st aarch64.sme.ld aarch64.sme.st aarch64.ld aarch64.st \
-        x86.tileload x86.tilestore x86.fxsave x86.fxrstor x86.xsave x86.xrstor x86.movdir x86.directstore \
-        x86.avx512.mask.pmov x86.avx512.gather x86.avx512.scatter";
-    let name = called(instruction).filter(|callee| callee.is_intrinsic())?.name();
-    let name = name.strip_prefix("llvm.")?;
-    let is_of_registers = name.contains(".pmov") && !name.contains(".mem.");
-    (ACCESSING.split_whitespace().any(|start| name.starts_with(start)) && !is_of_registers).then(|| name.to_owned())
+    let spanned = at.select(any, at.sub(at.sub(count, after), first), unit.word(0));
+    Some(vec![access(at.advance(start, at.mul(first, size)), at.mul(spanned, size))])
 }
 
 /// The lanes of a masked or scalable access. It adds code that points each unused lane at null, whose shadow is clear.

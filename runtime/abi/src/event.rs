@@ -92,6 +92,10 @@ pub enum Event<'a, Stack> {
     Instrumented,
     /// After that, it ends of its own accord, and has checked its leaks or said why not.
     Ended,
+    /// An address in each module that it has as it ends.
+    Loaded {
+        modules: Stack,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -68,6 +68,14 @@ pub struct Variable {
     pub awaits_constructor: bool,
 }
 
+/// A global that other modules may define too.
+#[repr(C)]
+pub struct Exported {
+    /// The address that the loader gives its symbol, and that of this module's own definition.
+    pub bound: u64,
+    pub own: u64,
+}
+
 /// What one object file tells the runtime as it is loaded.
 #[repr(C)]
 pub struct Unit {
@@ -119,6 +127,8 @@ pub mod feature {
     /// It was built with `-fsanitize=address` or `leak`, whose users count on a leak to fail the program.
     pub const LEAKS_FAIL: u64 = 1 << 6;
     pub const UNSET: u64 = 1 << 7;
+    /// It uses libstdc++'s `vector`.
+    pub const VECTORS: u64 = 1 << 8;
 }
 
 /// Bits that say what kind of access left its object.

@@ -4,7 +4,7 @@ use crate::heap::{self, Block, State};
 use crate::locate::{self, Found};
 use crate::platform::{Caller, local, space};
 use crate::report::{self, Finding};
-use crate::{check, collectors, frames, globals, options, shadow, start, thread_locals, trace, unloaded, unset};
+use crate::{check, collectors, frames, gaps, globals, options, shadow, start, thread_locals, trace, unloaded, unset};
 use coretrace_abi::event::{Access, Kind, Storage};
 use coretrace_abi::layout::{Unit, Variable, feature, outside};
 
@@ -118,17 +118,13 @@ unsafe extern "C" fn poison(start: usize, size: usize) {
     unsafe { shadow::poison(start, size) }
 }
 
-extern "C" fn note_unchecked_intrinsic(name: *const core::ffi::c_char) {
-    static SAID: report::Once = report::Once::new();
-    SAID.note(format_args!("the accesses of some intrinsics, such as `{}`, are not checked", report::string(name)));
-}
-
 export!("__ct_start", start::start);
 export!("__ct_register", register);
 export_with_caller!("__ct_unregister", unregister);
 export!("__ct_register_thread_local", thread_locals::register);
-export!("__ct_note_bare_global", globals::note_bare);
-export!("__ct_note_unchecked_intrinsic", note_unchecked_intrinsic);
+export!("__ct_note_bare_global", gaps::bare_global);
+export!("__ct_note_unknown_access", gaps::unknown_access);
+export!("__ct_note_preempted", gaps::preempted);
 export!("__ct_construct", globals::construct);
 export!("__ct_unset_fill", unset::fill);
 export_with_caller!("__ct_unset_use", unset::used);

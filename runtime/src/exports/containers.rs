@@ -19,6 +19,7 @@ fn close(range: Range<usize>) {
 }
 
 extern "C" fn annotate(_: usize, _: usize, old_used: usize, used: usize) {
+    options::set(options::ANNOTATES);
     if is_on() {
         open(old_used..used);
         close(used..old_used);

@@ -49,6 +49,8 @@ pub const EXITS: u64 = 1 << 54;
 pub const LEAKS_PASS: u64 = 1 << 55;
 /// A fuzzer has begun to report a crash.
 pub const CRASH_STATE_TAKEN: u64 = 1 << 56;
+/// Some container has said which part of its storage is in use.
+pub const ANNOTATES: u64 = 1 << 57;
 
 pub fn read_environment() {
     for (name, bit) in [

@@ -113,6 +113,11 @@ impl Image {
         self.segments.iter().find(|it| it.p_type == libc::PT_LOAD && offset.wrapping_sub(it.p_vaddr) < it.p_memsz)
     }
 
+    pub fn start(&self) -> usize {
+        let first = self.segments.iter().find(|segment| segment.p_type == libc::PT_LOAD);
+        self.bias.wrapping_add(first.map_or(0, |segment| segment.p_vaddr as usize))
+    }
+
     pub fn holds_runtime(&self) -> bool {
         self.segment_at(address as *const () as usize).is_some()
     }

@@ -222,6 +222,7 @@ pub fn instrumented() {
 /// Without this, a driver takes the process to have been killed or replaced.
 pub fn ended() {
     if ANNOUNCED.compare_exchange(sys::process_id(), 0, Relaxed, Relaxed).is_ok() {
+        crate::gaps::at_end();
         event(&[], |_| Event::Ended);
     }
 }

@@ -128,6 +128,7 @@ pub fn print(event: &Event<Frames>) {
         | Event::Succeeded
         | Event::Opens { .. }
         | Event::Instrumented
+        | Event::Loaded { .. }
         | Event::Ended => {}
         Event::Fault(ref found) => fault(found),
         Event::Leak { .. } if is_brief() => {}

@@ -155,6 +155,14 @@ fn a_check_that_is_off_is_named_in_the_report_alone() {
         let saves = "void save(void *area) { __builtin_ia32_fxsave(area); }";
         run("state.c", saves, "").says("such as `x86.fxsave`, are not checked");
     }
+    let assembly = |text| format!(r#"void touch(int *place) {{ __asm__ volatile("{text}" : "+m"(*place)); }}"#);
+    run("assembly.c", &assembly("nop"), "").says("such as the assembly in `touch`, are not checked");
+    assert!(!run("barrier.c", &assembly(""), "").to_string().contains("note"));
+    let vector = "#include <vector>\nstd::vector<int> numbers(3);";
+    run("vector.cpp", vector, "").says("spare capacity");
+    let annotated = "coretrace-driver run -- -D_GLIBCXX_SANITIZE_VECTOR vector.cpp";
+    bench.write("vector.cpp", "#include <vector>\nint main() { std::vector<int> all(3); all.pop_back(); }");
+    assert!(!bench.sh(annotated).expect(0).to_string().contains("note"));
     let pool = "alignas(16) char pool[64]; void *operator new(size_t) { return pool; } int *made = new int;";
     run("pool.cpp", pool, "").says("not told from `malloc`").says("parts of larger blocks");
 
@@ -168,6 +176,29 @@ fn a_check_that_is_off_is_named_in_the_report_alone() {
             pthread_create(&thread, 0, dlsym(library, "get"), 0), pthread_join(thread, 0), dlclose(library);
         }"#;
     run("loader.c", loader, "").says("only in the thread that loads them");
+}
+
+#[test]
+fn every_kind_of_run_reports_the_code_that_had_no_checks() {
+    let bench = Workbench::default();
+    bench.write("main.c", "int part(void); int main(void) { return part(); }");
+    bench.write("part.c", "int table[9]; int part(void) { return table[0]; }");
+    bench.write("again.c", "int table[2];");
+    let built =
+        "cc -c part.c && cc -shared -fPIC part.c -o plain.so && coretrace-cc -shared -fPIC part.c -o checked.so";
+    bench.sh(built).expect(0);
+    let caveats = |words: &str| {
+        let outcome = bench.sh(&format!("coretrace-driver {words}")).expect(0);
+        outcome.json()["coverage"]["caveats"].to_string()
+    };
+    let run = |inputs: &str| caveats(&format!("run --format=json -o program -- main.c {inputs}"));
+    assert_eq!([run("part.c"), run("./checked.so")], ["[]", "[]"]);
+    assert!(run("./checked.so again.c").contains("a global of a library, such as `table`"));
+    assert!(run("./plain.so").contains("/plain.so\""));
+    let by_source = "did not compile: part.c\"";
+    assert!(run("part.o").contains(by_source));
+    assert!(caveats("exec --format=json -- ./program").contains(by_source));
+    assert!(caveats("--dyn --format=json main.c --link-arg \"$PWD/part.o\"").contains(by_source));
 }
 
 #[test]

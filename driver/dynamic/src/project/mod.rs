@@ -14,6 +14,7 @@ use coretrace_finding::Finding;
 use coretrace_toolchain::{Language, Scratch, Toolchain};
 use ctest::Test;
 use plan::{Kind, Target};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -47,6 +48,8 @@ pub struct Observed {
     pub failed: Vec<(String, String)>,
     /// Each test that was not run, and why.
     pub skipped: Vec<(String, String)>,
+    /// What narrowed the checks.
+    pub caveats: BTreeSet<String>,
 }
 
 /// `database` is the folder of the compile database, if there is one.
@@ -230,11 +233,12 @@ impl Runner<'_> {
             Some(why) => observed.failed.push((label, why)),
             None => {
                 if let Some(remark) = ran.remark() {
-                    eprintln!("note: {label}: {remark}");
+                    observed.caveats.insert(format!("{label}: {remark}"));
                 }
                 observed.ran.push(label);
             }
         }
+        observed.caveats.extend(ran.record.caveats);
         observed.findings.extend(ran.record.findings);
         Ok(())
     }

@@ -43,6 +43,7 @@ impl Collection {
             | Event::Succeeded
             | Event::Opens { .. }
             | Event::Instrumented
+            | Event::Loaded { .. }
             | Event::Ended => return,
             Event::Enter { .. } => &[Entries],
             Event::Exit { .. } => &[Exits],

@@ -134,6 +134,7 @@ impl Explainer {
             | Event::Succeeded
             | Event::Opens { .. }
             | Event::Instrumented
+            | Event::Loaded { .. }
             | Event::Ended => return None,
             Event::Fault(fault) => {
                 let level = if fault.kind.is_warning() { "warning" } else { "error" };

@@ -3,6 +3,7 @@
 mod collection;
 mod explain;
 mod symbols;
+mod uninstrumented;
 
 pub use collection::Collection;
 
@@ -10,6 +11,7 @@ use anyhow::{Context, Result};
 use coretrace_abi::channel;
 use coretrace_abi::event::{self, Frame, Kind, Level};
 use coretrace_finding::Finding;
+use coretrace_report::Report;
 use explain::{Explainer, Leaks};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -28,6 +30,8 @@ pub struct Record {
     pub events: Vec<String>,
     /// Why the record cannot be taken for the whole story.
     pub problems: BTreeSet<String>,
+    /// What narrowed the checks, short of that.
+    pub caveats: BTreeSet<String>,
     /// What `dlopen` was asked for.
     pub opened: BTreeSet<String>,
     /// The signals that a finding accounts for.
@@ -40,7 +44,8 @@ struct Reader {
     record: Record,
     explainer: Explainer,
     list_events: bool,
-    notices: BTreeSet<String>,
+    /// The executables and libraries of the instrumented processes.
+    modules: BTreeSet<String>,
     /// The aborts and traps, by process. A test may have asked for one.
     aborts: Vec<(u32, Finding)>,
     /// Each process that crashed, with the parent that saw it.
@@ -133,7 +138,7 @@ impl Reader {
                 Event::Leak { blocks, bytes, indirect, allocated } => {
                     leaks.add(explainer.stack(&allocated), blocks, bytes, indirect);
                 }
-                Event::Notice { level: Level::Note, text } => _ = self.notices.insert(text.to_owned()),
+                Event::Notice { level: Level::Note, text } => _ = record.caveats.insert(text.to_owned()),
                 Event::Notice { text, .. } => _ = record.problems.insert(text.to_owned()),
                 Event::Reaped { child } => _ = self.reaped.insert(child, pid),
                 Event::Instrumented => {
@@ -141,6 +146,9 @@ impl Reader {
                     self.unended.entry(pid).or_default().push(program.clone());
                 }
                 Event::Ended => _ = self.unended.entry(pid).or_default().pop(),
+                Event::Loaded { modules } => {
+                    self.modules.extend(modules.iter().map(|it| String::from_utf8_lossy(it.module).into_owned()));
+                }
                 Event::Succeeded => _ = self.succeeded.insert(pid),
                 Event::Opens { library } => _ = record.opened.insert(library.to_owned()),
                 _ => {}
@@ -153,25 +161,32 @@ impl Reader {
         for (pid, finding) in self.aborts {
             if self.reaped.get(&pid).is_some_and(|parent| self.succeeded.contains(parent)) {
                 let place = format!("{}:{}", finding.place.file, finding.place.line);
-                self.notices.insert(format!("a child aborted at {place}, as its parent expected"));
+                self.record.caveats.insert(format!("a child aborted at {place}, as its parent expected"));
             } else {
                 self.record.findings.push(finding);
             }
         }
         for program in self.unended.into_values().flatten() {
-            self.notices.insert(format!("leaks were not checked where {program} was killed or called `exec`"));
+            self.record.caveats.insert(format!("leaks were not checked where {program} was killed or called `exec`"));
         }
         let has_verdict =
             !(self.instrumented.is_empty() && self.record.findings.is_empty() && self.record.problems.is_empty());
         for program in self.record.programs.difference(&self.instrumented) {
-            let said = if has_verdict { &mut self.notices } else { &mut self.record.problems };
+            let said = if has_verdict { &mut self.record.caveats } else { &mut self.record.problems };
             said.insert(format!(
                 "{program} has the runtime but no instrumented code; compile its files with coretrace-cc"
             ));
         }
-        self.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
+        self.modules.extend(self.record.opened.iter().filter(|library| library.starts_with('/')).cloned());
+        self.record.caveats.extend(uninstrumented::note(&self.modules));
         Record { findings: merge(self.record.findings), ..self.record }
     }
+}
+
+/// Prints each caveat, and puts it in the report.
+pub(crate) fn tell(caveats: BTreeSet<String>, report: &mut Report) {
+    caveats.iter().for_each(|caveat| eprintln!("note: {caveat}"));
+    report.coverage.caveats.extend(caveats);
 }
 
 /// Keeps one finding of each fault, however many processes met it, and always the same one.

@@ -67,8 +67,11 @@ pub fn tidy(file: &str) -> String {
 
 /// Whether the place is in code that the user can change: not in a system header, a system library or the runtime.
 pub fn is_users(place: &Place) -> bool {
+    is_users_file(&place.file)
+}
+
+pub fn is_users_file(file: &str) -> bool {
     const SYSTEM: &[&str] = &["/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/local/include/", "/lib/", "/lib64/"];
-    let file = &place.file;
     let is_system = file.is_empty()
         || SYSTEM.iter().any(|folder| file.starts_with(folder))
         || ["/include/c++/", "/lib/clang/", "/usr/aarch64-linux-gnu/"].iter().any(|folder| file.contains(folder));

@@ -121,6 +121,11 @@ impl<'m> Unit<'m> {
         checked!(Value::from_raw(LLVMGetNamedFunction(self.raw(), name.as_ptr())))
     }
 
+    /// Whether the front end has made a struct of this name, even if the optimiser has left no use of it.
+    pub fn has_struct(self, name: &CStr) -> bool {
+        !checked!(LLVMGetTypeByName2(LLVMGetModuleContext(self.raw()), name.as_ptr())).is_null()
+    }
+
     pub fn functions(self) -> impl Iterator<Item = Value<'m>> {
         let first = checked!(Value::from_raw(LLVMGetFirstFunction(self.raw())));
         successors(first, |last| checked!(Value::from_raw(LLVMGetNextFunction(last.raw()))))

@@ -251,6 +251,13 @@ impl<'m> Value<'m> {
         checked!(self.is_call(), Self::of(LLVMGetCalledValue(self.raw())))
     }
 
+    /// Whether it is inline assembly with any instruction. Without one, it only holds the optimiser back.
+    pub fn is_assembly_with_code(self) -> bool {
+        let mut length = 0;
+        self.kind() == LLVMInlineAsmValueKind
+            && !checked!(bytes(LLVMGetInlineAsmAsmString(self.raw(), &mut length), length)).trim_ascii().is_empty()
+    }
+
     pub fn callee_type(self) -> Type<'m> {
         Type::present(checked!(self.is_call(), Type::from_raw(LLVMGetCalledFunctionType(self.raw()))))
     }

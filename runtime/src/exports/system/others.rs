@@ -136,14 +136,27 @@ wrap! {
     fn prctl(request, second, third, fourth, fifth) {
         /// The kernel's `TASK_COMM_LEN`.
         const NAME_SIZE: usize = 16;
+        const PR_GET_AUXV: c_int = 0x4155_5856;
         let result = call!();
-        let (size, write) = match request as c_int {
-            libc::PR_SET_NAME if result as c_int == 0 => ((u8::length(second, NAME_SIZE - 1) + 1).min(NAME_SIZE - 1), false),
-            libc::PR_GET_NAME => (NAME_SIZE, true),
-            libc::PR_GET_PDEATHSIG | libc::PR_GET_CHILD_SUBREAPER => (INT, true),
-            _ => (0, false),
+        let (start, size, write) = match (request as c_int, second as c_int) {
+            _ if result as c_int == -1 => return result,
+            (libc::PR_SET_NAME, _) => (second, (u8::length(second, NAME_SIZE - 1) + 1).min(NAME_SIZE - 1), false),
+            (libc::PR_GET_NAME, _) => (second, NAME_SIZE, true),
+            (libc::PR_GET_PDEATHSIG | libc::PR_GET_CHILD_SUBREAPER | libc::PR_GET_TSC, _) => (second, INT, true),
+            (libc::PR_GET_TID_ADDRESS, _) => (second, size_of::<usize>(), true),
+            (PR_GET_AUXV, _) => (second, third.min(result as c_int as usize), true),
+            (libc::PR_SCHED_CORE, libc::PR_SCHED_CORE_GET) => (fifth, size_of::<u64>(), true),
+            (libc::PR_SET_MM, libc::PR_SET_MM_AUXV | libc::PR_SET_MM_MAP) => (third, fourth, false),
+            (libc::PR_SET_MM, libc::PR_SET_MM_MAP_SIZE) => (third, INT, true),
+            (libc::PR_SET_VMA, libc::PR_SET_VMA_ANON_NAME) if fifth != 0 => (fifth, u8::length(fifth, usize::MAX) + 1, false),
+            (libc::PR_SET_SECCOMP, mode) if mode == libc::SECCOMP_MODE_FILTER as c_int => {
+                reads(NAME, third, size_of::<libc::sock_fprog>());
+                let program = (third as *const libc::sock_fprog).read_unaligned();
+                (program.filter as usize, usize::from(program.len) * size_of::<libc::sock_filter>(), false)
+            }
+            _ => return result,
         };
-        used_if_done(NAME, result, second, size, write)
+        used_if_done(NAME, result, start, size, write)
     }
     fn ptrace(request, process, address, data) {
         let (size, write) = match request as libc::c_uint {
