@@ -68,6 +68,20 @@ fn a_huge_frame_is_flagged_with_its_callers_in_both_modes() {
 }
 
 #[test]
+fn each_of_hundreds_of_pointers_leads_to_its_own_function() {
+    let numbers = || 1..=300;
+    let pair = |n| {
+        format!(
+            "static void to{n}(void) {{ char room[{n} * 16]; }}\nstatic void (*hook{n})(void) = to{n};\n\
+            void from{n}(void) {{ hook{n}(); }}\n"
+        )
+    };
+    let bench = with("a.c", &String::from_iter(numbers().map(pair)));
+    let report = driver(&bench, "a.c --format=json").expect(0).json();
+    numbers().for_each(|n| assert_eq!(function(&report, &format!("from{n}"))["maxStack"], n * 16));
+}
+
+#[test]
 fn what_is_unknown_is_never_counted_as_zero() {
     let source = "void outside(void *);\nvoid calls(void) { char b[64]; outside(b); }\n\
         void sized(int n) { char b[n]; b[0] = 0; }\nvoid given(void (*f)(void)) { f(); }\n";

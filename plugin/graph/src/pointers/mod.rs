@@ -124,13 +124,11 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
     let targets = targets::find(linked, &mut search, &taken, (&pending, &signatures), &mut found);
 
     let count = pending.len();
-    let [is_number, is_member, is_plainly_foreign] =
-        [NUMBER, MEMBER, FOREIGN].map(|node| search.marks(&[node], &VAGUE, count));
-    let (is_foreign, is_vague) =
-        (search.marks(&[FOREIGN], &[], count), search.marks(&[WRITTEN, PART, NUMBER], &[], count));
+    let [is_number, is_member, is_plainly_foreign] = search.marks([NUMBER, MEMBER, FOREIGN], &VAGUE, count);
+    let [is_foreign, vague @ ..] = search.marks([FOREIGN, WRITTEN, PART, NUMBER], &[], count);
     let mut classes = vec![Vec::new(); count];
-    for table in tables.all() {
-        let Reached { mut sites, shared, .. } = search.near(Graph::address_of(table));
+    let near = search.near(&Vec::from_iter(tables.all().map(Graph::address_of)));
+    for (table, Reached { mut sites, shared, .. }) in tables.all().zip(near) {
         shared.into_iter().for_each(|node| sites.extend(&search.beyond(node).sites));
         sites.into_iter().for_each(|site| classes[site].push(table));
     }
@@ -155,7 +153,7 @@ pub fn resolve(linked: &Linked, creators: &[Option<usize>], is_closed: bool, vec
         match site.form {
             Form::Start => continue,
             Form::Virtual(offset) => {
-                let known = if is_vague[index] { &[][..] } else { &classes[index] };
+                let known = if vague.iter().any(|marks| marks[index]) { &[][..] } else { &classes[index] };
                 targets = sorted(tables.targets(offset, known, |function| suits(index, function)));
                 is_open = !is_closed || targets.is_empty() || is_foreign[index] && tables.has_foreign_class;
             }

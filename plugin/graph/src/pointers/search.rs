@@ -2,7 +2,8 @@
 
 use super::graph::{Node, Successors};
 use crate::link::Id;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -28,75 +29,114 @@ pub struct Reached {
     pub shared: Vec<Node>,
 }
 
+/// A bit for each of the searches that are made at once. Most of them go through the same large part of the graph.
+type Searches = u128;
+
 pub struct Search {
     successors: Successors,
     roles: Vec<Role>,
-    /// The number of the last search that saw each node.
-    seen: Vec<u32>,
-    searches: u32,
+    /// The searches that have come to each node, and whether it has yet to pass some on.
+    seen: Vec<Searches>,
+    is_waiting: Vec<bool>,
     beyond: FxHashMap<Node, Reached>,
 }
 
 impl Search {
     pub fn new(successors: Successors, roles: Vec<Role>) -> Self {
-        Self { seen: vec![0; roles.len()], successors, roles, searches: 0, beyond: FxHashMap::default() }
+        let (seen, is_waiting) = (vec![0; roles.len()], vec![false; roles.len()]);
+        Self { seen, is_waiting, successors, roles, beyond: FxHashMap::default() }
     }
 
-    /// What lies before any vague node, but for the sites beyond a shared one.
-    pub fn near(&mut self, start: Node) -> Reached {
-        let mut reached = self.from(&[start], &[Role::Vague, Role::Unlike, Role::Shared]);
-        for &node in &reached.shared {
-            let Reached { libraries, vague, .. } = self.beyond(node);
-            reached.libraries.extend(libraries);
-            reached.vague.extend(vague);
-        }
-        reached.vague.sort_unstable();
-        reached.vague.dedup();
-        reached
-    }
-
-    pub fn from(&mut self, starts: &[Node], stops: &[Role]) -> Reached {
-        self.searches += 1;
-        let (mut reached, mut work) = (Reached::default(), starts.to_vec());
-        while let Some(node) = work.pop() {
-            if std::mem::replace(&mut self.seen[node as usize], self.searches) == self.searches {
-                continue;
+    /// For each start, what lies before any vague node, but for the sites beyond a shared one. The shared and the vague
+    /// nodes that it gives are explored.
+    pub fn near(&mut self, starts: &[Node]) -> Vec<Reached> {
+        let mut all = self.each(starts, &[Role::Vague, Role::Unlike, Role::Shared]);
+        self.explore(all.iter().flat_map(|reached| &reached.shared));
+        for reached in &mut all {
+            for &node in &reached.shared {
+                let Reached { libraries, vague, .. } = self.beyond(node);
+                reached.libraries.extend(libraries);
+                reached.vague.extend(vague);
             }
-            match self.roles[node as usize] {
-                role if stops.contains(&role) => {
-                    if role == Role::Shared { &mut reached.shared } else { &mut reached.vague }.push(node);
-                    continue;
+            reached.vague.sort_unstable();
+            reached.vague.dedup();
+        }
+        self.explore(all.iter().flat_map(|reached| &reached.vague));
+        all
+    }
+
+    fn each(&mut self, starts: &[Node], stops: &[Role]) -> Vec<Reached> {
+        let mut all = Vec::from_iter(starts.iter().map(|_| Reached::default()));
+        let width = Searches::BITS as usize;
+        for (starts, all) in starts.chunks(width).zip(all.chunks_mut(width)) {
+            for node in self.spread(starts, stops) {
+                let (mut searches, role) = (std::mem::take(&mut self.seen[node as usize]), self.roles[node as usize]);
+                let note: fn(&mut Reached, usize) = match role {
+                    Role::Site(_) => |reached, site| reached.sites.push(site),
+                    Role::Library(_) => |reached, id| reached.libraries.push(id),
+                    _ if !stops.contains(&role) => continue,
+                    Role::Shared => |reached, node| reached.shared.push(node as Node),
+                    _ => |reached, node| reached.vague.push(node as Node),
+                };
+                let what = if let Role::Site(number) | Role::Library(number) = role { number } else { node };
+                while searches != 0 {
+                    note(&mut all[searches.trailing_zeros() as usize], what as usize);
+                    searches &= searches - 1;
                 }
-                Role::Site(site) => reached.sites.push(site as usize),
-                Role::Library(id) => reached.libraries.push(id as usize),
-                _ => {}
             }
-            work.extend_from_slice(self.successors.of(node));
         }
-        reached
+        all
+    }
+
+    /// Marks in `seen` where the search from each start comes. Returns the nodes that any does.
+    fn spread(&mut self, starts: &[Node], stops: &[Role]) -> Vec<Node> {
+        let Self { successors, roles, seen, is_waiting, .. } = self;
+        let (mut met, mut waiting) = (Vec::new(), VecDeque::new());
+        let mut arrivals = Vec::from_iter(starts.iter().enumerate().map(|(bit, &start)| (start, 1 << bit)));
+        loop {
+            for (node, searches) in arrivals.drain(..) {
+                let at = node as usize;
+                if searches & !seen[at] != 0 {
+                    met.extend((seen[at] == 0).then_some(node));
+                    seen[at] |= searches;
+                    if !stops.contains(&roles[at]) && !std::mem::replace(&mut is_waiting[at], true) {
+                        waiting.push_back(node);
+                    }
+                }
+            }
+            let Some(node) = waiting.pop_front() else { return met };
+            is_waiting[node as usize] = false;
+            arrivals.extend(successors.of(node).iter().map(|&next| (next, seen[node as usize])));
+        }
     }
 
     pub fn is_vague(&self, node: Node) -> bool {
         VAGUE.contains(&self.roles[node as usize])
     }
 
-    /// All that lies beyond a vague node, or what lies between a shared one and the vague ones.
-    pub fn beyond(&mut self, node: Node) -> &Reached {
-        if !self.beyond.contains_key(&node) {
-            let stops: &[_] = match self.roles[node as usize] {
-                Role::Unlike => &[],
-                Role::Vague => &[Role::Unlike],
-                _ => &VAGUE,
-            };
-            let reached = self.from(&[node], stops);
-            self.beyond.insert(node, reached);
+    /// Finds what lies [beyond](Self::beyond) each of these nodes.
+    pub fn explore<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) {
+        let mut new: Vec<_> = FxHashSet::from_iter(nodes).into_iter().copied().collect();
+        new.retain(|node| !self.beyond.contains_key(node));
+        let unlike: Vec<_> = new.extract_if(.., |node| self.roles[*node as usize] == Role::Unlike).collect();
+        let vague: Vec<_> = new.extract_if(.., |node| self.is_vague(*node)).collect();
+        for (starts, stops) in [(unlike, &[][..]), (vague, &[Role::Unlike]), (new, &VAGUE)] {
+            let reached = self.each(&starts, stops);
+            self.beyond.extend(starts.into_iter().zip(reached));
         }
+    }
+
+    /// All that lies beyond a vague node, or what lies between a shared one and the vague ones, once it is explored.
+    pub fn beyond(&self, node: Node) -> &Reached {
         &self.beyond[&node]
     }
 
-    pub fn marks(&mut self, starts: &[Node], stops: &[Role], count: usize) -> Vec<bool> {
-        let mut marks = vec![false; count];
-        self.from(starts, stops).sites.into_iter().for_each(|site| marks[site] = true);
+    /// For each start, whether it reaches each of so many sites.
+    pub fn marks<const N: usize>(&mut self, starts: [Node; N], stops: &[Role], count: usize) -> [Vec<bool>; N] {
+        let mut marks = starts.map(|_| vec![false; count]);
+        for (reached, marks) in self.each(&starts, stops).into_iter().zip(&mut marks) {
+            reached.sites.into_iter().for_each(|site| marks[site] = true);
+        }
         marks
     }
 }

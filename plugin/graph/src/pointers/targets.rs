@@ -64,8 +64,9 @@ pub fn find<'s>(
     let mut called_as: FxHashMap<Node, FxHashSet<&Signature>> = FxHashMap::default();
     // Nothing calls these by their own types, so they are called by others.
     let mut unmatched = Vec::new();
-    for &function in taken {
-        let reached = search.near(Graph::address_of(function));
+    let near = search.near(&Vec::from_iter(taken.iter().map(|&function| Graph::address_of(function))));
+    search.explore(&[READABLE]);
+    for (&function, reached) in taken.iter().zip(near) {
         reached.libraries.iter().for_each(|&library| found.handed.entry(library).or_default().push(function));
         reached.sites.iter().for_each(|&site| ways[site].direct.push(function));
         reached.shared.iter().chain(&reached.vague).for_each(|&node| passing.entry(node).or_default().push(function));
