@@ -6,6 +6,7 @@ use super::sources::Sources;
 use super::{EntityId, Program};
 use coretrace_ir::{InstId, Op, Operand};
 use rustc_hash::FxHashSet;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 type Site = (EntityId, InstId);
@@ -35,7 +36,7 @@ struct Destructor {
     role: Role,
     /// The offsets of the members that it releases itself, and of all that it and its callees look after.
     releases: Vec<u64>,
-    handles: FxHashSet<u64>,
+    handles: OnceCell<FxHashSet<u64>>,
 }
 
 impl<'a> Owners<'a> {
@@ -65,18 +66,20 @@ impl<'a> Owners<'a> {
         if members().next().is_none() {
             return Vec::new();
         }
-        let describe = |(id, (inst, role))| {
-            let handled = reached_from(program, id).into_iter().flat_map(|id| {
+        let describe = |(id, (inst, role))| Destructor {
+            release: (id, inst),
+            role,
+            releases: members().filter(|it| it.1.releases.iter().any(|site| site.0 == id)).map(|it| it.0).collect(),
+            handles: OnceCell::new(),
+        };
+        let handled_from = |start| {
+            let handled = reached_from(program, start).into_iter().flat_map(|id| {
                 let handled = self.handlings.get(id.0 as usize).into_iter().flat_map(|it| &it.handled);
                 handled.map(move |&member| field_of(program.module_of(id), member))
             });
-            Destructor {
-                release: (id, inst),
-                role,
-                releases: members().filter(|it| it.1.releases.iter().any(|site| site.0 == id)).map(|it| it.0).collect(),
-                handles: handled.filter(|key: &Key| key.0 == name).map(|key| key.1).collect(),
-            }
+            handled.filter(|key: &Key| key.0 == name).map(|key| key.1).collect()
         };
+        let handles = |by: &Destructor, offset| by.handles.get_or_init(|| handled_from(by.release.0)).contains(&offset);
         let destructors: Vec<_> = sites.into_iter().map(describe).collect();
         let mut found = Vec::new();
         for (offset, member) in members() {
@@ -94,7 +97,7 @@ impl<'a> Owners<'a> {
             if member.releases.is_empty()
                 && !member.is_passed
                 && !member.is_taken
-                && destructors.iter().all(|it| !it.handles.contains(&offset))
+                && destructors.iter().all(|it| !handles(it, offset))
             {
                 let fullest = destructors
                     .iter()
@@ -103,7 +106,7 @@ impl<'a> Owners<'a> {
                 fullest.into_iter().for_each(|by| add(by, member.acquired[0], false));
             }
             // Two destructors that agree on some members are for the same objects, and so are three.
-            for by in destructors.iter().filter(|it| it.role == Role::Releaser && !it.handles.contains(&offset)) {
+            for by in destructors.iter().filter(|it| it.role == Role::Releaser) {
                 let is_twin = |other: &&Destructor| {
                     other.role != Role::Emptier
                         && other.releases.contains(&offset)
@@ -112,7 +115,7 @@ impl<'a> Owners<'a> {
                 };
                 let twin = destructors.iter().filter(is_twin).nth(by.releases.is_empty().into());
                 let site = twin.and_then(|twin| member.releases.iter().find(|site| site.0 == twin.release.0));
-                site.into_iter().for_each(|&site| add(by, site, true));
+                site.filter(|_| !handles(by, offset)).into_iter().for_each(|&site| add(by, site, true));
             }
         }
         found
