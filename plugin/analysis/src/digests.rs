@@ -3,13 +3,14 @@
 
 use coretrace_ir::{FileId, Location, Module, Renumber, Symbol, SymbolId, SymbolKind, Table, TypeId, TypeKind};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 pub type Digest = [u8; 16];
 
 pub fn digest(item: &impl Serialize) -> Digest {
-    let bytes: SmallVec<[u8; 256]> = postcard::to_extend(item, SmallVec::new()).expect("plain data always encodes");
-    digest_bytes(&bytes)
+    match postcard::to_slice(item, &mut [0; 256]) {
+        Ok(bytes) => digest_bytes(bytes),
+        Err(_) => digest_bytes(&postcard::to_stdvec(item).expect("plain data always encodes")),
+    }
 }
 
 pub fn digest_bytes(bytes: &[u8]) -> Digest {

@@ -24,7 +24,9 @@ pub const KERNEL_TASKS: [&str; 4] = ["prvIdleTask", "prvPassiveIdleTask", "prvTi
 
 /// Whether the program creates a thread or a task with a stack of a size of its own choosing.
 pub fn has_sized_stacks(linked: &Linked) -> bool {
-    let creators = Creator::all(linked, &Model::default());
+    let model = Model::default();
+    let named = linked.homes.derive(|_| (), |id| Creator::of(linked, id, &model));
+    let creators = Vec::from_iter(linked.ids().map(|id| named.get(id).copied()));
     starts::starts(linked, &Pointers::default(), &creators, Kernel::FreeRtos).iter().any(|start| start.size.is_some())
 }
 

@@ -98,7 +98,11 @@ impl Creator {
 
     /// For each entity, whether it is one.
     pub fn all(linked: &Linked, model: &Model) -> Vec<Option<Self>> {
-        linked.ids().map(|id| linked.is_function(id).then(|| Self::named(linked.name(id), model))?).collect()
+        linked.ids().map(|id| Self::of(linked, id, model)).collect()
+    }
+
+    pub fn of(linked: &Linked, id: Id, model: &Model) -> Option<Self> {
+        linked.is_function(id).then(|| Self::named(linked.name(id), model))?
     }
 
     /// The argument that is the function to run.
@@ -114,7 +118,8 @@ pub fn starts(linked: &Linked, pointers: &Pointers, creators: &[Option<Creator>]
     let sets_sizes = POSIX_SETTERS.iter().any(|name| linked.find(name).is_some());
     // Zephyr starts the threads of `K_THREAD_DEFINE` there, and those are found by their variables.
     let is_kernels = |id: Id| is_creator(id) || linked.name(id) == "z_init_static_threads";
-    for (caller, _) in linked.functions().filter(|&(caller, _)| !is_kernels(caller)) {
+    let calls_one = |id: Id| linked.calls[id].iter().any(|call| is_creator(call.1));
+    for caller in linked.ids().filter(|&caller| calls_one(caller) && !is_kernels(caller)) {
         for (inst, creator) in linked.calls[caller].iter().filter_map(|&(inst, to)| Some((inst, creators[to]?))) {
             let site = Site::new(linked, (caller, inst), &is_creator);
             let kernel = creator.kernel.unwrap_or(underlying);

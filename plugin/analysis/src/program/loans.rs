@@ -81,8 +81,8 @@ impl Program<'_> {
                 (_, Some(function)) if entity.trusted => {
                     callees[id.0 as usize].iter().for_each(|callee| callers[callee.0 as usize].push(id));
                     pending.extend((!function.parameters.is_empty()).then_some(id));
-                    let prints = self.promised(id).is_some_and(|it| it.prints_rest);
-                    let rest = (function.variadic && !prints).then(|| !(bit(function.parameters.len()) - 1));
+                    let prints = || self.promised(id).is_some_and(|it| it.prints_rest);
+                    let rest = (function.variadic && !prints()).then(|| !(bit(function.parameters.len()) - 1));
                     Keeping { kept: rest.unwrap_or(0), returned: 0 }
                 }
                 _ => Keeping { kept: !self.promised(id).map_or(0, |it| it.lent as u32), ..Keeping::ALL },
