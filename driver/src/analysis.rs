@@ -18,7 +18,6 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -302,7 +301,7 @@ impl<'a> Scope<'a> {
         let included =
             units.clone().flat_map(|(source, facts)| facts.interface.files.iter().filter(move |file| *file != source));
         let mut headers: FxHashSet<_> = included.map(|file| file.as_os_str()).collect();
-        headers.extend(project.headers.iter().map(OsString::as_os_str));
+        headers.extend(project.headers.values().map(|file| file.as_os_str()));
         let headers: BTreeSet<_> = headers.into_iter().map(Path::new).collect();
         let files =
             |named: &'a BTreeSet<PathBuf>| named.iter().map(PathBuf::as_path).chain(headers.iter().copied()).collect();

@@ -112,7 +112,7 @@ pub(crate) fn scan(
 fn includers(results: &[Result<Scanned>]) -> HashMap<PathBuf, Vec<(usize, PathBuf)>> {
     let (mut real, mut includers) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
     for (index, result) in results.iter().enumerate() {
-        for header in result.iter().flat_map(|scanned| &scanned.headers[..]) {
+        for header in result.iter().flat_map(|scanned| &scanned.headers[..]).map(|header| &header.path) {
             let real = real.entry(header).or_insert_with(|| real_path(header));
             includers.entry(real.clone()).or_default().push((index, header.clone()));
         }

@@ -5,7 +5,7 @@ use crate::objects::{self, Binary};
 use crate::status::Status;
 use crate::{BuildArgs, git};
 use anyhow::{Context, Result, anyhow, bail};
-use coretrace_cache::Store;
+use coretrace_cache::{Stamp, Store};
 use coretrace_compdb::{Compilers, Database, FILE_NAME, Given, Kind, PathMap, Refusal, Unit, resolve};
 use coretrace_report::Gap;
 use coretrace_text::{Overlay, real_path};
@@ -45,6 +45,25 @@ pub(crate) fn gap(path: &Path, reason: impl Into<String>) -> Gap {
 struct Wanted {
     path: PathBuf,
     by_name: bool,
+}
+
+/// What a compile database lists, in clang's terms.
+#[derive(Clone)]
+pub(crate) struct Listing {
+    file: PathBuf,
+    folder: PathBuf,
+    entries: Vec<(PathBuf, Result<Unit, Refusal>)>,
+    /// Of the compilers that were not asked.
+    notes: Vec<String>,
+}
+
+impl Listing {
+    fn read(path: &Path, args: &BuildArgs, store: &Store) -> Result<Self> {
+        let database = Database::read(path, &PathMap(args.path_map.clone()))?;
+        let (file, folder) = (database.path.clone(), database.folder().to_owned());
+        let mut compilers = Compilers::new(store, &args.allow_compiler);
+        Ok(Self { file, folder, entries: database.units(&mut compilers), notes: compilers.notes })
+    }
 }
 
 impl Inputs {
@@ -116,18 +135,19 @@ impl Inputs {
         store: &Store,
         status: &Status,
     ) -> Result<()> {
-        let read = || Database::read(database, &PathMap(args.path_map.clone()));
-        let database = match &args.scan.memory {
-            Some(memory) => Database::clone(&*memory.databases.get(&Database::file(database), read)?),
+        let read = || Listing::read(database, args, store);
+        let Listing { file, folder, entries, notes } = match &args.scan.memory {
+            Some(memory) => {
+                let file = Database::file(database);
+                Listing::clone(&*memory.databases.get(&file, Stamp::of(&file), read)?)
+            }
             None => read()?,
         };
-        self.database = Some(database.folder().to_owned());
-        if database.is_empty() {
-            self.failed.push(gap(&database.path, "the compile database is empty"));
+        self.database = Some(folder);
+        if entries.is_empty() {
+            self.failed.push(gap(&file, "the compile database is empty"));
         }
-        let mut compilers = Compilers::new(store, &args.allow_compiler);
-        let entries = database.units(&mut compilers);
-        status.caveats(&compilers.notes);
+        status.caveats(&notes);
 
         let mut unlisted = Vec::new();
         if let Some(wanted) = wanted {
@@ -175,7 +195,9 @@ impl Inputs {
                 self.hidden.extend(unit);
                 Refusal::Skipped(why)
             }
-            (None, Ok(unit)) if unit.source.is_file() => return self.units.push(unit),
+            (None, Ok(unit)) if self.overlay.metadata(&unit.source).is_some_and(|it| it.is_file()) => {
+                return self.units.push(unit);
+            }
             (None, Ok(unit)) if unit.directory.is_dir() => {
                 Refusal::Failed("the file does not exist; if the build generates it, build first".to_owned())
             }

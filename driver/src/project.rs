@@ -11,12 +11,12 @@ use coretrace_compdb::{Compiler, Kind, OPENMP, PathMap, Unit};
 use coretrace_finding::Finding;
 use coretrace_ir::link::Modules;
 use coretrace_report::Coverage;
+use coretrace_text::Overlay;
 use coretrace_toolchain::{Cancel, Toolchain};
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -49,8 +49,8 @@ pub struct Project {
     pub(crate) units: Vec<(usize, Unit)>,
     /// Tells this build of the driver from another.
     pub(crate) driver: Digest,
-    /// The user's headers that the reported sources include.
-    pub(crate) headers: FxHashSet<OsString>,
+    /// The user's headers that the reported sources include, by the hashes of their names.
+    pub(crate) headers: FxHashMap<u64, PathBuf>,
     pub(crate) filter: Filter,
     /// What the links of `builds` need besides their own flags.
     pub(crate) link_args: BTreeSet<&'static str>,
@@ -161,13 +161,13 @@ impl Project {
             scan::dump::check(&reported.filter(|unit| inputs.is_reported(&unit.source)).collect::<Vec<_>>(), path)?;
         }
         scanner.precompile_modules(&units, &inputs.hidden);
-        let mut results = scan_all(&scanner, &units, status);
+        let mut results = scan_all(&scanner, &units, &args.scan.overlay, status);
         let included = headers::scan(&scanner, inputs, &mut units, &mut results);
         self.coverage.analysed.extend(included.analysed.iter().map(|path| path.to_string_lossy().into_owned()));
 
         let (mut built, mut dumped, mut unread) = (Vec::new(), Vec::new(), Vec::new());
-        let mut dropped: BTreeSet<String> =
-            units.iter().flat_map(|unit| &unit.dropped).map(|flag| family(flag)).collect();
+        let listed = units.iter().filter(|_| args.verbose).flat_map(|unit| &unit.dropped);
+        let mut dropped: BTreeSet<String> = listed.map(|flag| family(flag)).collect();
         let mut by_compiler = BTreeSet::new();
         let (mut compiled, mut places, mut refused) = (0, Vec::new(), BTreeSet::new());
         for (unit, result) in units.iter().zip(results) {
@@ -182,10 +182,8 @@ impl Project {
                     remedies = Some(scanned.remedies);
                     self.findings.extend(scanned.findings);
                     if reported {
-                        for header in scanned.headers.iter().map(|header| header.as_os_str()) {
-                            if !self.headers.contains(header) {
-                                self.headers.insert(header.to_owned());
-                            }
+                        for header in scanned.headers.iter() {
+                            self.headers.entry(header.hash).or_insert_with(|| header.path.clone());
                         }
                         self.coverage.analysed.push(unit.source.to_string_lossy().into_owned());
                         dumped.push(unit);
@@ -327,9 +325,9 @@ impl Project {
 }
 
 /// The largest first, so that no core is left with a long file at the end.
-fn scan_all(scanner: &Scanner, units: &[Unit], status: &Status) -> Vec<Result<Scanned>> {
+fn scan_all(scanner: &Scanner, units: &[Unit], overlay: &Overlay, status: &Status) -> Vec<Result<Scanned>> {
     let mut order: Vec<_> = units.iter().enumerate().collect();
-    order.sort_by_cached_key(|(_, unit)| Reverse(unit.source.metadata().map_or(0, |file| file.len())));
+    order.sort_by_cached_key(|(_, unit)| Reverse(overlay.metadata(&unit.source).map_or(0, |file| file.len())));
     let bar = status.progress("Compiling", units.len());
     let scan = |(index, unit): (usize, &Unit)| {
         bar.set_message(status.name(&unit.source));

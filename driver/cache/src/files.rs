@@ -23,8 +23,12 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn of(path: &Path) -> Option<Self> {
-        let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-        Some(Self { size: metadata.len(), inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) })
+        Self::new(fs::metadata(path).ok()?)
+    }
+
+    /// `None` for anything but a regular file.
+    pub fn new(file: fs::Metadata) -> Option<Self> {
+        file.is_file().then(|| Self { size: file.len(), inode: file.ino(), changed: (file.ctime(), file.ctime_nsec()) })
     }
 
     pub(crate) fn is_before(&self, moment: SystemTime) -> bool {

@@ -25,9 +25,9 @@ impl<T> std::fmt::Debug for Parsed<T> {
 }
 
 impl<T> Parsed<T> {
-    /// Calls `parse` only if `file` has changed. A failure is not kept.
-    pub fn get<E>(&self, file: &Path, parse: impl FnOnce() -> Result<T, E>) -> Result<Arc<T>, E> {
-        let stamp = Stamp::of(file).filter(|stamp| stamp.is_before(SystemTime::now() - TICK));
+    /// Calls `parse` only if `file` has a new stamp. A failure is not kept.
+    pub fn get<E>(&self, file: &Path, stamp: Option<Stamp>, parse: impl FnOnce() -> Result<T, E>) -> Result<Arc<T>, E> {
+        let stamp = stamp.filter(|stamp| stamp.is_before(SystemTime::now() - TICK));
         if let Some((_, known)) = self.0.lock().unwrap().get(file.as_os_str()).filter(|(of, _)| Some(*of) == stamp) {
             return Ok(known.clone());
         }

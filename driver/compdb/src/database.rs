@@ -27,7 +27,6 @@ pub(crate) struct Entry {
     pub output: Option<String>,
 }
 
-#[derive(Clone)]
 pub struct Database {
     /// Absolute.
     pub path: PathBuf,
@@ -94,10 +93,6 @@ impl Database {
 
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.commands.is_empty()
     }
 
     /// Each source and how to compile it, sorted by path. Commands that differ only in their output, or in whether the

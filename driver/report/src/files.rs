@@ -3,6 +3,7 @@
 use crate::args::ReportArgs;
 use crate::source::{Source, Sources};
 use anyhow::{Context, Result, ensure};
+use coretrace_cache::Stamp;
 use coretrace_finding::Place;
 use coretrace_text::Overlay;
 use rustc_hash::FxHashMap;
@@ -20,15 +21,15 @@ pub struct File {
     pub shown: String,
     /// Where its text is, if that may be read.
     text: Option<PathBuf>,
-    /// Where a text that is the file's own is kept for later reviews.
-    sources: Option<Sources>,
+    /// Where a text that is the file's own is kept for later reviews, and the file's stamp.
+    sources: Option<(Sources, Option<Stamp>)>,
     source: OnceCell<Option<Arc<Source>>>,
 }
 
 impl File {
     pub(crate) fn source(&self) -> Option<&Source> {
         let read = || match &self.sources {
-            Some(sources) => sources.get(self.text.as_ref()?),
+            Some((sources, stamp)) => sources.get(self.text.as_ref()?, *stamp),
             None => Source::read(self.text.as_ref()?).map(Arc::new),
         };
         self.source.get_or_init(read).as_deref()
@@ -118,6 +119,7 @@ impl Files {
         let replacement = self.base.overlay.text_of(path);
         let text = (!barred).then(|| replacement.unwrap_or(path).to_owned());
         let sources = self.base.sources.clone().filter(|_| replacement.is_none());
+        let sources = sources.map(|sources| (sources, self.base.overlay.metadata(path).and_then(Stamp::new)));
         Rc::new(File {
             path: path.to_string_lossy().into_owned(),
             portable,

@@ -1,7 +1,7 @@
 //! A source file as bytes, since the compiler counts columns in bytes whatever the encoding.
 
 use crate::outline::Outline;
-use coretrace_cache::Parsed;
+use coretrace_cache::{Parsed, Stamp};
 use coretrace_finding::Place;
 use std::ops::Range;
 use std::path::Path;
@@ -15,8 +15,8 @@ const LARGEST: u64 = 256 << 20;
 pub struct Sources(Arc<Parsed<Source>>);
 
 impl Sources {
-    pub(crate) fn get(&self, path: &Path) -> Option<Arc<Source>> {
-        self.0.get(path, || Source::read(path).ok_or(())).ok()
+    pub(crate) fn get(&self, path: &Path, stamp: Option<Stamp>) -> Option<Arc<Source>> {
+        self.0.get(path, stamp, || Source::read(path).ok_or(())).ok()
     }
 }
 
@@ -24,6 +24,8 @@ pub struct Source {
     pub bytes: Vec<u8>,
     /// Where each line starts.
     starts: Vec<usize>,
+    /// It may hold a suppression.
+    pub has_marker: bool,
     ascii: bool,
     python: bool,
     outline: OnceLock<Outline>,
@@ -39,7 +41,8 @@ impl Source {
     pub fn new(bytes: Vec<u8>, python: bool) -> Self {
         let ends = memchr::memchr2_iter(b'\n', b'\r', &bytes).filter(|&at| !bytes[at..].starts_with(b"\r\n"));
         let starts = std::iter::once(0).chain(ends.map(|at| at + 1)).collect();
-        Self { ascii: bytes.is_ascii(), bytes, starts, python, outline: OnceLock::new() }
+        let has_marker = memchr::memmem::find(&bytes, crate::suppress::MARKER.as_bytes()).is_some();
+        Self { has_marker, ascii: bytes.is_ascii(), bytes, starts, python, outline: OnceLock::new() }
     }
 
     pub fn outline(&self) -> &Outline {

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
-const MARKER: &str = "coretrace-ignore";
+pub const MARKER: &str = "coretrace-ignore";
 
 /// `GLOB[:RULES]`.
 pub struct Pattern {
@@ -128,7 +128,7 @@ struct Comments {
 impl Comments {
     fn of(source: &Source) -> Self {
         let mut found = Self::default();
-        if memchr::memmem::find(&source.bytes, MARKER.as_bytes()).is_none() {
+        if !source.has_marker {
             return found;
         }
         let outline = source.outline();

@@ -230,7 +230,7 @@ impl Project {
 
 /// Writes the documents that differ from their files into `folder`.
 fn unsaved(documents: &Documents, folder: &Path) -> Result<Overlay> {
-    let mut overlay = Overlay::default();
+    let mut overlay = Overlay::for_one_analysis();
     for (number, (path, Document { text, .. })) in documents.iter().enumerate() {
         let saved = std::fs::read(path).ok();
         if saved.as_deref().map(|bytes| bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))

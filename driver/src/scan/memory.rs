@@ -1,13 +1,13 @@
 //! What a language server keeps of one project between analyses.
 
 use super::preamble::Preamble;
-use super::{Scanned, Scanner};
+use super::{FileName, Scanned, Scanner};
+use crate::inputs::Listing;
 use anyhow::Result;
 use coretrace_cache::{Digest, Parsed, Recent, Stamp, digest_bytes};
-use coretrace_compdb::{Database, Unit};
+use coretrace_compdb::Unit;
 use coretrace_toolchain::Cancel;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -19,7 +19,7 @@ pub struct Memory {
     /// The sources that no longer compile, with the errors. Their last facts stand in for them.
     broken: Mutex<Vec<(PathBuf, String)>>,
     pub(crate) results: Arc<Recent>,
-    pub(crate) databases: Parsed<Database>,
+    pub(crate) databases: Parsed<Listing>,
 }
 
 impl std::fmt::Debug for Memory {
@@ -39,22 +39,19 @@ struct Remembered {
     is_used: bool,
 }
 
-/// For one analysis, a hash that changes with each file.
+/// For one analysis, a hash that changes with each file, by the hash of its name.
 #[derive(Default)]
-pub(super) struct Versions(Mutex<FxHashMap<OsString, u64>>);
+pub(super) struct Versions(Mutex<FxHashMap<u64, u64>>);
 
 impl Scanner<'_> {
-    pub(super) fn version_of<'f>(&self, files: impl IntoIterator<Item = &'f PathBuf>) -> u64 {
-        let mut known = self.versions.0.lock().unwrap();
-        let mut version = |file: &Path| {
-            known.get(file.as_os_str()).copied().unwrap_or_else(|| {
-                let text = self.args.scan.overlay.text_of(file).and_then(|text| std::fs::read(text).ok());
-                let version = text
-                    .map_or_else(|| crate::facts::hash(Stamp::of(file)), |it| crate::facts::hash(digest_bytes(&it)));
-                *known.entry(file.into()).or_insert(version)
-            })
+    pub(super) fn version_of<'f>(&self, files: impl IntoIterator<Item = &'f FileName>) -> u64 {
+        let (mut known, overlay) = (self.versions.0.lock().unwrap(), &self.args.scan.overlay);
+        let look_at = |file: &Path| match overlay.text_of(file).and_then(|text| std::fs::read(text).ok()) {
+            Some(text) => crate::facts::hash((file, digest_bytes(&text))),
+            None => crate::facts::hash((file, overlay.metadata(file).and_then(Stamp::new))),
         };
-        crate::facts::hash(files.into_iter().map(|file| version(file)).collect::<Vec<_>>())
+        let versions = files.into_iter().map(|file| *known.entry(file.hash).or_insert_with(|| look_at(&file.path)));
+        versions.fold(0, u64::wrapping_add)
     }
 }
 
@@ -67,10 +64,11 @@ impl Memory {
         key: Digest,
         scan: impl FnOnce() -> Result<Scanned>,
     ) -> Result<Scanned> {
+        let source = FileName::new(unit.source.clone());
         let version = |known: &Remembered| {
             // What a failed compile or an imported module read is not known, so any edit may bear on it.
             let is_opaque = known.error.is_some() || scanner.modules.is_imported_by(unit);
-            let files = known.scanned.iter().flat_map(|it| &it.headers[..]).chain([&unit.source]);
+            let files = known.scanned.iter().flat_map(|it| &it.headers[..]).chain([&source]);
             crate::facts::hash((scanner.version_of(files), is_opaque.then_some(scanner.replaced)))
         };
         let mut known = self.units.lock().unwrap().remove(&key).unwrap_or_default();

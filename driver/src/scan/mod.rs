@@ -51,9 +51,22 @@ pub(crate) struct Scanned {
     pub findings: Vec<Finding>,
     pub remedies: Remedies,
     /// The user's headers that it includes.
-    pub headers: Arc<[PathBuf]>,
+    pub headers: Arc<[FileName]>,
     #[serde(skip)]
     pub compiled: bool,
+}
+
+/// Most units list most headers, so those are told apart by a hash.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct FileName {
+    pub path: PathBuf,
+    pub hash: u64,
+}
+
+impl FileName {
+    fn new(path: PathBuf) -> Self {
+        Self { hash: crate::facts::hash(path.as_os_str()), path }
+    }
 }
 
 pub(crate) struct Scanner<'a> {
@@ -193,11 +206,12 @@ impl<'a> Scanner<'a> {
         Ok(scanned)
     }
 
-    fn users_headers(&self, unit: &Unit, included: Vec<PathBuf>) -> Arc<[PathBuf]> {
+    fn users_headers(&self, unit: &Unit, included: Vec<PathBuf>) -> Arc<[FileName]> {
         let others = arguments::others_folders(unit, self.args.include_compdb_deps).chain(SYSTEM.map(Path::new));
         let others: Vec<_> = others.collect();
         let is_users = |file: &PathBuf| *file != unit.source && !others.iter().any(|folder| file.starts_with(folder));
-        included.into_iter().filter(is_users).map(|file| resolve(Path::new("/"), file)).filter(is_users).collect()
+        let resolved = included.into_iter().filter(is_users).map(|file| resolve(Path::new("/"), file));
+        resolved.filter(is_users).map(FileName::new).collect()
     }
 
     /// The unit's flags for a real build with clang. `remedies` are those of its scan, if it has compiled.

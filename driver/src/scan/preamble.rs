@@ -1,7 +1,7 @@
 //! Parses the headers at the top of an edited source once, and reuses them as a precompiled header.
 
 use super::replace::Changes;
-use super::{Scanner, arguments, depfile};
+use super::{FileName, Scanner, arguments, depfile};
 use coretrace_cache::Digest;
 use coretrace_compdb::{Kind, Unit};
 use coretrace_toolchain::Scratch;
@@ -13,7 +13,7 @@ pub(super) struct Preamble {
     pub source: PathBuf,
     text: Vec<u8>,
     /// All that it includes, and their version.
-    files: Vec<PathBuf>,
+    files: Vec<FileName>,
     version: u64,
     /// Holds the text and the precompiled header.
     folder: Scratch,
@@ -27,7 +27,7 @@ pub(super) struct InUse {
 
 impl InUse {
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.preamble.files.iter().cloned()
+        self.preamble.files.iter().map(|file| file.path.clone())
     }
 }
 
@@ -77,8 +77,8 @@ impl Scanner<'_> {
         let compile = |flags: &[OsString]| self.front_end(&header, &[], flags, &preamble.precompiled());
         self.with_replacements(&header, &depfile, Some(&changes), compile).ok()?;
 
-        preamble.files = depfile::files_read(&depfile, &header, &[])?;
-        preamble.files.retain(|file| *file != name);
+        let read = depfile::files_read(&depfile, &header, &[])?;
+        preamble.files = read.into_iter().filter(|file| *file != name).map(FileName::new).collect();
         preamble.version = self.version_of(&preamble.files);
         Some(preamble)
     }

@@ -1,8 +1,10 @@
 //! Files as they were in another revision, or as they are in an editor.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 /// It knows files by their real paths, so any spelling finds them.
 #[derive(Clone, Debug, Default)]
@@ -12,9 +14,29 @@ pub struct Overlay {
     absent: BTreeSet<PathBuf>,
     /// The last parts of all those paths.
     names: BTreeSet<OsString>,
+    /// What the disk has said of each name, if it is asked only once.
+    seen: Option<Arc<Mutex<Seen>>>,
 }
 
+type Seen = HashMap<OsString, Option<Metadata>>;
+
 impl Overlay {
+    /// It and its copies look at each file on disk once, so they must not outlive the analysis.
+    pub fn for_one_analysis() -> Self {
+        Self { seen: Some(Arc::default()), ..Self::default() }
+    }
+
+    /// Of the file on disk, through any link.
+    pub fn metadata(&self, path: &Path) -> Option<Metadata> {
+        self.own_metadata(path).and_then(|own| if own.is_symlink() { path.metadata().ok() } else { Some(own) })
+    }
+
+    fn own_metadata(&self, path: &Path) -> Option<Metadata> {
+        let ask = || path.symlink_metadata().ok();
+        let Some(mut seen) = self.seen.as_ref().map(|seen| seen.lock().unwrap()) else { return ask() };
+        seen.get(path.as_os_str()).cloned().unwrap_or_else(|| seen.entry(path.into()).or_insert_with(ask).clone())
+    }
+
     pub fn replace(&mut self, path: &Path, text: PathBuf) {
         let path = self.note(path);
         self.texts.insert(path, text);
@@ -34,7 +56,8 @@ impl Overlay {
 
     /// The real path, unless the name shows that it is none of these. Resolving takes a system call for each part.
     fn candidate(&self, path: &Path) -> Option<PathBuf> {
-        let is_possible = |name| self.names.contains(name) || !self.names.is_empty() && path.is_symlink();
+        let is_link = || self.own_metadata(path).is_some_and(|own| own.is_symlink());
+        let is_possible = |name| self.names.contains(name) || !self.names.is_empty() && is_link();
         path.file_name().is_some_and(is_possible).then(|| real_path(path))
     }
 
