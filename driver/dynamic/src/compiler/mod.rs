@@ -80,7 +80,7 @@ enum Facts {
 
 struct Request {
     options: Options,
-    /// What clang gets. Response files stay as they are, unless they hold flags of ours.
+    /// What clang gets. Response files stay as they are, unless they hold flags that it does not get.
     passed: Vec<OsString>,
     expanded: Vec<OsString>,
 }
@@ -88,10 +88,11 @@ struct Request {
 impl Request {
     fn new(args: &[OsString], directory: &Path) -> Result<Self> {
         let (mut passed, mut expanded) = (Vec::new(), Vec::new());
+        let is_withheld = |word: &OsString| options::is_ours(word) || sanitizers::is_gccs_library(word);
         for arg in args {
             let words = line::expand(std::slice::from_ref(arg), directory);
-            match words.iter().any(|word| options::is_ours(word)) {
-                true => passed.extend(words.iter().filter(|word| !options::is_ours(word)).cloned()),
+            match words.iter().any(is_withheld) {
+                true => passed.extend(words.iter().filter(|word| !is_withheld(word)).cloned()),
                 false => passed.push(arg.clone()),
             }
             expanded.extend(words);

@@ -33,6 +33,11 @@ pub fn sanitizer_flags(dropped: &[String]) -> impl Iterator<Item = String> {
     chosen.map(|flag| flag.replace("bounds-strict", "bounds"))
 }
 
+/// Builds for GCC often name these beside `-fsanitize=`. They cannot share a process with the runtime, or with clang's.
+pub fn is_gccs_library(word: &OsString) -> bool {
+    ["-lasan", "-llsan", "-lubsan"].iter().any(|library| word == library)
+}
+
 fn listed<'a>(option: &'a str, name: &str) -> impl Iterator<Item = &'a str> {
     option.strip_prefix(name).into_iter().flat_map(|list| list.split(','))
 }
