@@ -39,7 +39,7 @@ int coretrace_check_leaks(void);
 #define coretrace_unpoison(start, size) ((void)(start), (void)(size))
 #define coretrace_first_invalid(start, size) ((void)(start), (void)(size), (void *)0)
 #define coretrace_keep(block) ((void)(block))
-#define coretrace_check_leaks() 0
+static __inline__ int coretrace_check_leaks(void) { return 0; }
 #define CORETRACE_UNCHECKED
 
 #endif

@@ -31,6 +31,20 @@ fn the_headers_stand_in_for_clangs() {
 }
 
 #[test]
+fn gccs_libraries_are_left_out_of_a_link() {
+    let bench = habits("-lasan -lubsan");
+    assert_finds(&bench, bench.exec("./a.out listed"), "heap-buffer-overflow", "habits.c", "// listed");
+}
+
+#[test]
+fn our_header_gives_a_plain_build_no_warning() {
+    let bench = Workbench::default();
+    let calls = "coretrace_poison(v, 1); coretrace_unpoison(v, 1); coretrace_keep(v); coretrace_check_leaks();";
+    bench.write("a.c", &format!("#include <coretrace.h>\nvoid f(char *v) {{ {calls} }}\n"));
+    bench.sh(r#"gcc -std=c89 -Wall -Wextra -Werror -I"$(coretrace-driver --print include-dir)" -c a.c"#).expect(0);
+}
+
+#[test]
 fn an_ignore_list_and_an_opt_out_are_honoured() {
     let bench = Workbench::with("sanitizers");
     bench.write("ignored.txt", "fun:listed\n");
