@@ -147,7 +147,8 @@ fn explained(error: clap::Error, words: &[OsString], is_brief: bool) -> anyhow::
         ["-std", "-W", "-f", "-m", "-O", "-g", "-U", "-x", "-isystem", "-iquote", "-include", "--target", "--sysroot"];
     let mut misplaced = ours.filter(|word| starts.iter().any(|start| word.starts_with(start)));
     let is_run = words.get(1).is_some_and(|word| word == "run");
-    let is_operand = error.get(ContextKind::InvalidArg).is_some_and(|word| !word.to_string().starts_with('-'));
+    let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let is_operand = !unknown.is_empty() && !unknown.starts_with('-');
     match (error.kind(), misplaced.next()) {
         (ErrorKind::DisplayHelp, _) if is_brief => {
             compat::hide_from_help(Cli::command()).try_get_matches_from(words).err().unwrap_or(error).into()
@@ -158,8 +159,20 @@ fn explained(error: clap::Error, words: &[OsString], is_brief: bool) -> anyhow::
         (ErrorKind::UnknownArgument, Some(flag)) => {
             anyhow!("`{flag}` is a compiler's flag; give it after `--`, as in `main.c -- {flag}`")
         }
+        (ErrorKind::UnknownArgument, None) if let Some(commands) = commands_with(&unknown) => {
+            anyhow!("`{unknown}` is a flag of {commands}")
+        }
         _ => error.into(),
     }
+}
+
+/// The commands that take a flag which the main one does not.
+fn commands_with(flag: &str) -> Option<String> {
+    let (driver, long) = (Cli::command(), flag.strip_prefix("--")?);
+    let takes = |command: &clap::Command| command.get_arguments().any(|it| it.get_long() == Some(long));
+    let commands = driver.get_subcommands().filter(|command| takes(command) && !takes(&driver));
+    let names: Vec<_> = commands.map(|command| format!("`coretrace-driver {}`", command.get_name())).collect();
+    (!names.is_empty()).then(|| names.join(" and "))
 }
 
 fn run(words: Vec<OsString>) -> Result<ExitCode> {

@@ -17,11 +17,18 @@ pub(crate) fn translated(mut words: Vec<OsString>) -> Vec<OsString> {
     };
     if !words[..at].iter().any(|word| word.as_encoded_bytes().starts_with(b"--ct-clang=")) {
         let mut flags = for_clang(words[at + 2..].iter().cloned());
-        // If the file does not compile, clang itself is about to say why.
-        if let Ok(StandIn { before, refused, after }) = StandIn::for_command(&words[at + 1..]) {
-            flags.retain(|flag| !refused.iter().any(|it| flag == it.as_str()));
-            flags.splice(..0, before.into_iter().map(OsString::from));
-            flags.extend(after.into_iter().map(OsString::from));
+        match StandIn::for_command(&words[at + 1..]) {
+            Ok(Some(StandIn { before, refused, after })) => {
+                flags.retain(|flag| !refused.iter().any(|it| flag == it.as_str()));
+                flags.splice(..0, before.into_iter().map(OsString::from));
+                flags.extend(after.into_iter().map(OsString::from));
+            }
+            Ok(None) => {}
+            // The first line is enough. If the file does not compile, clang itself is about to say why.
+            Err(error) => output::status(&format!(
+                "coretrace: note: clang's own defaults and `#if` branches are built: {}\n",
+                format!("{error:#}").lines().next().unwrap_or_default()
+            )),
         }
         words.splice(at + 2.., flags);
     }

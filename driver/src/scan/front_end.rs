@@ -145,7 +145,12 @@ fn is_error_directive(line: &str) -> bool {
 
 /// The beginning of clang's messages, from the first error on.
 pub fn first_errors(messages: &str) -> String {
-    let lines: Vec<_> = messages.lines().filter(|line| !line.starts_with("fix-it:")).collect();
+    let mut lines: Vec<_> = messages.lines().filter(|line| !line.starts_with("fix-it:")).collect();
+    // Those describe frames, and are for the driver to read.
+    while let Some(start) = lines.iter().position(|line| line.contains(": remark: ")) {
+        let last = lines[start..].iter().position(|line| line.contains(" [-Rpass")).unwrap_or(0);
+        lines.drain(start..=start + last);
+    }
     let first = lines.iter().position(|line| line.contains("error: ")).unwrap_or(0);
     let context = lines[..first].iter().rev().take_while(|line| line.starts_with("In file included from")).count();
     let mut shown = lines[first - context..].to_vec();

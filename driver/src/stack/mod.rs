@@ -35,6 +35,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+const NO_SOURCES: &str =
+    "an image alone shows neither the tasks nor the targets of pointers; give its sources too, as with --compdb";
+
 /// What the flags ask for, read before any work is done.
 pub(crate) struct Request {
     settings: Settings,
@@ -291,7 +294,10 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
     request.settings = Settings { is_detailed: true, entries, require_bounds, main_stack, margin, ..request.settings };
     let read = |file: &Path| Saved::read(&coretrace_text::read_text(file)?, mode);
     let earlier = args.since.as_deref().map(|file| read(file).with_context(|| format!("--since {}", file.display())));
-    let earlier = earlier.transpose()?;
+    let mut earlier = earlier.transpose()?;
+    if let Some(earlier) = earlier.as_mut().filter(|_| !args.entry_points.is_empty()) {
+        earlier.entries.retain(|entry| coretrace_report::names_function(&args.entry_points, &entry.function));
+    }
     if let Some(file) = args.save.as_deref() {
         output::guard(file, output::Content::StackRun)?;
     }
@@ -305,7 +311,10 @@ pub(crate) fn command(args: &StackCommand) -> Result<ExitCode> {
         let has_sources =
             !build.files.is_empty() || !build.input.is_empty() || build.compdb.is_some() || build.inputs_from_git;
         let mut project = match request.linked {
-            Some(_) if !has_sources => Project::default(),
+            Some(_) if !has_sources => {
+                status.caveat(NO_SOURCES);
+                Project::default()
+            }
             _ => Project::load_saying(&build, true, &status)?,
         };
         if let Some(linked) = &request.linked {

@@ -421,6 +421,7 @@ fn an_image_is_read_alone_and_a_bad_one_is_refused() {
     assert!(
         bound(&stack("image --require-bounds").expect(2).says("the function that it runs is not known"), "main") >= 64
     );
+    stack("image").says("give its sources too");
     firmware.bench.sh("head -c 100 image >short").expect(0);
     stack("short").expect(1).says("cannot read the image short");
     firmware.bench.write("other.c", "void unrelated(void) {}");

@@ -148,6 +148,8 @@ fn a_run_is_compared_with_a_saved_one_and_drawn() {
     driver(&bench, "stack a.c -DSIZE=1024 --save old.json").expect(0).says("b in work (1024)");
     driver(&bench, "stack a.c -DSIZE=1024 --since old.json").expect(0).says("No change");
     driver(&bench, "stack a.c -DSIZE=2048 --since old.json").expect(0).says("work +1024");
+    let narrowed = driver(&bench, "stack a.c -DSIZE=2048 --since old.json --entry-points work").expect(0);
+    assert!(!narrowed.stdout.contains("gone"), "{narrowed}");
     driver(&bench, "stack a.c -DSIZE=2048 --since old.json --mode=ir").expect(1).says("of mode ABI");
     driver(&bench, "stack a.c -DSIZE=1 --save a.c").expect(1).says("refusing");
     driver(&bench, "stack a.c -DSIZE=1 --entry-points nobody").expect(3).says("nobody");
@@ -201,6 +203,13 @@ fn the_flame_graph_marks_and_lists_the_reported_path() {
         let listed = seen["listed"].as_str().unwrap();
         assert!(listed.contains(last) && report("human").stdout.contains(listed), "{listed}");
     }
+}
+
+#[test]
+fn a_file_that_gives_no_code_shows_its_error_alone() {
+    let bench = with("a.c", "void f(void) { __asm__(\"no_such_instruction\"); }\nint main(void) { return 0; }\n");
+    let outcome = driver(&bench, "stack a.c").expect(3).says("no_such_instruction");
+    assert!(!outcome.to_string().contains("Function: main"), "{outcome}");
 }
 
 #[test]
