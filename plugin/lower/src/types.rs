@@ -11,7 +11,7 @@ pub struct Types<'m> {
     unit: Unit<'m>,
     counts: &'m [Count],
     is_c: bool,
-known: FxHashMap<Type<'m>, TypeId>,
+    known: FxHashMap<Type<'m>, TypeId>,
     /// Source structs by their own names and their typedefs', without scope or template arguments.
     structs: Option<FxHashMap<String, Vec<Node<'m>>>>,
 }
@@ -34,7 +34,7 @@ fn source_struct(ty: Option<Node<'_>>) -> Option<Node<'_>> {
 impl<'m> Types<'m> {
     pub fn new(unit: Unit<'m>, counts: &'m [Count]) -> Self {
         let is_c = !unit.functions().chain(unit.globals()).any(|symbol| symbol.name().starts_with("_Z"));
-Self { table: Table::default(), unit, counts, is_c, known: FxHashMap::default(), structs: None }
+        Self { table: Table::default(), unit, counts, is_c, known: FxHashMap::default(), structs: None }
     }
 
     /// `None` for `void`.
