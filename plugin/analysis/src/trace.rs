@@ -88,6 +88,10 @@ pub enum What {
     /// A constant lost its high bits.
     Truncated,
     Thrown,
+    /// A variable's last use gave its resource to a function with no result, which has not released it.
+    Spared(Term, EntityId),
+    /// Code that is out of sight was given a resource, and is taken not to keep it.
+    Lent(Term),
     /// A call was answered by a summary, and what that made dates from here.
     Summarised,
     /// A callee returned that on other paths ends the program.

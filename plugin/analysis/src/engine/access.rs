@@ -41,6 +41,9 @@ impl Executor<'_> {
             return Ok(None);
         }
         let is_inside = access.mode == Mode::Use || self.is_within_bounds(state, access, target);
+        if is_inside && access.mode == Mode::Write {
+            self.havoc_passed(state, target, access.bytes);
+        }
         target.offset = self.heap.solver(state).simplify(target.offset);
         if !is_inside || target.offset.constant().is_some_and(|offset| !(-FAR..FAR).contains(&offset)) {
             return Ok(None);

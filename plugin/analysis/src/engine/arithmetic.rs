@@ -401,6 +401,10 @@ impl Executor<'_> {
                 solver.compare(Predicate::Ne, value, Value::ZERO, bits)
             }
             (Cast::Truncate, Scalar::Int(narrow)) => {
+                // Descriptors are small numbers.
+                if narrow >= 16 && !is_address && self.heap.resource(value.term).is_some() {
+                    self.heap.solver(state).assume(value, Range::at_most(i16::MAX.into()));
+                }
                 self.check_narrowed(state, value, source, narrow);
                 self.truncated(state, value, narrow).map_or(value, |at| value.tagged(at))
             }

@@ -91,7 +91,9 @@ impl<'a> Executor<'a> {
         let is_data = |atom: Term| {
             let traits = terms.traits(atom);
             traits.taint == 0
-                && (traits.imprecise && terms.arms(atom).is_empty() || matches!(terms.kind(atom), Kind::Load { .. }))
+                && (traits.imprecise && terms.arms(atom).is_empty()
+                    || matches!(terms.kind(atom), Kind::Load { .. })
+                    || self.calls.called_back.contains(&atom))
         };
         let guards = &self.heap.guards;
         let is_older = |guard| guards.root(guard).is_some_and(|(test, _)| test.made < since && !test.is_opaque);

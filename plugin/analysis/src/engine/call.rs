@@ -33,6 +33,8 @@ pub struct Calls<'a> {
     pub results: FxHashMap<Term, Null>,
     /// The unknown results of calls that were given something of the caller's.
     pub dependent: FxHashSet<Term>,
+    /// The results of calls through pointers that are not followed. They are the program's data, like what it stores.
+    pub called_back: FxHashSet<Term>,
     /// What a library function gave when it was first asked for a key.
     pub answers: FxHashMap<(EntityId, Value), Value>,
     /// As in the summary.
@@ -58,6 +60,7 @@ impl<'a> Calls<'a> {
             results,
             dependent,
             answers: FxHashMap::default(),
+            called_back: FxHashSet::default(),
             inspected,
             calls_back,
             meets_outside: false,
@@ -178,6 +181,7 @@ impl<'a> Executor<'a> {
             ref targets if is_deletion || targets.is_empty() => {
                 self.hand_over(&mut state, invocation, |_| true);
                 exits.push(self.call_unknown(None, invocation, state, None));
+                self.calls.called_back.insert(exits[0].value.term);
             }
             [only] => exits = self.call_known(only, invocation, state)?,
             ref targets => {
@@ -247,6 +251,7 @@ impl<'a> Executor<'a> {
         {
             only.value.tag = null.tag;
         }
+        self.note_spared(callee, invocation, &mut exits);
         let (is_users, is_choice) = (!self.trace.body().system, exits.len() > 1);
         for Exit { state, value, throws, .. } in &mut exits {
             if self.calls.stops != stops && is_users && self.program.model(callee).is_none() {

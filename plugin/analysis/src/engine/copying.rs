@@ -11,6 +11,7 @@ impl Executor<'_> {
         let (terms, counter) = (&self.heap.terms, offset.term);
         let is_open = *terms.kind(counter) == Kind::Counter
             && offset.scale > 0
+            && self.is_in_loop_of(counter) != Some(false)
             && self.heap.range(state, offset).high > i64::from(i16::MAX).max(room)
             && !state.constraints.is_related(terms, counter);
         is_open.then_some(())?;
@@ -27,15 +28,25 @@ impl Executor<'_> {
             );
         }
         let text = text.filter(|_| !has_other_tests)?;
-        let entered =
-            Some(self.heap.survey(state, self.heap.start_of(text), 0, 1).0).filter(|&entered| entered != 0)?;
-        let iterations = (room - offset.offset) / offset.scale;
-        let is_short = self.heap.size(text).is_some_and(|size| self.heap.range(state, size).high <= iterations + 2);
+        let (entered, terminator) = self.heap.survey(state, self.heap.start_of(text), 0, 1);
+        (entered != 0).then_some(())?;
+        let longest = (room - offset.offset) / offset.scale + 2;
+        let end = self.heap.settled(state, text).and_then(|object| object.text).map(|text| text.end);
+        let ends = [Some(Value::int(terminator + 1)), end.map(|end| end.plus(1)), self.heap.size(text)];
+        let is_short = ends.into_iter().flatten().any(|end| self.heap.range(state, end).high <= longest);
+        // A number that a test has held to the room may well be the text's length, or that of its first word.
+        let is_length = |atom| {
+            let range = self.heap.range(state, Value::of(atom));
+            match *terms.kind(atom) {
+                Kind::Length { base, .. } => base == text,
+                Kind::Load { .. } => false,
+                _ => (2..=longest).contains(&range.high) && range.low < range.high,
+            }
+        };
         let mut is_measured = false;
-        for (condition, _) in self.trace.path(state).filter_map(|step| step.1.assumption()) {
-            terms.visit_sources(condition, &mut |atom| {
-                is_measured |= matches!(*terms.kind(atom), Kind::Length { base, .. } if base == text)
-            });
+        let tests = self.trace.path(state).skip_while(|step| step.0 > since).filter_map(|step| step.1.assumption());
+        for (condition, _) in tests {
+            terms.visit_sources(condition, &mut |atom| is_measured |= is_length(atom));
         }
         (!is_short && !is_measured).then_some(entered)
     }

@@ -226,8 +226,11 @@ pub enum Event {
     Leak {
         object: Term,
         made: Stamp,
+        /// The call that was the last to be given it, and its callee.
+        spared: Option<(Stamp, EntityId)>,
+        /// A call that is out of sight, and is taken not to have kept it.
+        lent: Option<Stamp>,
         thrown: Option<Stamp>,
-
         exit: Location,
         is_held_by_main: bool,
         /// Every path that leaves by this exit loses it, so none of them need be shown to be feasible.

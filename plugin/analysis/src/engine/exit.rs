@@ -6,9 +6,9 @@ use super::event::{Event, Outlet};
 use crate::domain::{Kind, Term, Value};
 use crate::heap::object::Life;
 use crate::heap::{Exit, NEGATIVE, Path, Region, Role, State, Target, signs};
-use crate::program::Body;
+use crate::program::{Body, EntityId, block_of};
 use crate::trace::{Site, What};
-use coretrace_ir::{Call, Function, Location, Op, Operand, Passing, Scalar, Terminator};
+use coretrace_ir::{Call, Function, InstId, Location, Op, Operand, Passing, Scalar, Terminator};
 use rustc_hash::FxHashSet;
 
 impl Executor<'_> {
@@ -31,19 +31,13 @@ impl Executor<'_> {
         for (exit, objects) in exits.iter().zip(&lost) {
             self.trace.here = Site { frame: 0, location: exit.at, inst: None };
             for &object in objects {
-                let source = |object| self.birthplace(object).and_then(|site| self.trace.chain(site).last());
                 let is_alike =
                     |other: &Exit| other.at == exit.at && signs(&self.heap, other) & signs(&self.heap, exit) != 0;
                 let mut alike = exits.iter().zip(&lost).filter(|it| is_alike(it.0));
-                // The way out may be the `default` of the switch that the compiler ends a scope with.
-                let is_written = !matches!(self.trace.step(exit.state.trace).what, What::Case { value: None, .. });
-                let Body { function, layout, .. } = self.trace.body();
-                let is_asserted =
-                    layout.failed_assertions.iter().any(|&block| function.blocks[block].location == exit.at);
                 let is_unavoidable = !exit.throws
-                    && !is_asserted
-                    && is_written
-                    && alike.all(|it| it.1.iter().any(|&other| source(other) == source(object)));
+                    && !self.is_failed_assertion(exit)
+                    && self.is_on_written_way(&exit.state)
+                    && alike.all(|it| it.1.iter().any(|&other| self.source_of(other) == self.source_of(object)));
                 self.announce_leak(&exit.state, object, exit.throws, false);
                 if is_unavoidable {
                     self.announce_leak(&exit.state, object, false, true);
@@ -56,8 +50,45 @@ impl Executor<'_> {
         }
         self.announce_losses(exits, &lost);
         self.check_debts(exits);
-        self.check_replacements(exits);
         self.check_left_behind(exits);
+        self.check_replacements(exits);
+    }
+
+    /// Where the function under analysis gets a resource.
+    pub(super) fn source_of(&self, object: Term) -> Option<Site> {
+        self.birthplace(object).and_then(|site| self.trace.chain(site).last())
+    }
+
+    /// The path's last step may be the `default` of the switch that the compiler ends a scope with.
+    pub(super) fn is_on_written_way(&self, state: &State) -> bool {
+        !matches!(self.trace.step(state.trace).what, What::Case { value: None, .. })
+    }
+
+    pub(super) fn is_failed_assertion(&self, exit: &Exit) -> bool {
+        let Body { function, layout, .. } = self.trace.body();
+        layout.failed_assertions.iter().any(|&block| function.blocks[block].location == exit.at)
+    }
+
+    /// A function that is the last to be given a resource, and has nothing to answer, may have been meant to release it.
+    pub(super) fn note_spared(&mut self, callee: EntityId, invocation: &Invocation, exits: &mut [Exit]) {
+        let Site { frame: 0, inst: Some(call), .. } = self.trace.here else { return };
+        let Body { function, layout, .. } = self.trace.body();
+        let given = invocation.arguments.iter().zip(&invocation.call.arguments);
+        for (&Value { term: object, .. }, &(operand, _)) in given {
+            if self.heap.resource(object).is_some()
+                && function.insts[call].scalar.is_none()
+                && self.program.body(callee).is_some_and(|body| !body.system)
+                && let Operand::Inst(read) = operand
+                && let Op::Get(variable) = function.insts[read].op
+                && !layout
+                    .live_before(function, block_of(function, call), InstId(call.0 + 1))
+                    .contains(variable.0 as usize)
+            {
+                for exit in exits.iter_mut().filter(|exit| exit.state.life(object) == Life::Live) {
+                    self.trace.record(&mut exit.state, What::Spared(object, callee));
+                }
+            }
+        }
     }
 
     pub(super) fn note_held_by_main(&self, path: &mut Path) {
@@ -109,7 +140,15 @@ impl Executor<'_> {
             || !state.variables.is_empty()
                 && (self.closure(state, state.variables.clone()).contains(&object)
                     || locals.any(|it| it.1.values().any(|held| held.term == object)));
-        let event = Event::Leak { object, made, thrown, exit, is_held_by_main, is_unavoidable };
+        let (mut spared, mut lent) = (None, None);
+        for (stamp, step) in self.trace.path(state).take_while(|step| step.0 > made) {
+            match step.what {
+                What::Spared(it, callee) if it == object => spared = spared.or(Some((stamp, callee))),
+                What::Lent(it) if it == object => lent = Some(stamp),
+                _ => {}
+            }
+        }
+        let event = Event::Leak { object, made, spared, lent, thrown, exit, is_held_by_main, is_unavoidable };
         self.announce_where(state, Value::of(object), &event);
     }
 

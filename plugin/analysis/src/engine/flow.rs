@@ -82,7 +82,7 @@ impl<'a> Executor<'a> {
         paths.iter_mut().for_each(|path| self.heap.collect_path(path, live, self.trace.scope(self.trace.here.frame)));
         // What the variables of `main` hold at its end is not lost.
         if self.trace.here.frame == 0 && !layout.is_epilogue(id) && !self.program.is_main(work.body.entity) {
-            paths.iter_mut().for_each(|path| self.note_losses(path, live));
+            self.note_losses(&mut paths, live);
         }
         // Each `return` is checked for leaks before it meets the others.
         if !layout.is_epilogue(id) || paths.len() > self.budget.paths_waiting / 2 || self.trace.here.frame != 0 {

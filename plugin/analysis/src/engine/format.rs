@@ -1,91 +1,13 @@
-//! `printf` and `scanf` formats.
+//! What `printf` and `scanf` do with their arguments.
 
 use super::access::Halt;
 use super::effects::{Case, Given};
 use super::event::{Mode, Sink};
 use crate::domain::{Kind, LONGEST, Range, Stamp, Traits, Value};
 use crate::heap::Role;
+use crate::models::format::{Amount, Conversion, parse};
 use crate::models::{Effect, Family};
 use coretrace_ir::Operand;
-
-#[derive(Clone, Copy, Default, PartialEq, Debug)]
-enum Amount {
-    #[default]
-    Absent,
-    Fixed(i64),
-    /// `*`: the next argument, or in `scanf` no argument at all.
-    Star,
-}
-
-#[derive(Default, PartialEq, Debug)]
-struct Conversion {
-    width: Amount,
-    precision: Amount,
-    /// `hh`, `h`, `l`, `ll` and so on.
-    length: String,
-    letter: char,
-    /// Characters other than space stand between it and the conversion before.
-    follows_text: bool,
-}
-
-/// The count of plain characters, and the conversions. `None` for numbered arguments or a broken format.
-fn parse(format: &[u32], scans: bool) -> Option<(i64, Vec<Conversion>)> {
-    let mut characters = format.iter().map(|&unit| char::from_u32(unit).unwrap_or('?')).peekable();
-    let (mut plain, mut follows_text, mut conversions) = (0, false, Vec::new());
-    let amount = |characters: &mut std::iter::Peekable<_>| {
-        let is_star = characters.next_if_eq(&'*').is_some();
-        let digits: String = std::iter::from_fn(|| characters.next_if(char::is_ascii_digit)).collect();
-        if is_star {
-            Amount::Star
-        } else {
-            digits.parse::<i32>().map_or(Amount::Absent, |count| Amount::Fixed(count.into()))
-        }
-    };
-    while let Some(character) = characters.next() {
-        if character != '%' || characters.next_if_eq(&'%').is_some() {
-            plain += 1;
-            follows_text |= !character.is_whitespace();
-            continue;
-        }
-        while characters.next_if(|&flag| "-+ #0'".contains(flag)).is_some() {}
-        let width = amount(&mut characters);
-        let precision = characters.next_if_eq(&'.').map_or(Amount::Absent, |_| amount(&mut characters));
-        // To `printf`, `m` is a conversion.
-        let modifiers = if scans { "hlLqjztm" } else { "hlLqjzt" };
-        let length = std::iter::from_fn(|| characters.next_if(|&modifier| modifiers.contains(modifier))).collect();
-        let letter = characters.next().filter(|&letter| "diuoxXfFeEgGaAcCsSpn[".contains(letter))?;
-        if letter == '[' {
-            characters.next_if_eq(&'^');
-            characters.next();
-            characters.find(|&end| end == ']')?;
-        }
-        conversions.push(Conversion {
-            width,
-            precision,
-            length,
-            letter,
-            follows_text: std::mem::take(&mut follows_text),
-        });
-    }
-    Some((plain, conversions))
-}
-
-impl Conversion {
-    fn integer_bytes(&self, word: i64) -> i64 {
-        match self.length.as_str() {
-            "hh" => 1,
-            "h" => 2,
-            "" => 4,
-            "l" | "z" | "t" => word,
-            _ => 8,
-        }
-    }
-
-    /// The bytes in a character of its string.
-    fn unit(&self, wide: i64) -> i64 {
-        if self.length == "l" || self.letter.is_uppercase() { wide } else { 1 }
-    }
-}
 
 impl Case<'_, '_> {
     /// The conversions of the format at `index`. If they are not known, the other arguments are given up.
@@ -283,29 +205,5 @@ impl Case<'_, '_> {
             0,
             Traits::within(Range::new(-1, if most == 0 { 1 << 16 } else { most })),
         ))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn formats_are_split_into_conversions() {
-        let letters = |text: &str| parse(&text.chars().map(u32::from).collect::<Vec<_>>(), false);
-        let (plain, conversions) = letters("a%%%-08.*lld %[^]x]").unwrap();
-        assert_eq!(plain, 3);
-        assert_eq!(
-            conversions[0],
-            Conversion {
-                width: Amount::Fixed(8),
-                precision: Amount::Star,
-                length: "ll".into(),
-                letter: 'd',
-                follows_text: true
-            }
-        );
-        assert_eq!((conversions.len(), conversions[1].letter), (2, '['));
-        assert_eq!(letters("%1$s"), None);
     }
 }

@@ -19,6 +19,8 @@ const MOST_ITERATIONS: i64 = 1 << 30;
 #[derive(Clone, Copy)]
 pub struct Counter {
     pub since: Stamp,
+    /// The frame that runs the loop, unless that is a summarised callee's.
+    within: Option<(u32, LoopId)>,
     /// Memory written later than this was written in the loop.
     version: Version,
     /// The loop runs until its guard stops this counter.
@@ -93,8 +95,8 @@ impl Executor<'_> {
         let Body { function, layout, .. } = self.trace.body();
         let this = &layout.nest.loops[id];
         let made = self.trace.record(&mut path.state, What::LaterIteration);
-        let counter = self.counter(made, false);
-        self.loops.entry(counter.term).and_modify(|counter| counter.version = counter.version.min(since));
+        let (counter, within) = (self.counter(made, false), Some((self.trace.here.frame, id)));
+        self.loops.entry(counter.term).and_modify(|it| *it = Counter { version: it.version.min(since), within, ..*it });
         self.havoc_written(&mut path.state, since);
         let (mut fields, mut is_unknown) = (Footprint::default(), false);
         // What every iteration does, the widened one does too.
@@ -193,7 +195,7 @@ impl Executor<'_> {
     pub(super) fn counter(&mut self, since: Stamp, sure: bool) -> Value {
         let traits = Traits { entry: Entry::Counted, ..Traits::within(Range::new(0, MOST_ITERATIONS)) };
         let counter = self.heap.terms.fresh(Kind::Counter, traits);
-        self.loops.entry(counter.term).or_insert(Counter { since, version: self.heap.version, sure });
+        self.loops.entry(counter.term).or_insert(Counter { since, within: None, version: self.heap.version, sure });
         counter
     }
 
@@ -338,6 +340,29 @@ impl Executor<'_> {
         let was_forgotten =
             matches!(before[..], [Cell { content: Content::Unknown(unknown), .. }] if unknown.imprecise);
         is_sweep.then_some((if was_forgotten { start - bytes } else { start }, end))
+    }
+
+    /// Whether the instruction at hand lies in a counter's loop, if that is not a summarised callee's.
+    pub(super) fn is_in_loop_of(&self, counter: Term) -> Option<bool> {
+        let (frame, of) = self.loops.get(&counter)?.within?;
+        let Body { function, layout, .. } = self.trace.frames[frame as usize].body;
+        let inst = self.trace.chain(self.trace.here).find(|site| site.frame == frame).and_then(|site| site.inst);
+        Some(inst.is_some_and(|it| layout.nest.loops[of].holds(layout.nest.position[block_of(function, it)])))
+    }
+
+    /// A test in the widened iteration can single out the late ones. The store at hand stands for the earlier ones too.
+    pub(super) fn havoc_passed(&mut self, state: &mut State, target: Target, bytes: Value) {
+        let Value { term, scale, offset: first, .. } = target.offset;
+        if scale == 0 || self.is_in_loop_of(term) != Some(true) || self.heap.range(state, Value::of(term)).low == 0 {
+            return;
+        }
+        let bytes = bytes.constant().unwrap_or(scale.saturating_abs());
+        let (now, clamp) =
+            (self.heap.extent(state, target, bytes), |at: i64| at.clamp(target.limits.low, target.limits.high));
+        let (start, end) = if scale > 0 { (clamp(first), now.0) } else { (now.1, clamp(first.saturating_add(bytes))) };
+        if start < end {
+            self.make_imprecise(state, target, start, end);
+        }
     }
 
     /// Whether a loop that does not write the object reads on into a part that was never set.

@@ -9,11 +9,28 @@ use fixedbitset::FixedBitSet;
 pub struct Loss {
     object: Term,
     state: State,
+    /// Every path into its block loses the like of it.
+    is_unavoidable: bool,
 }
 
 impl Executor<'_> {
-    /// For a path of the function under analysis that enters a block with these registers live.
-    pub(super) fn note_losses(&mut self, Path { state, registers, .. }: &mut Path, live: &FixedBitSet) {
+    /// For the paths of the function under analysis that enter a block with these registers live.
+    pub(super) fn note_losses(&mut self, paths: &mut [Path], live: &FixedBitSet) {
+        let (first, mut common) = (self.losses.len(), None::<Vec<_>>);
+        for path in paths {
+            let before = self.losses.len();
+            self.note_losses_of(path, live);
+            let own = self.losses[before..].iter().map(|loss| self.source_of(loss.object));
+            common = Some(own.filter(|source| common.as_ref().is_none_or(|it| it.contains(source))).collect());
+        }
+        for at in first..self.losses.len() {
+            let Loss { object, state, .. } = &self.losses[at];
+            self.losses[at].is_unavoidable =
+                self.is_on_written_way(state) && common.iter().flatten().any(|&it| it == self.source_of(*object));
+        }
+    }
+
+    fn note_losses_of(&mut self, Path { state, registers, .. }: &mut Path, live: &FixedBitSet) {
         let variables = self.trace.body().function.variables.len();
         for dead in live.zeroes().take_while(|&at| at < variables) {
             let object = registers[dead].term;
@@ -31,7 +48,7 @@ impl Executor<'_> {
                     self.closure(state, holders.map(Value::of).chain(live.ones().map(|at| registers[at])).collect());
                 if self.leaks(state, |it| !reachable.contains(&it)).contains(&object) {
                     state.debts.lost |= 1 << self.losses.len();
-                    self.losses.push(Loss { object, state: state.clone() });
+                    self.losses.push(Loss { object, state: state.clone(), is_unavoidable: false });
                 }
             }
         }
@@ -39,7 +56,7 @@ impl Executor<'_> {
 
     /// `lost` has what each exit is still known to lose. Such an exit is the one to name, if there is one.
     pub(super) fn announce_losses(&mut self, exits: &[Exit], lost: &[Vec<Term>]) {
-        for (at, Loss { object, state }) in std::mem::take(&mut self.losses).into_iter().enumerate() {
+        for (at, Loss { object, state, is_unavoidable }) in std::mem::take(&mut self.losses).into_iter().enumerate() {
             let reached = exits.iter().zip(lost).filter(|it| {
                 !it.0.throws
                     && it.0.state.debts.lost >> at & 1 != 0
@@ -48,6 +65,9 @@ impl Executor<'_> {
             if let Some((exit, _)) = reached.min_by_key(|it| !it.1.contains(&object)) {
                 self.trace.here.location = exit.at;
                 self.announce_leak(&state, object, false, false);
+                if is_unavoidable && !self.is_failed_assertion(exit) {
+                    self.announce_leak(&state, object, false, true);
+                }
             }
         }
     }

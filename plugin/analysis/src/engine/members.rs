@@ -77,18 +77,24 @@ impl Executor<'_> {
 
     /// A function that releases what it has put in its caller's memory when it fails, does so on every failure.
     pub(super) fn check_left_behind(&mut self, exits: &[Exit]) {
-        let fails = |exit: &&Exit| !exit.throws && exit.value.constant().is_some_and(|result| result < 0);
+        let fails = |exit: &&Exit| {
+            let is_taken_back =
+                |held: Value| self.heap.resource(held.term).is_some() && exit.state.is_released(held.term);
+            let is_negative = exit.value.constant().is_some_and(|result| result < 0);
+            !exit.throws && (is_negative || self.given_to_caller(&exit.state).any(|it| is_taken_back(it.1)))
+        };
         let failures: Vec<_> = exits.iter().filter(fails).collect();
         for exit in &failures {
-            let holders = exit
-                .state
-                .objects
-                .iter()
-                .filter(|it| self.heap.terms.traits(it.0).entry != Entry::No && it.1.life == Life::Live);
             let is_owned = |object: &Term| {
                 exit.state.object(*object).is_some_and(|it| self.heap.is_owned(&exit.state, *object, it))
             };
-            let left: Vec<_> = holders.flat_map(|it| it.1.values()).map(|it| it.term).filter(is_owned).collect();
+            // What is stored on the way out is kept on purpose, as for a call that is to be tried again.
+            let is_saved = |holder| {
+                let mut stores = self.replacements.iter().filter(|it| it.target.base == holder);
+                stores.any(|it| it.guard == exit.state.guard && it.made > exit.state.last_choice)
+            };
+            let left = self.given_to_caller(&exit.state).filter(|it| !is_saved(it.0)).map(|it| it.1.term);
+            let left: Vec<_> = left.filter(is_owned).collect();
             for object in left {
                 let mut places = [Vec::new(), Vec::new()];
                 let mut released = 0;
@@ -108,6 +114,13 @@ impl Executor<'_> {
                 }
             }
         }
+    }
+
+    /// What a path has put in its caller's objects, each with its holder.
+    fn given_to_caller(&self, state: &State) -> impl Iterator<Item = (Term, Value)> {
+        let is_callers =
+            |it: &&(Term, _)| self.heap.terms.traits(it.0).entry != Entry::No && state.life(it.0) == Life::Live;
+        state.objects.iter().filter(is_callers).flat_map(|it| it.1.values().map(|value| (it.0, value)))
     }
 
     fn check_dangling(&mut self, &Replacement { old, target, made, address, .. }: &Replacement, exit: &Exit) {

@@ -241,10 +241,7 @@ impl<'a> Executor<'a> {
     /// Checks the subtraction that turns a member's address into its struct's.
     fn check_rebase(&mut self, state: &State, inst: InstId, pointer: Value) {
         let Some((object, offset)) = self.heap.terms.split(pointer) else { return };
-        let is_struct = self
-            .heap
-            .declared_type(object)
-            .is_some_and(|(module, ty)| matches!(module.types[ty].kind, TypeKind::Struct { .. }));
+        let is_struct = self.heap.is_struct(object);
         if let Some(offset) =
             offset.constant().filter(|&offset| offset < 0 && is_struct && self.trace.body().layout.usage[inst].uses > 0)
         {

@@ -4,9 +4,12 @@ use super::Executor;
 use super::call::Invocation;
 use super::event::{Access, Event, Mode};
 use crate::domain::{Entry, Kind, Traits, Value};
+use crate::heap::object::Object;
 use crate::heap::{Exit, State};
-use crate::program::{EntityId, Footprint, Keeping, block_of};
-use coretrace_ir::{Op, Operand, Scalar, Terminator};
+use crate::models::format::printed_strings;
+use crate::program::{Body, EntityId, Footprint, Keeping, block_of};
+use crate::trace::What;
+use coretrace_ir::{InstId, Op, Operand, Scalar, Terminator};
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 
@@ -26,6 +29,8 @@ impl Executor<'_> {
             Some(_) => Keeping::ALL,
             None => self.program.keeping_at(self.trace.body().entity, invocation.call.callee),
         };
+        let is_foreign = callee.is_some_and(|callee| !self.program.entities[callee].symbol.is_defined());
+        let is_open = callee.is_none() && self.program.is_open(self.trace.body().entity, invocation.call.callee);
         let is_recursive = callee == Some(self.trace.frames[0].body.entity);
         for (index, &argument) in invocation.arguments.iter().enumerate() {
             let object = self.heap.terms.base(argument).filter(|&base| self.heap.is_private(&state, base));
@@ -39,8 +44,14 @@ impl Executor<'_> {
                 promised.filter(|it| has(it.lent, index) && !self.is_user_data(&state, invocation, index))
             {
                 self.heap.lend(&mut state, argument, !has(promised.constant, index));
-            } else if keeping.only_borrows(index) {
+            } else if keeping.only_borrows(index) && !(is_open && self.is_made_for_call(invocation, index))
+                || self.is_printed(invocation, index)
+                || is_foreign && self.is_output_buffer(&state, invocation, index)
+            {
                 self.heap.lend(&mut state, argument, true);
+                if let Some(object) = object.filter(|&it| (is_open || is_foreign) && self.heap.resource(it).is_some()) {
+                    self.trace.record(&mut state, What::Lent(object));
+                }
             } else {
                 self.heap.escape(&mut state, argument);
             }
@@ -72,6 +83,37 @@ impl Executor<'_> {
             && state
                 .object(invocation.arguments[index].term)
                 .is_some_and(|it| self.heap.is_owned(state, invocation.arguments[index].term, it))
+    }
+
+    pub(super) fn is_printed(&self, invocation: &Invocation, index: usize) -> bool {
+        (invocation.call.fixed as usize..32).contains(&index)
+            && printed_strings(self.trace.body().module, invocation.call) >> index & 1 != 0
+    }
+
+    /// A result that goes straight into a call is handed over, since nothing else could release it.
+    fn is_made_for_call(&self, invocation: &Invocation, index: usize) -> bool {
+        matches!(invocation.call.arguments[index].0, Operand::Inst(it) if matches!(self.trace.body().function.insts[it].op, Op::Call(_)))
+    }
+
+    /// A block of plain data that is still as it was allocated, and that the caller goes on to use, is there to be filled.
+    /// A function that takes nothing else is more likely one that releases it.
+    fn is_output_buffer(&self, state: &State, invocation: &Invocation, index: usize) -> bool {
+        let (Body { function, layout, .. }, block) = (self.trace.body(), invocation.arguments[index].term);
+        let (Some(call), Operand::Inst(given)) = (self.trace.here.inst, invocation.call.arguments[index].0) else {
+            return false;
+        };
+        let Op::Get(variable) = function.insts[given].op else { return false };
+        let is_blank =
+            |object: &Object| self.heap.is_owned(state, block, object) && object.values().all(|it| it == Value::ZERO);
+        self.heap.resource(block).is_some_and(|it| it.size.is_some())
+            && state.object(block).is_some_and(is_blank)
+            && function.variables[variable].pointee.is_empty()
+            && matches!(function.insts[call].scalar, None | Some(Scalar::Int(_)))
+            && index.max(1) < invocation.call.fixed as usize
+            && !invocation.arguments.iter().any(|it| {
+                self.heap.entity(it.term).is_some_and(|it| self.program.entities[it].symbol.global().is_none())
+            })
+            && layout.live_before(function, block_of(function, call), InstId(call.0 + 1)).contains(variable.0 as usize)
     }
 
     /// Checks that no released pointer is passed, and takes the callee to have checked these numbers.

@@ -343,10 +343,23 @@ impl<'a> Heap<'a> {
         // The caller is told of what is stored in its own memory. Of any other, nobody keeps track.
         let is_lost = object.escaped != 0 || !self.is_local(base) && self.terms.traits(base).entry == Entry::No;
         match content {
-            Content::Value { value, float: false, .. } if is_lost => self.escape(state, value),
+            Content::Value { value, float: false, .. } if is_lost && !self.links_to_itself(target, value) => {
+                self.escape(state, value)
+            }
             Content::Unknown(Unknown { origin, .. }) if is_lost && origin != base => self.expose(state, origin),
             _ => {}
         }
+    }
+
+    /// Whether a pointer into a block is stored in that block, as when the elements of an array are linked.
+    fn links_to_itself(&self, target: Target, value: Value) -> bool {
+        let block = |mut atom: Term| {
+            if let [Origin { value, is_holder: false }] = *self.terms.origins(atom) {
+                atom = value.term;
+            }
+            self.resource(atom).map(|_| atom)
+        };
+        self.terms.base(value).and_then(block).is_some_and(|it| Some(it) == block(target.base))
     }
 
     pub fn store(&mut self, state: &mut State, target: Target, bytes: i64, value: Value, float: bool) {
@@ -357,7 +370,9 @@ impl<'a> Heap<'a> {
             let how = if value.constant().is_some() && !float { How::Fill(value, bytes as u8) } else { How::Unknown };
             let taint = if bytes == 1 { self.solver(state).taint_in(value).unwrap_or(0) } else { 0 };
             self.write_range(state, target, Value::int(bytes), taint, how);
-            self.escape(state, value);
+            if !self.links_to_itself(target, value) {
+                self.escape(state, value);
+            }
             self.object_mut(state, target.base).recent = Some((target.offset, bytes, value));
             return;
         };

@@ -213,6 +213,8 @@ impl<'h, 'a> Merge<'h, 'a> {
             held(own, theirs, &mut pairs);
             let (role, size, made) = (first.role.clone(), first.size.filter(|_| first.size == second.size), first.made);
             let both = self.heap.create(&mut State::default(), role, size, *self.heap.terms.traits(a.term), made);
+            let holder = [a, b].iter().find_map(|it| self.heap.entrusted.get(&it.term).copied());
+            self.heap.entrusted.extend(holder.map(|holder| (both.term, holder)));
             self.rename(kept, a.term, both.term);
             self.rename(other, b.term, both.term);
         }

@@ -441,6 +441,10 @@ impl<'a> Heap<'a> {
         }
     }
 
+    pub fn is_struct(&self, object: Term) -> bool {
+        self.declared_type(object).is_some_and(|(module, ty)| matches!(module.types[ty].kind, TypeKind::Struct { .. }))
+    }
+
     /// The declared type of a local or global.
     pub fn declared_type(&self, object: Term) -> Option<(&'a Module, TypeId)> {
         if let Some(&Local { body, slot, .. }) = self.local(object) {

@@ -277,6 +277,20 @@ impl Expression {
         }
     }
 
+    /// Whether this may point into an argument, given which of the locals may.
+    fn carries(&self, index: u32, locals: &[bool]) -> bool {
+        use Effect::*;
+        match self {
+            &Self::Argument(own) => own == index,
+            &Self::Local(local) => locals[local as usize],
+            Self::Apply(At, operands) => operands[0].carries(index, locals),
+            Self::Apply(Return | Add | Subtract | Sanitise | Unowned | Same, operands) => {
+                operands.iter().any(|it| it.carries(index, locals))
+            }
+            _ => false,
+        }
+    }
+
     fn any(&self, test: &impl Fn(Effect, &[Expression]) -> bool) -> bool {
         matches!(self, Self::Apply(effect, operands) if test(*effect, operands) || operands.iter().any(|inner| inner.any(test)))
     }
@@ -300,6 +314,18 @@ impl Model {
             Renew | Invalidate | MoveElement => operands[1].argument() == Some(index),
             Steal | Exchange => operands.iter().any(|it| it.argument() == Some(index)),
             _ => matches!(effect, Scan | ScanList | Opaque),
+        })
+    }
+
+    /// Whether the result may point into an argument.
+    pub fn returns_argument(&self, index: u32) -> bool {
+        self.cases.iter().any(|case| {
+            let mut locals = Vec::new();
+            case.iter().any(|Statement { binds, expression }| {
+                let carries = expression.carries(index, &locals);
+                locals.extend(binds.then_some(carries));
+                carries && matches!(expression, Expression::Apply(Effect::Return, _))
+            })
         })
     }
 

@@ -4,6 +4,7 @@ mod contracts;
 mod effect;
 mod evaluate;
 mod firmware;
+pub mod format;
 mod lists;
 mod misfits;
 mod parse;

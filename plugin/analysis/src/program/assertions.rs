@@ -24,7 +24,7 @@ pub fn is_empty(function: &Function) -> bool {
     function.result.is_none() && !function.insts.values().iter().any(|inst| has_effect(&inst.op))
 }
 
-/// The blocks in which a macro reports, in its own words, a condition that has failed and that calls nothing.
+/// The blocks in which a macro reports, in its own words, a condition that has failed and that rests on no call.
 pub fn failed_assertions(module: &Module, function: &Function) -> Vec<BlockId> {
     let mut found = Vec::new();
     for (id, block) in function.blocks.iter() {
@@ -57,5 +57,19 @@ fn quotes_condition(module: &Module, function: &Function, tester: &Block, report
     };
     name.is_some()
         && call.arguments.iter().any(|it| first_word(it) == name)
-        && condition().all(|inst| !matches!(inst.op, Op::Call(_)))
+        && !condition().any(|inst| is_result(function, &inst.op))
+}
+
+/// Whether this is a call, or reads a variable that some call's result is put in.
+fn is_result(function: &Function, op: &Op) -> bool {
+    let is_call =
+        |value| matches!(uncast(function, value), Operand::Inst(it) if matches!(function.insts[it].op, Op::Call(_)));
+    match *op {
+        Op::Get(variable) => function
+            .insts
+            .values()
+            .iter()
+            .any(|it| matches!(it.op, Op::Set(set, value) if set == variable && is_call(value))),
+        _ => matches!(op, Op::Call(_)),
+    }
 }

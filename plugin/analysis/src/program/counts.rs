@@ -1,10 +1,9 @@
 //! Counted references: the functions that take one, by raising a count that a releasing function lowers.
 
-use super::{Program, block_of};
-
 use super::beliefs::spelling;
 use super::fields::field_at;
 use super::releases::uncast;
+use super::{Program, block_of};
 use coretrace_ir::{Binary, Function, Op, Operand, Terminator};
 use rustc_hash::FxHashSet;
 

@@ -49,7 +49,12 @@ impl<'a> Owners<'a> {
             }
         }
         for (&(name, _), member) in &self.members {
-            for &(id, inst) in member.releases.iter().filter(|site| only_empties(program, **site, name)) {
+            // A function that is named after a member is for that one alone.
+            let own = member_name(program, member.acquired[0]).map(|name| format!("_{name}"));
+            let is_its_own = |id| own.as_ref().is_some_and(|own| program.entities[id].symbol.name.ends_with(own));
+            for &(id, inst) in
+                member.releases.iter().filter(|site| !is_its_own(site.0) && only_empties(program, **site, name))
+            {
                 sites.entry(name).or_default().entry(id).or_insert((inst, Role::Emptier));
             }
         }
@@ -73,10 +78,7 @@ impl<'a> Owners<'a> {
             handles: OnceCell::new(),
         };
         let handled_from = |start| {
-            let handled = reached_from(program, start).into_iter().flat_map(|id| {
-                let handled = self.handlings.get(id.0 as usize).into_iter().flat_map(|it| &it.handled);
-                handled.map(move |&member| field_of(program.module_of(id), member))
-            });
+            let handled = reached_from(program, start).into_iter().flat_map(|id| self.handled_by(program, id));
             handled.filter(|key: &Key| key.0 == name).map(|key| key.1).collect()
         };
         let handles = |by: &Destructor, offset| by.handles.get_or_init(|| handled_from(by.release.0)).contains(&offset);
@@ -115,10 +117,29 @@ impl<'a> Owners<'a> {
                 };
                 let twin = destructors.iter().filter(is_twin).nth(by.releases.is_empty().into());
                 let site = twin.and_then(|twin| member.releases.iter().find(|site| site.0 == twin.release.0));
-                site.filter(|_| !handles(by, offset)).into_iter().for_each(|&site| add(by, site, true));
+                site.filter(|_| {
+                    !handles(by, offset) && !self.is_left_to_callers(program, by.release.0, (name, offset))
+                })
+                .into_iter()
+                .for_each(|&site| add(by, site, true));
             }
         }
         found
+    }
+
+    /// Whether a function has callers, and each of them looks after the member.
+    fn is_left_to_callers(&self, program: &Program<'a>, callee: EntityId, member: Key) -> bool {
+        let calls = |&id: &EntityId| {
+            let mut calls = program.outline(id).into_iter().flat_map(|outline| &outline.calls);
+            calls.any(|call| program.callees_at(id, call.1).any(|it| it == callee))
+        };
+        let mut callers = program.entities.ids().filter(calls).peekable();
+        callers.peek().is_some() && callers.all(|id| self.handled_by(program, id).any(|it| it == member))
+    }
+
+    fn handled_by(&self, program: &Program<'a>, id: EntityId) -> impl Iterator<Item = Key<'a>> {
+        let handled = self.handlings.get(id.0 as usize).into_iter().flat_map(|it| &it.handled);
+        handled.map(move |&member| field_of(program.module_of(id), member))
     }
 }
 
@@ -128,9 +149,20 @@ fn only_empties(program: &Program, (id, release): Site, name: &str) -> bool {
     let is_member = |address| field_at(program.module_of(id), function, address).is_some_and(|it| it.0 == name);
     let is_refill = |op: &Op| matches!(*op, Op::Store { address, value: Operand::Inst(_), .. } if is_member(address));
     let (Op::Call(call), sources) = (&function.insts[release].op, Sources::new(function)) else { return false };
+    let is_parameter = |value| matches!(value, Operand::Parameter(_));
+    let is_given = |pointer| sources.of(function.root(pointer)).all(is_parameter);
+    // An implementation finds its own struct in the one that it is given.
+    let is_private_part = |value| match value {
+        Operand::Inst(inst) => match &function.insts[inst].op {
+            &Op::Load { address, .. } => is_given(address),
+            Op::Call(call) => matches!(call.arguments[..], [(only, _)] if is_given(only)),
+            _ => false,
+        },
+        _ => false,
+    };
     let is_parameters = |value| match value {
         Operand::Inst(inst) if let Op::Load { address, .. } = function.insts[inst].op => {
-            is_member(address) && sources.of(function.root(address)).all(|it| matches!(it, Operand::Parameter(_)))
+            is_member(address) && sources.of(function.root(address)).all(|it| is_parameter(it) || is_private_part(it))
         }
         _ => false,
     };

@@ -120,7 +120,21 @@ fn epilogue(function: &Function) -> Table<BlockId, bool> {
         }
         only_leaves && leaves
     };
-    function.blocks.values().iter().map(is_epilogue).collect()
+    let mut found: Table<BlockId, bool> = function.blocks.values().iter().map(is_epilogue).collect();
+    // The end of a scope that has only scalars is an empty block. Each way into it first notes where it is to go on.
+    let (mut is_noted, mut is_plain) = (vec![false; found.len()], vec![false; found.len()]);
+    for (id, block) in function.blocks.iter() {
+        let (at, is_empty) = (id.0 as usize, block.start == block.end);
+        found[id] |= is_empty && is_noted[at] && !is_plain[at] && matches!(block.terminator, Terminator::Jump(_));
+        let notes = block.insts().next_back().is_some_and(|last| {
+            matches!(function.insts[last].op, Op::Set(to, Operand::Int(_)) if function.variables[to].location.is_none())
+        });
+        block.terminator.for_each_successor(|next| {
+            is_noted[next.0 as usize] |= notes;
+            is_plain[next.0 as usize] |= !notes && !found[id];
+        });
+    }
+    found
 }
 
 fn written_defaults(function: &Function) -> Vec<BlockId> {

@@ -1,7 +1,7 @@
 //! Which of its pointers each function only borrows: an escape analysis that ignores paths. It cannot say when a pointer
 //! is kept, as a summary can, but no loop, merge or recursion makes it forget that one never is.
 
-use super::flows::{Flows, Given, Sources, bit};
+use super::parameters::{Flows, Given, Sources, bit};
 use super::{EntityId, Program};
 use crate::models::{Effect, Expression, Model};
 use coretrace_ir::Operand;
@@ -43,20 +43,21 @@ impl Keeping {
                 }
             })
         };
-        let is_new = model.applies(|effect, _| matches!(effect, Allocate | Reallocate | Acquire));
         let rest = is_kept(31);
         let kept = (0..u32::BITS).filter(|&index| if index < model.parameters { is_kept(index) } else { rest });
-        Self { kept: kept.map(|index| 1 << index).sum(), returned: if is_new { 0 } else { u32::MAX } }
+        let returned = (0..model.parameters.min(u32::BITS)).filter(|&index| model.returns_argument(index));
+        Self { kept: kept.map(|index| 1 << index).sum(), returned: returned.map(|index| 1 << index).sum() }
     }
 }
 
 impl Program<'_> {
-    /// What a call may do with its arguments. An override that is out of sight is taken to do as those in sight do.
+    /// What a call may do with its arguments. A call has one contract, so a target that is out of sight is taken to do
+    /// as those in sight do.
     pub fn keeping_at(&self, caller: EntityId, callee: Operand) -> Keeping {
         match (callee, self.indirect.of(caller, callee)) {
             (Operand::Symbol(callee, _), _) => self.entities[self.resolve(caller, callee)].keeping,
             (_, Some(it)) if let Some(allocator) = it.allocator => self.entities[allocator].keeping,
-            (_, Some(it)) if !it.is_open || it.is_virtual => self.indirect.keeping[it.set],
+            (_, Some(it)) => self.indirect.keeping[it.set],
             _ => Keeping::ALL,
         }
     }
@@ -72,7 +73,8 @@ impl Program<'_> {
     /// The least fixed point, from "borrows everything".
     pub(super) fn infer_keeping(&mut self, callees: &[Vec<EntityId>]) {
         let mut callers = vec![Vec::new(); callees.len()];
-        let (mut pending, flows) = (Vec::new(), self.read_bodies(|_, function| Flows::new(function)));
+        let (mut pending, flows) =
+            (Vec::new(), self.read_bodies(|id, function| Flows::new(self.module_of(id), function)));
         for id in self.entities.ids() {
             let entity = &self.entities[id];
             self.entities[id].keeping = match (self.model_or_contract(id), entity.symbol.body()) {

@@ -11,13 +11,13 @@ mod disposals;
 mod duties;
 mod fields;
 mod flow;
-mod flows;
 mod handovers;
 mod layout;
 mod loans;
 mod loops;
 mod members;
 mod namer;
+mod parameters;
 
 pub mod order;
 mod owners;

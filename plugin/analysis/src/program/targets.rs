@@ -82,6 +82,11 @@ impl Program<'_> {
         }
     }
 
+    /// Whether a call through a pointer may go to code that is out of sight, other than a replaced allocator.
+    pub fn is_open(&self, caller: EntityId, pointer: Operand) -> bool {
+        self.indirect.of(caller, pointer).is_none_or(|call| call.is_open && call.allocator.is_none())
+    }
+
     /// Each call through a pointer, with its caller and its instruction.
     pub fn indirect_calls(&self) -> impl Iterator<Item = (EntityId, TargetSet, InstId)> {
         self.indirect.calls.iter().map(|(&(caller, _), call)| (caller, call.set, call.inst))

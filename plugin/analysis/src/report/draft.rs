@@ -3,7 +3,7 @@
 use crate::domain::{Stamp, Term};
 use crate::engine::event::{Filter, Grounds};
 use crate::program::EntityId;
-use coretrace_finding::{Finding, Place, Rule, Severity};
+use coretrace_finding::{Finding, Note, Place, Rule, Severity};
 use coretrace_ir::Location;
 
 /// A finding in the making.
@@ -93,6 +93,12 @@ impl Draft {
 
     pub fn note(mut self, stamp: Stamp, message: impl Into<String>) -> Self {
         self.notes.extend((stamp != 0).then(|| (stamp, message.into())));
+        self
+    }
+
+    /// A note off the path.
+    pub fn related(mut self, place: Place, message: String) -> Self {
+        self.finding.related.push(Note { place, message });
         self
     }
 

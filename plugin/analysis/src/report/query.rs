@@ -97,6 +97,10 @@ impl<'q, 'a> Query<'q, 'a> {
         Some(name).filter(|name| !name.is_empty())
     }
 
+    pub fn is_struct(&self, object: Term) -> bool {
+        self.engine.heap.is_struct(object)
+    }
+
     pub fn is_literal(&self, object: Term) -> bool {
         let symbol = self.engine.heap.entity(object).map(|entity| self.engine.program.entities[entity].symbol);
         symbol.is_some_and(|symbol| {

@@ -20,6 +20,11 @@ impl Query<'_, '_> {
         self.engine.program.place(self.engine.trace.frame(site).body.entity, site.location)
     }
 
+    pub fn definition(&self, function: EntityId) -> Place {
+        let program = self.engine.program;
+        program.body(function).map(|body| program.place(function, body.function.location)).unwrap_or_default()
+    }
+
     pub(super) fn note_at(&self, site: Site, message: String) -> Note {
         Note { place: self.place_of(self.user_site(site)), message }
     }
@@ -35,8 +40,8 @@ impl Query<'_, '_> {
         };
         finding.exit = exit.map(|location| self.place_of(Site { location, ..trace.here }));
         finding.trace = self.story(&notes, choices);
-        finding.related =
-            notes.into_iter().map(|(stamp, message)| self.note_at(trace.step(stamp).site, message)).collect();
+        let notes = notes.into_iter().map(|(stamp, message)| self.note_at(trace.step(stamp).site, message));
+        finding.related.splice(..0, notes);
         if let Some(note) = here.map(|message| self.note_at(trace.here, message.to_owned())) {
             finding.related.push(note.clone());
             finding.trace.push(note);

@@ -31,6 +31,7 @@ pub fn draft(rule: &'static Rule, fault: &Bounds, query: &Query) -> Option<Draft
     let who = access.by.map_or(String::new(), |function| format!("`{}` ", query.function(function)));
     let (size, bytes) = (query.number(fault.size), query.number(access.bytes));
     let element = element.filter(|&element| access.by.is_none() && bytes == Some(element) && excess % element == 0);
+    let element = element.filter(|_| fault.field.is_some() || !query.is_struct(object));
     let is_unbounded = excess >= 1 << 24;
     let message = match (size, element, &name) {
         _ if is_unbounded && before_start => format!("{who}{verb} before the start of {target}"),

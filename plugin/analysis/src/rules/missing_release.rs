@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(event: &Event, query: &Query) -> Option<Draft> {
-    let Event::Leak { object, made, thrown, exit, is_held_by_main, is_unavoidable } = *event else {
+    let Event::Leak { object, made, spared, lent, thrown, exit, is_held_by_main, is_unavoidable } = *event else {
         return omitted(event, query).or_else(|| overwritten(event, query)).or_else(|| left_behind(event, query));
     };
     let name = query.object(object);
@@ -25,10 +25,20 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     let draft = Draft::new(&RULE, format!("{what} is not released on every path")).subject(name).at(made).since(made);
     let draft = draft
         .note(thrown.unwrap_or(0), "an exception is thrown here")
+        .note(lent.unwrap_or(0), "this call is taken not to keep it")
         .note_here("the function ends here without releasing it")
         .exit(exit)
         .unless(query.arose_in_library(made), Filter::Library)
         .unless(is_held_by_main, Filter::HeldAtExit);
+    let draft = match spared {
+        Some((call, callee)) => {
+            let name = query.function(callee);
+            draft
+                .note(call, format!("it is last given to `{name}`"))
+                .related(query.definition(callee), format!("`{name}` does not release it"))
+        }
+        None => draft,
+    };
     // Most calls of a program that throws can do so. The cure is one owner for the resource, whichever of them it is.
     if thrown.is_some_and(|thrown| !query.is_own_throw(thrown)) {
         let severity = if query.follows_failed_allocation() { Severity::Info } else { Severity::Warning };
@@ -37,7 +47,7 @@ pub fn check(event: &Event, query: &Query) -> Option<Draft> {
     if is_unavoidable {
         return Some(draft.whatever_path().severity(Severity::Warning));
     }
-    Some(if query.follows_failed_allocation() { draft.severity(Severity::Warning) } else { draft })
+    Some(if lent.is_some() || query.follows_failed_allocation() { draft.severity(Severity::Warning) } else { draft })
 }
 
 fn omitted(event: &Event, query: &Query) -> Option<Draft> {

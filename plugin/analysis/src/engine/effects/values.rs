@@ -14,7 +14,14 @@ impl Case<'_, '_> {
         let state = &mut self.state;
         Ok(match effect {
             Effect::Min => self.executor.heap.solver(state).least(a, b),
-            Effect::At => self.element(a, b),
+            Effect::At => {
+                let element = self.element(a, b);
+                // What a search finds is not null, even if it did not have to read anything.
+                if !self.is_contract && b.constant().is_none() {
+                    self.executor.heap.solver(&mut self.state).assume_not(element, 0);
+                }
+                element
+            }
             Effect::Any if operands.is_empty() => self.executor.result_of(self.invocation),
             Effect::Any => self.number(operands, 0)?,
             Effect::Input => {

@@ -1,7 +1,7 @@
 //! Applies the cases of a summary at a call.
 
 use super::instance::Instance;
-use crate::domain::{Guard, Stamp, Value, Version};
+use crate::domain::{Guard, Kind, Stamp, Term, Value, Version};
 use crate::engine::Executor;
 use crate::engine::call::Invocation;
 use crate::heap::object::{Content, FAR, Text};
@@ -11,6 +11,12 @@ use crate::summary::{Atom, Check, Need};
 use crate::summary::{Case, Change, Data, Ending, Form, Store, Summary};
 use crate::trace::What;
 use coretrace_ir::Operand;
+
+/// The moment before a case's unknown calls, and the pointers that the case releases.
+struct Before {
+    version: Version,
+    released: Vec<Term>,
+}
 
 impl<'a> Executor<'a> {
     /// Gives an exit for each case that is possible here, and whether only the callee's conditions tell them apart.
@@ -131,8 +137,11 @@ impl Instance<'_, '_> {
                 }
             }
         }
+        let released = case.objects.iter().filter(|change| change.released.is_some());
+        let released = released.map(|change| self.value(state, change.object).term).collect();
+        let before = Before { version: before, released };
         for change in &case.objects {
-            self.change(state, change, &mut sources, before);
+            self.change(state, change, &mut sources, &before);
         }
         case.objects.iter().for_each(|change| self.end_life(state, change));
         self.copies.iter().for_each(|copy| state.remove(copy.term));
@@ -150,7 +159,9 @@ impl Instance<'_, '_> {
         let declared = callee.symbol.body().map_or(0, |it| it.parameters.len());
         for (index, &argument) in self.invocation.arguments.iter().enumerate() {
             match kept.checked_shr(index.min(declared) as u32).is_some_and(|bits| bits & 1 != 0) {
-                true if callee.keeping.only_borrows(index) && self.executor.heap.is_private(state, argument.term) => {
+                true if (callee.keeping.only_borrows(index) || self.executor.is_printed(self.invocation, index))
+                    && self.executor.heap.is_private(state, argument.term) =>
+                {
                     self.executor.heap.lend(state, argument, true)
                 }
                 true => self.executor.heap.escape(state, argument),
@@ -181,7 +192,7 @@ impl Instance<'_, '_> {
         state: &mut State,
         change: &Change,
         sources: &mut impl Iterator<Item = Option<Target>>,
-        before: Version,
+        before: &Before,
     ) {
         let pointer = self.value(state, change.object);
         let is_new = matches!(self.summary.atoms[change.object.atom as usize].form, Form::Resource { .. });
@@ -213,7 +224,7 @@ impl Instance<'_, '_> {
         store: &Store,
         source: Option<Target>,
         is_new: bool,
-        before: Version,
+        before: &Before,
     ) {
         let taint = |is_tainted, stamp: Stamp| if is_tainted { stamp } else { 0 };
         let field = self.executor.heap.field_in(object.base, store.field);
@@ -278,8 +289,11 @@ impl Instance<'_, '_> {
             }
             Data::Copy(_) => self.executor.heap.forget_range(state, target, Value::int(length), 0, false),
         }
-        if store.is_stale {
-            self.executor.heap.backdate(state, target, length, before);
+        // All of a callee's unknown calls are one here, so the place would again hold the pointer that has been released.
+        let terms = &self.executor.heap.terms;
+        let is_from_here = |&it: &Term| matches!(*terms.kind(it), Kind::Load { base, offset, .. } if (base, offset) == (target.base, target.offset));
+        if store.is_stale && !before.released.iter().any(is_from_here) {
+            self.executor.heap.backdate(state, target, length, before.version);
         }
     }
 

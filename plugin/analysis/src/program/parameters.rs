@@ -1,6 +1,7 @@
 //! Where one function's parameters go, whatever the path.
 
-use coretrace_ir::{Binary, Function, Op, Operand, Scalar, Terminator};
+use crate::models::format::printed_strings;
+use coretrace_ir::{Binary, Function, Module, Op, Operand, Scalar, Terminator};
 use fixedbitset::FixedBitSet;
 
 /// What a value may point into: a bit for each parameter, and above those one for the result of each call that gets one.
@@ -27,7 +28,7 @@ pub struct Given {
 }
 
 impl Flows {
-    pub fn new(function: &Function) -> Self {
+    pub fn new(module: &Module, function: &Function) -> Self {
         let (mut values, mut variables) = (vec![0; function.insts.len()], vec![0; function.variables.len()]);
         let of = |values: &[Sources], operand| match operand {
             Operand::Parameter(index) if !matches!(function.parameters[index as usize].scalar, Scalar::Int(..32)) => {
@@ -65,12 +66,15 @@ impl Flows {
                     &Op::Binary { op: Binary::Sub, left, right, .. } => {
                         value |= of(&values, left) & !of(&values, right)
                     }
+                    // Nor is how far one lies past its alignment.
+                    Op::Binary { op: Binary::URem, .. }
+                    | Op::Binary { op: Binary::And, right: Operand::Int(0..4096), .. } => {}
                     Op::Load { .. } | Op::Compare { .. } | Op::Assume(_) => {}
                     Op::Call(call) => {
                         let may_point = !matches!(inst.scalar, None | Some(Scalar::Int(..64) | Scalar::Float(_)));
                         for (index, argument) in call.arguments.iter().enumerate() {
                             let sources = of(&values, argument.0);
-                            if sources != 0 {
+                            if sources != 0 && printed_strings(module, call) & bit(index) == 0 {
                                 // The last bit stands for all the calls that are left.
                                 value = if value == 0 && may_point {
                                     1 << results.next().unwrap_or(Sources::BITS - 1)
