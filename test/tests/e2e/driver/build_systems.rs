@@ -112,6 +112,25 @@ fn an_instrumented_target_of_a_gcc_project_takes_gccs_branches() {
     }
 }
 
+#[test]
+fn a_launcher_that_cannot_learn_gccs_branches_says_so() {
+    let bench = Workbench::default();
+    bench.write("part.c", "int part;\n");
+    bench.write("tools/gcc", "#!/bin/sh\nexit 1\n");
+    let note = "clang's own defaults and `#if` branches are built: part.c";
+    let build = |compiler: &str| {
+        bench.sh(&format!(
+            "rm -f part.o; coretrace-driver cc --ct-in-place-of {compiler} -o part.o -c part.c; ls part.o"
+        ))
+    };
+    bench.sh("chmod +x tools/gcc").expect(0);
+    build("\"$PWD/tools/gcc\"").expect(0).says(note);
+    build("/absent/icx").expect(0).says(note).says("neither GCC nor clang");
+    for compiler in ["gcc".to_owned(), format!("clang-{}", clangs()[0])] {
+        assert_eq!(build(&compiler).expect(0).stderr, "");
+    }
+}
+
 /// From 3.28 on, CMake asks a scanner which modules each C++20 file needs.
 #[test]
 fn the_toolchain_file_builds_modules_with_a_newer_cmake() {
