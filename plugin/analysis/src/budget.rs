@@ -200,8 +200,8 @@ pub struct GuardedByBudget {
     pub violations: usize,
     /// The calls that are looked at above the uses of a lock's data, for each use.
     pub ascent: usize,
-    /// How often the searches that this cuts short may go through the program's calls on their second try, together.
-    pub second_try: usize,
+    /// How often the searches that this cuts short may go through the whole call graph when they are tried again, together.
+    pub passes: usize,
     /// The most ways up from one use to its unguarded callers.
     pub calls: usize,
     /// The uses with the lock that each one without is compared with.
@@ -282,7 +282,7 @@ impl ThreadBudget {
             guarded_by: GuardedByBudget {
                 violations: 4,
                 ascent: 32,
-                second_try: 64,
+                passes: 256,
                 calls: 64,
                 guards: 24,
                 callees: 24,

@@ -92,7 +92,28 @@ fn the_search_for_callers_that_hold_a_lock_goes_far_or_says_that_it_stopped() {
         )
     };
     assert_eq!(rules(&scan(&[&library(1), "int other;"])), ["DataRaceShared"]);
-    scan(&[&library(200), "int other;"]).says("the search for the callers that hold");
+    // Each value is now reached under the other locks too, so none guards it. The searches still finish.
+    assert!(rules(&scan(&[&library(100), "int other;"]).expect(0)).is_empty());
+    scan(&[&library(600), "int other;"]).says("the search for the callers that hold");
+}
+
+#[test]
+fn the_search_for_callers_finishes_where_many_calls_share_many_targets() {
+    let library = |peek: &str| {
+        let targets = repeated(2000, |i| format!("static void t{i}(struct s *s) {{ bump(s); }}"));
+        let table = repeated(2000, |i| format!("t{i},"));
+        let callers = repeated(2000, |i| format!("static void c{i}(struct s *s, int n) {{ table[n](s); }}"));
+        let calls = repeated(2000, |i| format!("c{i}(s, n);"));
+        format!(
+            "#define LOCKED(work) pthread_mutex_lock(&s->lock); work; pthread_mutex_unlock(&s->lock)
+             struct s {{ pthread_mutex_t lock; int value; }}; static void bump(struct s *s) {{ s->value++; }}
+             {targets} static void (*const table[])(struct s *) = {{ {table} }}; {callers}
+             static void all(struct s *s, int n) {{ {calls} }} void run(struct s *s, int n) {{ LOCKED(all(s, n)); }}
+             int peek(struct s *s) {{ {peek}; return value; }}"
+        )
+    };
+    assert_eq!(rules(&scan(&[&library("int value = s->value"), "int other;"])), ["DataRaceShared"]);
+    assert!(rules(&scan(&[&library("LOCKED(int value = s->value)"), "int other;"]).expect(0)).is_empty());
 }
 
 #[test]

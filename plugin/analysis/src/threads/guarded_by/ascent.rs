@@ -1,17 +1,23 @@
 //! Goes up from the uses of data to the callers that hold one lock, and to the entry points that do not.
+//!
+//! The call graph is kept bipartite: callers lead to a target, and a target to its functions. Many calls through a pointer
+//! that many functions reach thus cost their sum, and one lock's search is linear in the program.
 
 use super::Inference;
-use super::uses::{Origin, Use};
+use super::uses::{Origin, Target, Use};
 use crate::program::EntityId;
 use crate::threads::class::Class;
 use coretrace_ir::{InstId, Linkage, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 use std::cell::Cell;
 use std::collections::VecDeque;
 
 coretrace_ir::ids! {
     /// A function, with where it has the object from.
     NodeId,
+    /// What some calls name, with where its functions have the object from.
+    TargetId,
 }
 
 /// An instruction of a function.
@@ -20,12 +26,22 @@ pub type Point = (EntityId, InstId);
 struct Node {
     function: EntityId,
     origin: Origin,
-    /// The calls between it and others that do not hold the lock.
-    callers: Vec<(NodeId, InstId)>,
-    callees: Vec<(NodeId, InstId)>,
+    /// The targets that lead to it, and those that it calls.
+    above: SmallVec<[TargetId; 2]>,
+    below: Vec<(TargetId, InstId)>,
     /// The next step on the shortest way up to a holder of the lock, and to an entry point.
     locked: Option<Way>,
     open: Option<Way>,
+}
+
+/// The calls of one target.
+#[derive(Default)]
+struct Calls {
+    /// The first that holds the lock.
+    holder: Option<Point>,
+    /// The first of each caller that does not. In the end only those stay to which an entry point leads without it.
+    callers: Vec<(NodeId, InstId)>,
+    callees: SmallVec<[NodeId; 2]>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +56,8 @@ pub struct Ascent<'h, 'a> {
     lock: Class<'a>,
     nodes: Table<NodeId, Node>,
     known: FxHashMap<(EntityId, Origin), Option<NodeId>>,
+    calls: Table<TargetId, Calls>,
+    targets: FxHashMap<(Target, Origin), TargetId>,
     /// What is left of the budget. `None` once more has been asked for.
     steps: Cell<Option<usize>>,
 }
@@ -61,6 +79,8 @@ impl<'h, 'a> Ascent<'h, 'a> {
             lock,
             nodes: Table::default(),
             known: FxHashMap::default(),
+            calls: Table::default(),
+            targets: FxHashMap::default(),
             steps: Cell::new(Some(steps)),
         };
         for used in uses.iter().filter(|used| !inference.holds((used.function, used.inst), lock)) {
@@ -71,26 +91,51 @@ impl<'h, 'a> Ascent<'h, 'a> {
             if inference.callers.is_entry(function) && !inference.callers.is_hook(function, lock) {
                 ascent.nodes[next].open = Some(Way::Entry);
             }
-            for (caller, site) in inference.callers.of(function) {
+            for target in inference.callers.targets_of(function) {
                 if ascent.spend().is_none() {
                     break;
                 }
-                let origin = match origin {
-                    Origin::Parameter(index) => site.arguments.get(usize::from(index)).copied().unwrap_or(Origin::Own),
-                    _ => origin,
-                };
-                if inference.holds((caller, site.inst), lock) {
-                    ascent.nodes[next].locked.get_or_insert(Way::Holder((caller, site.inst)));
-                } else if let Some(above) = ascent.node(caller, origin) {
-                    ascent.nodes[next].callers.push((above, site.inst));
-                    ascent.nodes[above].callees.push((next, site.inst));
-                }
+                let target = ascent.target(target, origin);
+                let (node, calls) = (&mut ascent.nodes[next], &mut ascent.calls[target]);
+                node.locked = node.locked.or(calls.holder.map(Way::Holder));
+                node.above.push(target);
+                calls.callees.push(next);
             }
             next.0 += 1;
         }
         ascent.spread(|node| &mut node.locked);
         ascent.spread(|node| &mut node.open);
+        for target in ascent.calls.ids() {
+            ascent.calls[target].callers.retain(|caller| ascent.nodes[caller.0].open.is_some());
+        }
         ascent
+    }
+
+    /// Goes through the target's calls when it is first met.
+    fn target(&mut self, target: Target, origin: Origin) -> TargetId {
+        if let Some(&id) = self.targets.get(&(target, origin)) {
+            return id;
+        }
+        let id = self.calls.push(Calls::default());
+        self.targets.insert((target, origin), id);
+        for &(caller, site) in self.inference.callers.of_target(target) {
+            if self.spend().is_none() {
+                break;
+            }
+            let origin = match origin {
+                Origin::Parameter(index) => site.arguments.get(usize::from(index)).copied().unwrap_or(Origin::Own),
+                _ => origin,
+            };
+            if self.inference.holds((caller, site.inst), self.lock) {
+                self.calls[id].holder.get_or_insert((caller, site.inst));
+            } else if let Some(above) = self.node(caller, origin)
+                && self.nodes[above].below.last().is_none_or(|last| last.0 != id)
+            {
+                self.calls[id].callers.push((above, site.inst));
+                self.nodes[above].below.push((id, site.inst));
+            }
+        }
+        id
     }
 
     fn spend(&self) -> Option<usize> {
@@ -103,18 +148,25 @@ impl<'h, 'a> Ascent<'h, 'a> {
     }
 
     fn node(&mut self, function: EntityId, origin: Origin) -> Option<NodeId> {
-        let node = || Node { function, origin, callers: vec![], callees: vec![], locked: None, open: None };
+        let node = || Node { function, origin, above: SmallVec::new(), below: vec![], locked: None, open: None };
         let add = || (!self.inference.is_excused(function, origin, self.lock)).then(|| self.nodes.push(node()));
         *self.known.entry((function, origin)).or_insert_with(add)
     }
 
     fn spread(&mut self, way: fn(&mut Node) -> &mut Option<Way>) {
         let mut pending: VecDeque<_> = self.nodes.ids().filter(|&id| way(&mut self.nodes[id]).is_some()).collect();
+        let mut is_passed: Table<TargetId, bool> = vec![false; self.calls.len()].into();
         while let Some(id) = pending.pop_front() {
-            for (callee, inst) in self.nodes[id].callees.clone() {
-                if way(&mut self.nodes[callee]).is_none() {
-                    *way(&mut self.nodes[callee]) = Some(Way::Through(id, inst));
-                    pending.push_back(callee);
+            for at in 0..self.nodes[id].below.len() {
+                let (target, inst) = self.nodes[id].below[at];
+                if std::mem::replace(&mut is_passed[target], true) {
+                    continue;
+                }
+                for &callee in &self.calls[target].callees {
+                    if way(&mut self.nodes[callee]).is_none() {
+                        *way(&mut self.nodes[callee]) = Some(Way::Through(id, inst));
+                        pending.push_back(callee);
+                    }
                 }
             }
         }
@@ -147,6 +199,18 @@ impl<'h, 'a> Ascent<'h, 'a> {
         (is_nearest && self.inference.holds(last, self.lock)).then_some(way)
     }
 
+    fn open_callers(&self, node: &Node) -> impl Iterator<Item = &(NodeId, InstId)> {
+        node.above.iter().flat_map(|&target| &self.calls[target].callers)
+    }
+
+    /// Whether every way to a use without the lock leads through a caller of its function that passes the test.
+    pub fn is_only_called_by(&self, used: &Use, test: impl Fn(EntityId) -> bool) -> bool {
+        let Some(&Some(id)) = self.known.get(&(used.function, used.origin)) else { return false };
+        let node = &self.nodes[id];
+        matches!(node.open, Some(Way::Through(..)))
+            && self.open_callers(node).all(|caller| test(self.nodes[caller.0].function))
+    }
+
     /// `None` if so many ways lead to the function without the lock that it is not taken to guard, or if the budget ends.
     pub fn unguarded_callers(&self, function: EntityId, origin: Origin) -> Option<Vec<UnguardedCaller>> {
         let start =
@@ -154,11 +218,11 @@ impl<'h, 'a> Ascent<'h, 'a> {
         // Each function that is reached, with the position here of its callee, and the call.
         let mut reached: Vec<(NodeId, Option<(usize, Point)>)> = Vec::from_iter(start.map(|&id| (id, None)));
         let (mut seen, mut found) = (FxHashSet::from_iter(start.copied()), Vec::new());
-        let (mut next, mut ways) = (0, 1);
+        let (mut next, mut ways, most) = (0, 1, self.inference.budget.calls);
         while let Some(&(id, call)) = reached.get(next) {
             next += 1;
             let node = &self.nodes[id];
-            let open = || node.callers.iter().filter(|caller| self.nodes[caller.0].open.is_some());
+            let open = || self.open_callers(node);
             let is_entry = matches!(node.open, Some(Way::Entry));
             // A helper's unguarded access is that of the one function that calls it.
             let is_helper = || {
@@ -178,11 +242,11 @@ impl<'h, 'a> Ascent<'h, 'a> {
                 }
             }
             let before = reached.len();
-            for &(caller, inst) in open().filter(|caller| seen.insert(caller.0)) {
+            for &(caller, inst) in open().filter(|caller| seen.insert(caller.0)).take(most + 1) {
                 reached.push((caller, Some((next - 1, (self.nodes[caller].function, inst)))));
             }
             ways += (reached.len() - before).saturating_sub(1);
-            if ways > self.inference.budget.calls || next > self.inference.budget.calls && self.spend().is_none() {
+            if ways > most || next > most && self.spend().is_none() {
                 return None;
             }
         }

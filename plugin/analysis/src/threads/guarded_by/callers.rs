@@ -81,9 +81,28 @@ impl<'r, 'a> Callers<'r, 'a> {
         callers
     }
 
-    pub fn of(&self, function: EntityId) -> impl Iterator<Item = Caller<'r>> {
-        let slots = self.slots.get(&function).into_iter().flatten();
-        self.direct[function].iter().chain(slots.flat_map(|&slot| &self.through[slot])).copied()
+    fn of(&self, function: EntityId) -> impl Iterator<Item = Caller<'r>> {
+        self.targets_of(function).flat_map(|target| self.of_target(target)).copied()
+    }
+
+    /// What a call may name to reach the function.
+    pub fn targets_of(&self, function: EntityId) -> impl Iterator<Item = Target> {
+        let slots = self.slots.get(&function).into_iter().flatten().map(|&slot| Target::Slot(slot));
+        std::iter::once(Target::Function(function)).chain(slots).filter(|&target| !self.of_target(target).is_empty())
+    }
+
+    pub fn of_target(&self, target: Target) -> &[Caller<'r>] {
+        match target {
+            Target::Function(function) => &self.direct[function],
+            Target::Slot(slot) => &self.through[slot],
+            Target::Virtual(_) => &[],
+        }
+    }
+
+    /// The edges of the call graph: from each call to its target, and from each target to its functions.
+    pub fn edges(&self) -> usize {
+        let calls: usize = self.direct.values().iter().chain(self.through.values()).map(Vec::len).sum();
+        calls + self.direct.ids().map(|function| self.targets_of(function).count()).sum::<usize>()
     }
 
     pub fn is_entry(&self, function: EntityId) -> bool {

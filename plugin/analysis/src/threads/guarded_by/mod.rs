@@ -127,15 +127,16 @@ impl<'a> Search<'_, 'a> {
             inference.violations(lock, &Vec::from_iter(data), inference.budget.ascent * takers.len() + more_steps)
         };
         let mut found = parallel::map(&locks, self.options.parallel, |&lock| search(lock, 0));
-        let again: Vec<_> = (0..locks.len()).filter(|&at| found[at].1).collect();
-        let calls: usize = inference.readings.values().iter().map(|reading| reading.calls.len()).sum();
-        let share = inference.budget.second_try * calls / again.len().max(1);
-        for (&at, second) in
-            again.iter().zip(parallel::map(&again, self.options.parallel, |&at| search(locks[at], share)))
-        {
-            found[at] = second;
+        let mut again: Vec<_> = (0..locks.len()).filter(|&at| found[at].1).collect();
+        // The searches that were cut share a reserve. One is tried again for as long as its share at least doubles.
+        let (reserve, mut share) = (inference.budget.passes * inference.callers.edges(), 1);
+        while let Some(larger) = reserve.checked_div(again.len()).filter(|&larger| larger >= 2 * share) {
+            share = larger;
+            let retried = parallel::map(&again, self.options.parallel, |&at| search(locks[at], share));
+            again.iter().zip(retried).for_each(|(&at, result)| found[at] = result);
+            again.retain(|&at| found[at].1);
         }
-        let cut = again.iter().filter(|&&at| found[at].1).map(|&at| *locks[at].0).collect();
+        let cut = again.iter().map(|&at| *locks[at].0).collect();
         let (mut violations, mut told) = (Vec::from_iter(found.into_iter().flat_map(|it| it.0)), FxHashSet::default());
         violations
             .sort_by_key(|violation| (violation.caller.calls.len(), !violation.bare.writes, violation.guard.len()));

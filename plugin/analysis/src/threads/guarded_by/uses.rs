@@ -46,7 +46,7 @@ pub struct Use<'a> {
     pub view: (Operand, TypeId),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Target {
     Function(EntityId),
     Slot(Slot),

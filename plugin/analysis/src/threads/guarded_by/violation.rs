@@ -47,8 +47,13 @@ impl<'h, 'a> Inference<'h, 'a> {
                 violations.extend(self.violation(&ascent, lock, &guarded_by, uses).into_iter().flatten());
             }
         }
-        // A function that also fills in fields which the lock never guards is setting the object up.
-        violations.retain(|it| !it.bare.writes || filled.get(&it.bare.function).is_none_or(|&fields| fields < 2));
+        // A function that also fills in fields which the lock never guards is setting the object up, with its callees.
+        let fills = |function| filled.get(&function).is_some_and(|&fields| fields >= 2);
+        let sets_up = |Violation { bare, caller, .. }: &Violation| {
+            fills(bare.function)
+                || caller.calls.first().map_or_else(|| ascent.is_only_called_by(bare, fills), |call| fills(call.0))
+        };
+        violations.retain(|it| !(it.bare.writes && sets_up(it)));
         (violations, ascent.is_cut())
     }
 
