@@ -326,8 +326,11 @@ fn run(args: &Args, project: &Project, report: &mut Report, status: &Status) -> 
     if project.link_args.contains(SERIAL_OPENMP) {
         status.caveat("OpenMP's parallel regions run in one thread: clang makes no code for GCC's library");
     }
-    let mut observed =
-        coretrace_dynamic::run_programs(&dyn_args, &toolchain, &project.builds, project.database.as_deref())?;
+    // A scan drops the flags that choose the runtime's checks.
+    let checks = args.build.flags.iter().filter(|flag| flag.starts_with("--ct-"));
+    let mut builds = project.builds.clone();
+    builds.iter_mut().for_each(|build| build.args.extend(checks.clone().map(Into::into)));
+    let mut observed = coretrace_dynamic::run_programs(&dyn_args, &toolchain, &builds, project.database.as_deref())?;
     // What happened in a run is a fault of the program, wherever it lies.
     let scope = Scope { filter: &Filter::default(), ..Scope::of(project) };
     observed

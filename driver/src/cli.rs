@@ -143,8 +143,22 @@ fn nearest_command<'c>(driver: &'c clap::Command, word: &str) -> Option<&'c str>
 /// Gives the driver's help without the replaced tools' flags, and tells a compiler's flag where it belongs.
 fn explained(error: clap::Error, words: &[OsString], is_brief: bool) -> anyhow::Error {
     let ours = words.iter().skip(1).filter_map(|word| word.to_str()).take_while(|word| *word != "--");
-    let starts =
-        ["-std", "-W", "-f", "-m", "-O", "-g", "-U", "-x", "-isystem", "-iquote", "-include", "--target", "--sysroot"];
+    let starts = [
+        "-std",
+        "-W",
+        "-f",
+        "-m",
+        "-O",
+        "-g",
+        "-U",
+        "-x",
+        "-isystem",
+        "-iquote",
+        "-include",
+        "--target",
+        "--sysroot",
+        "--ct-",
+    ];
     let mut misplaced = ours.filter(|word| starts.iter().any(|start| word.starts_with(start)));
     let is_run = words.get(1).is_some_and(|word| word == "run");
     let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();

@@ -98,6 +98,9 @@ impl Solvers {
     /// `None` unless `--smt` is on.
     pub fn new(args: &SmtArgs, status: &Status) -> Result<Option<Self>> {
         let rules = args.smt_rules.iter().map(|name| rule_prefixes(name.trim())).collect::<Result<Vec<_>>>()?.concat();
+        if args.smt.is_none() && args.smt_backend != Backend::default() {
+            status.note("no solver is asked without --smt");
+        }
         if args.smt != Some(true) {
             return Ok(None);
         }

@@ -38,7 +38,8 @@ int coretrace_check_leaks(void);
 #define coretrace_poison(start, size) ((void)(start), (void)(size))
 #define coretrace_unpoison(start, size) ((void)(start), (void)(size))
 #define coretrace_first_invalid(start, size) ((void)(start), (void)(size), (void *)0)
-#define coretrace_keep(block) ((void)(block))
+/* The empty assembly makes no code. It lets the block escape, so that a static analysis sees no leak either. */
+static __inline__ void coretrace_keep(const void *block) { __asm__("" : : "r"(block)); }
 static __inline__ int coretrace_check_leaks(void) { return 0; }
 #define CORETRACE_UNCHECKED
 

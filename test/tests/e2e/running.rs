@@ -145,6 +145,19 @@ fn dyn_keeps_a_builds_sanitizers_and_links_openmp() {
 }
 
 #[test]
+fn dyn_takes_the_runtimes_flags_among_the_compilers() {
+    let bench = Workbench::default();
+    let source = "#include <stdlib.h>\nint *kept;\nint main(int count, char **words) {\n  kept = malloc(16);
+        kept[count - 1] = 0;\n  if (kept[count]) free(kept);\n}\n";
+    bench.write("unset.c", source);
+    let run =
+        |flags| bench.sh(&format!("coretrace-driver --dyn --rules=uninitialized-read --format=json unset.c {flags}"));
+    run("").expect(0);
+    assert_eq!(run("-- --ct-unset").expect(2).findings(), [found("uninitialized-read", "unset.c", 6)]);
+    run("-- --ct-unste").expect(3).says("unknown flag --ct-unste");
+}
+
+#[test]
 fn dyn_runs_what_scripts_start_and_says_what_it_cannot() {
     let bench = Workbench::with("running");
     bench.write(

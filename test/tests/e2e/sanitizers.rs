@@ -45,6 +45,20 @@ fn our_header_gives_a_plain_build_no_warning() {
 }
 
 #[test]
+fn a_block_that_is_meant_to_stay_is_no_leak_to_the_static_rules() {
+    let bench = Workbench::default();
+    let source = "#include <coretrace.h>\n#include <sanitizer/lsan_interface.h>\n#include <stdlib.h>
+        void ours(void) { coretrace_keep(malloc(1)); }
+        void theirs(void) { __lsan_ignore_object(malloc(1)); }
+        void lost(void) { char *p = malloc(1); coretrace_unpoison(p, 0); }\n";
+    bench.write("a.c", source);
+    for flags in ["", "-D__CORETRACE__"] {
+        let found = bench.sh(&format!("coretrace-driver --format=json a.c {flags}")).expect(2).findings();
+        assert_eq!(Vec::from_iter(found.iter().map(|finding| finding.2)), [6], "{flags}");
+    }
+}
+
+#[test]
 fn an_ignore_list_and_an_opt_out_are_honoured() {
     let bench = Workbench::with("sanitizers");
     bench.write("ignored.txt", "fun:listed\n");

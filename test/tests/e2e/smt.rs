@@ -61,6 +61,7 @@ fn budgets_and_rule_lists_limit_what_is_asked() {
     reports(&bench, "--smt --smt-backend=z3 --smt-budget-nodes=2", &ALL);
     reports(&bench, "--smt --smt-backend=z3 --smt-rules=recursion,stack-buffer", &ALL);
     reports(&bench, "--smt --smt-backend=z3 --smt-rules=NullPointerDereference", &ALL_BUT_NARROW);
+    scan(&bench, "--smt-backend=z3").says("no solver is asked without --smt");
     scan(&bench, "--smt --smt-rules=Nul").expect(1).says("`Nul` is no static rule's id");
     scan(&bench, "--smt --smt-backend=yices").expect(1).says("interval, z3, cvc5");
 }

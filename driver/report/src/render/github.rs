@@ -21,10 +21,12 @@ pub fn render(reviewed: &Reviewed) -> String {
     for entry in worst_first(reviewed) {
         let finding = &entry.finding;
         let located = |note: &Note| format!("{}: {}", reviewed.locate(&note.place), note.message);
-        let steps = finding.trace.iter().enumerate().skip(finding.trace.len().saturating_sub(STEPS));
+        let first = finding.trace.len().saturating_sub(STEPS);
+        let steps = finding.trace.iter().enumerate().skip(first);
+        let others = finding.related.iter().filter(|note| !finding.trace[first..].contains(note));
         let mut lines = vec![finding.message.clone()];
         lines.extend(steps.map(|(index, step)| format!("({}) {}", index + 1, located(step))));
-        lines.extend(finding.related.iter().map(located).chain(corroboration(entry)));
+        lines.extend(others.map(located).chain(corroboration(entry)));
         let level = if finding.severity == Severity::Info { "notice" } else { super::level(finding.severity) };
         text += &command(reviewed, level, &finding.place, &labels(entry), lines);
     }

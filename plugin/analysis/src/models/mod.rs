@@ -243,6 +243,9 @@ mod tests {
         assert_eq!(native("f(p) {\n read(q, 1) }").0, 4);
         assert_eq!(native("f(p) { read(p) }").1, "`read` takes 2 operands, not 1");
         assert!(native(&format!("f() {{ return {}1 }}", "(".repeat(9999))).1.contains("nest"));
+        assert_eq!(native("// frees it\nf(p) {}"), (3, "a comment starts with `#`".into()));
+        assert!(native("f(char *p) {}").1.contains("without its type"));
+        assert!(native("f(text, ...) {}").1.contains("only the fixed parameters"));
         assert!(error(ModelFormat::Native, "version 2").1.contains("version `2`"));
         assert_eq!(
             error(ModelFormat::Resource, "# note\nrelease_arg f Kind"),

@@ -111,6 +111,9 @@ impl<'a> Parser<'a> {
         self.peek();
         let (line, mut patterns) = (self.line, Vec::new());
         while patterns.is_empty() || !self.eat("(") {
+            if ["//", "/*"].iter().any(|start| self.peek().starts_with(start)) {
+                return self.fail("a comment starts with `#`".into());
+            }
             let wide = self.eat("wide:");
             let pattern = match self.peek().starts_with('"') {
                 true => self.quoted()?,
@@ -121,7 +124,7 @@ impl<'a> Parser<'a> {
             }
             patterns.push((pattern, wide));
         }
-        self.parameters = self.list(",", ")", |parser| Ok(parser.word()))?;
+        self.parameters = self.list(",", ")", Self::parameter)?;
         let mut cases = Vec::new();
         while cases.is_empty() || self.eat("|") {
             self.expect("{")?;
@@ -129,6 +132,17 @@ impl<'a> Parser<'a> {
             cases.push(self.list(";", "}", Self::statement)?);
         }
         Ok(Entry { patterns, line, parameters: self.parameters.len() as u32, cases })
+    }
+
+    fn parameter(&mut self) -> Parsed<&'a str> {
+        if self.peek().starts_with("...") {
+            return self.fail("leave out `...`: a model names only the fixed parameters".into());
+        }
+        let name = self.word();
+        if self.peek().starts_with(|next: char| next.is_ascii_alphabetic() || "_*&".contains(next)) {
+            return self.fail("a parameter is a name alone, without its type".into());
+        }
+        Ok(name)
     }
 
     fn statement(&mut self) -> Parsed<Statement> {

@@ -131,6 +131,8 @@ fn a_first_slip_is_answered_with_its_cure() {
         ("stack.c", 3, "the file does not exist"),
         ("run x.c", 1, "run -- -O2 main.c"),
         ("run -O2 x.c", 1, "run -- -O2 main.c"),
+        ("run --ct-unset -- x.c", 1, "run -- -O2 main.c"),
+        ("x.c --dyn --ct-unset", 1, "`main.c -- --ct-unset`"),
         ("x.c --main-stack=4K", 1, "a flag of `coretrace-driver stack`"),
         ("help serve", 0, "--serve-port"),
         ("help lsp", 0, "--compdb"),

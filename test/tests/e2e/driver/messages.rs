@@ -101,6 +101,14 @@ fn an_assumed_result_is_shown_where_it_is_returned() {
 }
 
 #[test]
+fn an_annotation_tells_each_step_once() {
+    let bench = Workbench::default();
+    bench.write("a.c", "#include <stdlib.h>\nvoid f(char *p) {\n  free(p);\n  free(p);\n}\n");
+    let outcome = bench.sh("coretrace-driver --no-cache --format=github a.c").expect(2);
+    assert_eq!(outcome.stdout.matches("first released here").count(), 1, "{outcome}");
+}
+
+#[test]
 fn a_fault_at_a_return_is_reported_there_and_each_line_is_shown_once() {
     let bench = Workbench::default();
     bench.write("a.c", "int *f(int n) {\n  int x;\n  if (n > 1 && n < 9) return &x;\n  return 0;\n}\n");
