@@ -238,7 +238,7 @@ mod tests {
 
     #[test]
     fn a_bad_model_names_its_line_and_cause() {
-        let native = |body| error(ModelFormat::Native, &format!("version 1\n\n{body}"));
+        let native = |body: &str| error(ModelFormat::Native, &format!("version 1\n\n{body}"));
         assert_eq!(native("f(p) { reed(p, 1) }"), (3, "`reed` is not an effect".into()));
         assert_eq!(native("f(p) {\n read(q, 1) }").0, 4);
         assert_eq!(native("f(p) { read(p) }").1, "`read` takes 2 operands, not 1");
