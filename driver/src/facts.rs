@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-
 use std::sync::{Arc, Mutex, OnceLock};
 
 #[derive(Serialize, Deserialize)]
@@ -147,5 +146,40 @@ impl Interface {
         let skipped = module.skipped.iter();
         interface.skipped = skipped.map(|it| (module.symbols[it.symbol].name.clone(), it.reason.clone())).collect();
         interface
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use coretrace_ir::{Symbol, SymbolKind};
+
+    /// As a scan leaves them: a function of the unit's own, and then these copies.
+    fn scanned(copies: &[u64]) -> Arc<Facts> {
+        let symbol = |copy| Symbol {
+            name: format!("{copy:?}"),
+            linkage: Linkage::Internal,
+            address_taken: false,
+            kind: SymbolKind::Function { attributes: Default::default(), body: None },
+            declaration: None,
+            library: None,
+            copy,
+        };
+        let symbols = [None].into_iter().chain(copies.iter().copied().map(Some)).map(symbol).collect();
+        let target = coretrace_ir::Target { pointer_bytes: 8, wchar_bytes: 4, ..Default::default() };
+        let module = Module { symbols, target, ..Module::default() };
+        let record = facts::encode(&module);
+        let mut facts = Facts::new(module, record);
+        facts.settle();
+        Arc::new(facts)
+    }
+
+    #[test]
+    fn only_the_first_unit_of_a_program_to_have_a_copy_keeps_it() {
+        let mut units = [&[1][..], &[1], &[1, 2], &[2], &[2]].map(scanned);
+        let program = |members| Program { name: PathBuf::new(), members, owners: Vec::new(), whole: true };
+        drop_spare_copies(&mut units, &[program(vec![0, 1, 2, 3]), program(vec![4])]);
+        assert_eq!(units.each_ref().map(|it| it.module().symbols.len()), [2, 1, 3, 1, 2]);
+        assert_ne!(units[0].digest, units[1].digest, "the cache would take one form for the other");
     }
 }

@@ -1,6 +1,6 @@
 //! What the stored facts say of C and C++, in every clang and at every level.
 
-use coretrace_ir::{Module, facts};
+use coretrace_ir::{Module, TypeId, TypeKind, facts};
 use coretrace_test::scan::{clang_path, clangs, plugin_arguments};
 use coretrace_test::workbench::Workbench;
 use std::fs;
@@ -69,6 +69,43 @@ fn unusual_code_is_lowered_whole() {
         let dump = lower(&bench, major, "-g -std=c++20 unusual.cpp").to_string();
         for text in ["alias of @target", "@resolve: external address-taken", "anyof", "\"\\x01", " partial"] {
             assert!(dump.contains(text), "clang {major} lacks `{text}`");
+        }
+    }
+}
+
+/// From clang 20 on, the type of a C initialiser spells out its padding, and has no name.
+#[test]
+fn an_initialised_global_has_its_declared_type() {
+    fn describe(module: &Module, ty: TypeId) -> String {
+        match &module.types[ty].kind {
+            TypeKind::Array { element, count } => format!("{}[{count}]", describe(module, *element)),
+            TypeKind::Struct { name, fields } => {
+                let fields = Vec::from_iter(fields.iter().map(|field| format!("{}@{}", field.name, field.offset)));
+                format!("{name}{{{}}}", fields.join(" "))
+            }
+            _ => String::new(),
+        }
+    }
+    let bench = Workbench::default();
+    bench.write(
+        "x.c",
+        "struct op { char tag; void (*run)(void); int last; }; typedef struct { char c; long l; } Pair; void f(void);
+         struct op single = {1, f, 2}, full[2] = {{1, f, 2}, {3, f, 4}}, sparse[40] = {{1, f, 2}, {3, f, 4}};
+         Pair pair = {1, 2};
+         void g(void) { struct op local = {1, f, 2}; local.run(); }",
+    );
+    let op = "struct.op{tag@0 run@8 last@16}";
+    for major in clangs() {
+        let module = lower(&bench, major, "-g x.c");
+        for (name, expected) in [
+            ("single", op.to_owned()),
+            ("full", format!("{op}[2]")),
+            ("sparse", format!("{op}[40]")),
+            ("pair", "struct.Pair{c@0 l@8}".to_owned()),
+            ("__const.g.local", op.to_owned()),
+        ] {
+            let global = module.symbols.values().iter().find(|it| it.name == name).and_then(|it| it.global());
+            assert_eq!(describe(&module, global.expect(name).ty), expected, "`{name}` in clang {major}");
         }
     }
 }

@@ -40,6 +40,25 @@ fn a_headers_function_is_analysed_once_for_each_way_that_it_reads() {
 }
 
 #[test]
+fn a_headers_fault_is_found_whichever_file_keeps_the_copy() {
+    let bench = Workbench::default();
+    bench.write("lib.h", &format!("static inline {}", faulty()));
+    for name in ["a", "b", "c"] {
+        bench.write(&format!("{name}.c"), &format!("#include \"lib.h\"\nvoid {name}(void) {{}}\n"));
+    }
+    let fault = [(OVERFLOW, "lib.h", 1)];
+    scan(&bench, "a.c b.c c.c").expect(2).finds(&fault);
+    // The cached facts of the others, which went without it, still have it.
+    scan(&bench, "b.c c.c").expect(2).finds(&fault);
+    bench.write("a.c", "void a(void) {}\n");
+    scan(&bench, "a.c b.c c.c").expect(2).finds(&fault);
+    database(&bench, &[("b.c", "cc -c b.c"), ("c.c", "cc -c c.c")]);
+    scan(&bench, "-p . c.c").expect(2).finds(&fault);
+    bench.write("lib.h", &format!("static inline {}", sound()));
+    scan(&bench, "a.c b.c c.c").expect(0);
+}
+
+#[test]
 fn uncalled_code_need_not_suit_the_target() {
     let bench = Workbench::default();
     bench.write("x.c", "#include <immintrin.h>\nstatic inline void f(__m256 *x) { *x = _mm256_add_ps(*x, *x); }\n");
