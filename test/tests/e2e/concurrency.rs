@@ -98,6 +98,28 @@ fn the_search_for_callers_that_hold_a_lock_goes_far_or_says_that_it_stopped() {
 }
 
 #[test]
+fn a_far_way_through_pointers_does_not_show_that_callers_hold_the_lock() {
+    let library = |peek: &str, report: &str| {
+        let entries = repeated(100, |i| format!("int entry{i}(struct s *s) {{ return peek(s); }}"));
+        format!(
+            "#define LOCKED(work) pthread_mutex_lock(&s->lock); work; pthread_mutex_unlock(&s->lock)
+             struct s {{ pthread_mutex_t lock; int value, kind; }}; void add(struct s *s) {{ LOCKED(s->value++); }}
+             int peek(struct s *s) {{ {peek}; return value; }} {entries}
+             static int nothing(struct s *s) {{ return 0; }} static int show(struct s *s) {{ return peek(s); }}
+             static int (*const formats[])(struct s *) = {{ nothing, show }};
+             static int print(struct s *s) {{ return formats[s->kind](s); }}
+             static int (*const sinks[])(struct s *) = {{ nothing, print }};
+             void report(struct s *s) {{ LOCKED({report}); }}"
+        )
+    };
+    let (bare, far) = ("int value = s->value", "sinks[s->kind](s)");
+    assert_eq!(rules(&scan(&[&library(bare, far), "int other;"])), ["DataRaceShared"]);
+    assert!(rules(&scan(&[&library("LOCKED(int value = s->value)", "0"), "int other;"]).expect(0)).is_empty());
+    // One caller is seen to lock for it and a hundred are not, so the lock does not guard the value.
+    assert!(rules(&scan(&[&library(bare, "peek(s)"), "int other;"]).expect(0)).is_empty());
+}
+
+#[test]
 fn the_search_for_callers_finishes_where_many_calls_share_many_targets() {
     let library = |peek: &str| {
         let targets = repeated(2000, |i| format!("static void t{i}(struct s *s) {{ bump(s); }}"));

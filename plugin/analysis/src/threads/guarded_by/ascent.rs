@@ -39,6 +39,7 @@ struct Node {
 struct Calls {
     /// The first that holds the lock.
     holder: Option<Point>,
+    is_indirect: bool,
     /// The first of each caller that does not. In the end only those stay to which an entry point leads without it.
     callers: Vec<(NodeId, InstId)>,
     callees: SmallVec<[NodeId; 2]>,
@@ -46,9 +47,39 @@ struct Calls {
 
 #[derive(Clone, Copy)]
 enum Way {
-    Through(NodeId, InstId),
-    Holder(Point),
+    Through(NodeId, InstId, Length),
+    Holder(Point, Length),
     Entry,
+}
+
+/// The calls on a way, and how many of them go through pointers.
+#[derive(Clone, Copy, Default)]
+struct Length {
+    calls: u32,
+    indirect: u32,
+}
+
+impl Length {
+    fn and(self, next: &Calls) -> Self {
+        Self { calls: self.calls + 1, indirect: self.indirect + u32::from(next.is_indirect) }
+    }
+}
+
+impl Way {
+    fn length(self) -> Length {
+        match self {
+            Self::Through(.., length) | Self::Holder(_, length) => length,
+            Self::Entry => Length::default(),
+        }
+    }
+}
+
+impl Node {
+    /// Pointers' targets are over-approximated, so in a large program some long way leads from any lock to any function.
+    fn has_likely_holder(&self) -> bool {
+        let to_entry = self.open.map_or(0, |way| way.length().calls);
+        self.locked.map(Way::length).is_some_and(|way| way.indirect < 2 || way.calls <= 2 * to_entry)
+    }
 }
 
 pub struct Ascent<'h, 'a> {
@@ -97,7 +128,7 @@ impl<'h, 'a> Ascent<'h, 'a> {
                 }
                 let target = ascent.target(target, origin);
                 let (node, calls) = (&mut ascent.nodes[next], &mut ascent.calls[target]);
-                node.locked = node.locked.or(calls.holder.map(Way::Holder));
+                node.locked = node.locked.or(calls.holder.map(|at| Way::Holder(at, Length::default().and(calls))));
                 node.above.push(target);
                 calls.callees.push(next);
             }
@@ -116,7 +147,7 @@ impl<'h, 'a> Ascent<'h, 'a> {
         if let Some(&id) = self.targets.get(&(target, origin)) {
             return id;
         }
-        let id = self.calls.push(Calls::default());
+        let id = self.calls.push(Calls { is_indirect: matches!(target, Target::Slot(_)), ..Calls::default() });
         self.targets.insert((target, origin), id);
         for &(caller, site) in self.inference.callers.of_target(target) {
             if self.spend().is_none() {
@@ -157,6 +188,7 @@ impl<'h, 'a> Ascent<'h, 'a> {
         let mut pending: VecDeque<_> = self.nodes.ids().filter(|&id| way(&mut self.nodes[id]).is_some()).collect();
         let mut is_passed: Table<TargetId, bool> = vec![false; self.calls.len()].into();
         while let Some(id) = pending.pop_front() {
+            let length = way(&mut self.nodes[id]).map_or(Length::default(), Way::length);
             for at in 0..self.nodes[id].below.len() {
                 let (target, inst) = self.nodes[id].below[at];
                 if std::mem::replace(&mut is_passed[target], true) {
@@ -164,7 +196,7 @@ impl<'h, 'a> Ascent<'h, 'a> {
                 }
                 for &callee in &self.calls[target].callees {
                     if way(&mut self.nodes[callee]).is_none() {
-                        *way(&mut self.nodes[callee]) = Some(Way::Through(id, inst));
+                        *way(&mut self.nodes[callee]) = Some(Way::Through(id, inst, length.and(&self.calls[target])));
                         pending.push_back(callee);
                     }
                 }
@@ -177,11 +209,11 @@ impl<'h, 'a> Ascent<'h, 'a> {
         let mut calls = Vec::new();
         loop {
             match way(&self.nodes[id])? {
-                Way::Through(above, inst) if calls.len() < self.inference.budget.calls || self.spend().is_some() => {
+                Way::Through(above, inst, _) if calls.len() < self.inference.budget.calls || self.spend().is_some() => {
                     calls.push((self.nodes[above].function, inst));
                     id = above;
                 }
-                Way::Holder(point) => return Some([calls, vec![point]].concat()),
+                Way::Holder(point, _) => return Some([calls, vec![point]].concat()),
                 _ => return Some(calls),
             }
         }
@@ -213,11 +245,19 @@ impl<'h, 'a> Ascent<'h, 'a> {
 
     /// `None` if so many ways lead to the function without the lock that it is not taken to guard, or if the budget ends.
     pub fn unguarded_callers(&self, function: EntityId, origin: Origin) -> Option<Vec<UnguardedCaller>> {
-        let start =
-            self.known.get(&(function, origin)).and_then(Option::as_ref).filter(|&&id| self.nodes[id].open.is_some());
+        let start = self.known.get(&(function, origin)).copied().flatten().filter(|&id| self.nodes[id].open.is_some());
+        let Some(start) = start else { return Some(Vec::new()) };
+        match self.blame(start, |node| node.locked.is_some()) {
+            None if !self.nodes[start].has_likely_holder() => self.blame(start, Node::has_likely_holder),
+            found => found,
+        }
+    }
+
+    /// Goes up past each function that leaves the lock to its callers.
+    fn blame(&self, start: NodeId, has_holder: fn(&Node) -> bool) -> Option<Vec<UnguardedCaller>> {
         // Each function that is reached, with the position here of its callee, and the call.
-        let mut reached: Vec<(NodeId, Option<(usize, Point)>)> = Vec::from_iter(start.map(|&id| (id, None)));
-        let (mut seen, mut found) = (FxHashSet::from_iter(start.copied()), Vec::new());
+        let mut reached: Vec<(NodeId, Option<(usize, Point)>)> = vec![(start, None)];
+        let (mut seen, mut found) = (FxHashSet::from_iter([start]), Vec::new());
         let (mut next, mut ways, most) = (0, 1, self.inference.budget.calls);
         while let Some(&(id, call)) = reached.get(next) {
             next += 1;
@@ -231,13 +271,13 @@ impl<'h, 'a> Ascent<'h, 'a> {
                     && !symbol.address_taken
                     && open().all(|caller| Some(caller.0) == open().next().map(|first| first.0))
             };
-            if is_entry || node.locked.is_none() && !is_helper() {
+            if is_entry || !has_holder(node) && !is_helper() {
                 let above = self.follow(id, |node| node.open).unwrap_or_default();
                 let down = std::iter::successors(call, |call| reached[call.0].1);
                 let mut calls: Vec<_> = down.map(|call| call.1).collect();
                 calls.reverse();
                 found.push(UnguardedCaller { calls, above, function: node.function });
-                if node.locked.is_none() {
+                if !has_holder(node) {
                     continue;
                 }
             }
