@@ -91,6 +91,35 @@ fn broken_text_is_named_and_only_the_last_of_many_edits_counts() {
     assert_eq!(editor.ask("textDocument/rename", json!({})).unwrap()["error"]["code"], -32601);
 }
 
+/// The older text includes a pipe that is never written, so its compile ends only if it is stopped.
+#[test]
+fn a_newer_edit_stops_the_compile_of_an_older_one() {
+    let bench = project();
+    let (mut editor, main) = (start(&bench), bench.path("src/main.c"));
+    editor.open(&main, MAIN).unwrap();
+    bench.sh("mkfifo src/endless.h").expect(0);
+    editor.type_in(&main, &format!("{MAIN}#include \"endless.h\"\n")).unwrap();
+    // This waits until clang has opened it.
+    let _pipe = std::fs::File::options().write(true).open(bench.path("src/endless.h")).unwrap();
+    assert_eq!(brief(editor.edit(&main, &format!("{MAIN}{}", faulty()))), [format!("{OVERFLOW}:11")]);
+}
+
+#[test]
+fn a_database_in_the_build_folder_is_found_and_an_edit_is_analysed_with_its_callers_alone() {
+    let bench = project();
+    bench.sh("mkdir build; mv compile_commands.json build").expect(0);
+    let mut command = bench.command("timeout");
+    command.args(["300", "coretrace-driver", "lsp", "--verbose", "--no-cache"]);
+    command.stderr(std::fs::File::create(bench.path("log")).unwrap());
+    let (mut editor, lib) = (Editor::start(&mut command, &bench.path("")).unwrap(), bench.path("src/lib.c"));
+    let others = "int one(void) { return 1; }\nint two(void) { return 2; }\n";
+    editor.open(&lib, &format!("{KEEPS}{others}")).unwrap();
+    editor.edit(&lib, &format!("{FREES}{others}")).unwrap();
+    editor.quit().unwrap();
+    let log = bench.read("log");
+    assert!(log.contains("reused 0 of 4 functions") && log.contains("reused 2 of 4 functions"), "{log}");
+}
+
 #[test]
 fn the_parsed_headers_follow_the_editor_and_the_disk() {
     let bench = project();
