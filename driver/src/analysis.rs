@@ -40,13 +40,13 @@ pub fn analyse(args: &Args, reporter: &Reporter) -> Result<Report> {
     }
     let stack = crate::stack::Request::of(args, reporter)?;
     let annotated = args.annot.as_deref().map(crate::types::Annotated::read).transpose()?;
-    args.build.jobs.install(|| {
+    args.build.in_pool(|| {
         let status = Status::new(&args.build);
         let (models, models_digest) = status.phase("reading the models", || models::load(&args.models))?;
         let solvers = Solvers::new(&args.smt, &status)?;
         let mut project = Project::load_saying(&args.build.with_uncalled(), !args.no_cross_tu, &status)?;
         status.warnings(&models::misfits(&args.models, &models, &project));
-let store = args.build.summaries();
+        let store = args.build.summaries();
         let settings =
             digest(&(project.driver, models_digest, format!("{options:?}"), solvers.as_ref().map(Solvers::digest)));
         let analyse = |programs: &[Program]| {
@@ -96,8 +96,10 @@ let store = args.build.summaries();
         }
         report.coverage.caveats.extend(status.take_caveats());
         status.print_timing();
-        // Freeing every function one by one is work that the caller need not wait for.
-        std::thread::spawn(move || drop(project));
+        // Freeing every function one by one is work that the caller need not wait for. A server keeps them.
+        if args.build.scan.memory.is_none() {
+            std::thread::spawn(move || drop(project));
+        }
         Ok(report)
     })
 }
@@ -114,7 +116,7 @@ impl Cache for Summaries<'_> {
     }
 
     fn get(&self, key: &[u8; 32]) -> Option<Bytes> {
-        Some(self.pack.get(key)?)
+        self.pack.get(key)
     }
 
     fn put(&self, key: [u8; 32], value: Vec<u8>) {

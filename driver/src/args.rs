@@ -9,6 +9,7 @@ use coretrace_dynamic::DynArgs;
 use coretrace_report::ReportArgs;
 use coretrace_text::Overlay;
 use coretrace_toolchain::Cancel;
+use rayon::ThreadPool;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -177,6 +178,14 @@ impl BuildArgs {
         }
     }
 
+    /// Runs `work` on as many threads as `--jobs` says. A server keeps its threads, since each has a heap to set up.
+    pub(crate) fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let Some(memory) = &self.scan.memory else { return self.jobs.install(work) };
+        let mut kept = memory.pool.lock().unwrap();
+        let pool = kept.take().map_or_else(|| self.jobs.pool(), Ok)?;
+        Jobs::install_in(kept.insert(pool), work)
+    }
+
     /// For the commands that look for faults, as opposed to those that measure or run a program.
     pub(crate) fn with_uncalled(&self) -> Self {
         Self { scan: ScanMode { uncalled: true, ..self.scan.clone() }, ..self.clone() }
@@ -239,11 +248,19 @@ impl Jobs {
 
     /// Runs `work` where rayon has this many threads.
     pub fn install<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let threads = self.0.map_or(0, NonZeroUsize::get);
-        let (pool, cancel) =
-            (rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(Self::STACK), Cancel::current());
-        let pool = pool.start_handler(move |_| Cancel::obey(cancel.clone())).build();
-        pool.context("cannot start threads; try fewer --jobs")?.install(work)
+        Self::install_in(&self.pool()?, work)
+    }
+
+    fn pool(self) -> Result<ThreadPool> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.0.map_or(0, NonZeroUsize::get));
+        pool.stack_size(Self::STACK).build().context("cannot start threads; try fewer --jobs")
+    }
+
+    /// The pool must have no other work.
+    fn install_in<T: Send>(pool: &ThreadPool, work: impl FnOnce() -> T + Send) -> T {
+        let cancel = Cancel::current();
+        pool.broadcast(|_| Cancel::obey(cancel.clone()));
+        pool.install(work)
     }
 }
 

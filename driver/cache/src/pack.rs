@@ -17,7 +17,7 @@ pub struct Pack<'a> {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Contents {
     /// Each value, and the last run that used it.
-    values: FxHashMap<ByteArray<32>, (Arc<ByteBuf>, u64)>,
+    values: FxHashMap<ByteArray<32>, (Value, u64)>,
     run: u64,
     /// The most bytes that one run has used.
     peak: usize,
@@ -28,22 +28,38 @@ pub(crate) struct Contents {
     drafts: FxHashSet<ByteArray<32>>,
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(from = "ByteBuf")]
+struct Value(Arc<[u8]>);
+
+impl From<ByteBuf> for Value {
+    fn from(bytes: ByteBuf) -> Self {
+        Self(bytes.into_vec().into())
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
 impl<'a> Pack<'a> {
     pub fn new(store: &'a Store, key: Digest) -> Self {
         Self { store, key, contents: Mutex::new(None) }
     }
 
-    pub fn get(&self, key: &Digest) -> Option<Arc<ByteBuf>> {
+    pub fn get(&self, key: &Digest) -> Option<Arc<[u8]>> {
         let mut contents = self.load();
         let Contents { values, run, .. } = contents.as_mut()?;
         let (value, used) = values.get_mut(&ByteArray::new(*key))?;
         *used = *run;
-        Some(value.clone())
+        Some(value.0.clone())
     }
 
     pub fn put(&self, key: Digest, value: Vec<u8>) {
         if let Some(contents) = self.load().as_mut() {
-            contents.values.insert(key.into(), (Arc::new(value.into()), contents.run));
+            contents.values.insert(key.into(), (Value(value.into()), contents.run));
             contents.changed = true;
             contents.drafts.extend(self.store.is_read_only.then_some(ByteArray::new(key)));
         }
@@ -86,7 +102,7 @@ impl Contents {
         let mut by_run: BTreeMap<u64, usize> = BTreeMap::new();
         self.values
             .iter()
-            .for_each(|(key, (value, used))| *by_run.entry(*used).or_default() += key.len() + value.len());
+            .for_each(|(key, (value, used))| *by_run.entry(*used).or_default() += key.len() + value.0.len());
         self.peak = self.peak.max(by_run.get(&self.run).copied().unwrap_or(0));
         let mut size = 0;
         let too_old = by_run.into_iter().rev().find(|(_, bytes)| {

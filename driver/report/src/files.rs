@@ -5,7 +5,7 @@ use crate::source::{Source, Sources};
 use anyhow::{Context, Result, ensure};
 use coretrace_cache::Stamp;
 use coretrace_finding::Place;
-use coretrace_text::Overlay;
+use coretrace_text::{Overlay, RealFolders};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
 use std::path::{Component, Path, PathBuf};
@@ -65,12 +65,16 @@ impl Base {
 
     /// Symbolic links below the base folder are kept, since the repository knows its files by them.
     pub fn resolve(&self, path: &Path) -> PathBuf {
+        self.resolve_in(path, &mut RealFolders::default())
+    }
+
+    fn resolve_in(&self, path: &Path, folders: &mut RealFolders) -> PathBuf {
         let absolute: PathBuf = std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components().collect();
         let climbs = absolute.components().any(|part| part == Component::ParentDir);
         if !climbs && absolute.starts_with(&self.folder) {
             return absolute;
         }
-        absolute.canonicalize().unwrap_or_else(|_| {
+        folders.canonicalize(&absolute).unwrap_or_else(|| {
             absolute.components().fold(PathBuf::new(), |mut plain, part| {
                 match part {
                     Component::ParentDir => _ = plain.pop(),
@@ -86,12 +90,13 @@ pub struct Files {
     base: Base,
     typed: FxHashMap<PathBuf, String>,
     known: RefCell<FxHashMap<String, Rc<File>>>,
+    folders: RefCell<RealFolders>,
 }
 
 impl Files {
     pub fn new(base: &Base, inputs: &[String]) -> Self {
         let typed = inputs.iter().filter(|_| !base.chosen).map(|name| (base.resolve(name.as_ref()), name.clone()));
-        Self { base: base.clone(), typed: typed.collect(), known: RefCell::default() }
+        Self { base: base.clone(), typed: typed.collect(), known: RefCell::default(), folders: RefCell::default() }
     }
 
     pub fn get(&self, name: &str) -> Rc<File> {
@@ -99,7 +104,8 @@ impl Files {
         if let Some(file) = known.get(name) {
             return file.clone();
         }
-        let path = if name.is_empty() { PathBuf::new() } else { self.base.resolve(name.as_ref()) };
+        let folders = &mut self.folders.borrow_mut();
+        let path = if name.is_empty() { PathBuf::new() } else { self.base.resolve_in(name.as_ref(), folders) };
         let file = known.entry(path.to_string_lossy().into_owned()).or_insert_with(|| self.describe(&path)).clone();
         known.insert(name.to_owned(), file.clone());
         file

@@ -3,7 +3,7 @@
 use super::Documents;
 use coretrace_finding::{ANALYSIS_INCOMPLETE, Finding, Note, Place, Severity};
 use coretrace_report::{Entry, Example, Reviewed};
-use coretrace_text::real_path;
+use coretrace_text::{RealFolders, real_path};
 use lsp_types::{
     CodeDescription, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, Location, NumberOrString, Position,
     Range, Url,
@@ -37,7 +37,11 @@ pub fn of(reviewed: &Reviewed, broken: &[(PathBuf, String)], documents: &Documen
     for entry in reviewed.entries.iter().filter(|entry| !entry.finding.place.file.is_empty()) {
         by_name.entry(&entry.finding.place.file).or_default().push(Arc::new(describer.finding(entry)));
     }
-    by_name.into_iter().for_each(|(name, all)| shown.entry(real_path(name.as_ref())).or_default().extend(all));
+    let mut folders = RealFolders::default();
+    for (name, all) in by_name {
+        let real = folders.canonicalize(name.as_ref()).unwrap_or_else(|| real_path(name.as_ref()));
+        shown.entry(real).or_default().extend(all);
+    }
     let coverage = &reviewed.report.coverage;
     let path = |name: &str| real_path(reviewed.file(name).path.as_ref());
     let failed = coverage.failed.iter().map(|gap| (path(&gap.name), &gap.reason));

@@ -20,6 +20,7 @@ pub struct Memory {
     broken: Mutex<Vec<(PathBuf, String)>>,
     pub(crate) results: Arc<Recent>,
     pub(crate) databases: Parsed<Listing>,
+    pub(crate) pool: Mutex<Option<rayon::ThreadPool>>,
 }
 
 impl std::fmt::Debug for Memory {

@@ -57,7 +57,7 @@ pub fn graph(context: &Context) -> Graph {
             }
         }
         let is_real = |&to: &Id| linked.body(to).is_some() || !BUILT_IN.contains(&linked.name(to));
-        let callees = linked.calls[id].iter().map(|call| call.1).filter(is_real);
+        let callees = linked.calls()[id].iter().map(|call| call.1).filter(is_real);
         node.edges.extend(callees.filter(|_| node.kind == Kind::Function).map(call).collect::<Vec<_>>());
         node.edges.sort_unstable_by_key(|edge| edge.to);
         node.edges.dedup();

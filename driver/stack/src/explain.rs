@@ -54,7 +54,7 @@ impl Analysis<'_, '_, '_> {
             let (mut work, mut seen) = (Vec::from_iter(node.source), FxHashSet::default());
             while let Some(id) = work.pop() {
                 let Some(body) = linked.body(id).filter(|_| seen.insert(id)) else { continue };
-                work.extend(linked.calls[id].iter().map(|call| call.1).filter(|&to| self.graph.of[to].is_none()));
+                work.extend(linked.calls()[id].iter().map(|call| call.1).filter(|&to| self.graph.of[to].is_none()));
                 let fixed = estimate::locals(linked.module(id), body).map(|(name, bytes, _)| (name, bytes));
                 let blocks = body.insts.iter().filter_map(|(inst, found)| match &found.op {
                     Op::Allocate { name, is_array, .. } => {

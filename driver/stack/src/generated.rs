@@ -179,7 +179,7 @@ impl<'g> Builder<'_, '_, '_, 'g> {
         let mut seen = FxHashSet::default();
         while let Some(id) = work.pop() {
             let own = if seen.insert(id) { self.own(id) } else { continue };
-            if let ([], [(_, only)]) = (&own[..], &self.context.linked.calls[id][..]) {
+            if let ([], [(_, only)]) = (&own[..], &self.context.linked.calls()[id][..]) {
                 work.push(*only);
             }
             nodes.extend(own);
@@ -288,7 +288,7 @@ impl<'g> Builder<'_, '_, '_, 'g> {
             gaps.extend(targets.gaps);
         }
         // A direct call can go through a register too, if it is far or repeated.
-        let callees = inlined.iter().flat_map(|&function| &linked.calls[function]).map(|call| call.1);
+        let callees = inlined.iter().flat_map(|&function| &linked.calls()[function]).map(|call| call.1);
         let callees: FxHashSet<_> = callees.collect();
         for name in routine.mentions.iter().filter(|_| has_source) {
             let known = scope.module.and_then(|module| self.origins.named(module, name));

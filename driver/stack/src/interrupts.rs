@@ -41,7 +41,7 @@ fn is_used_as_value(linked: &Linked, function: Id) -> bool {
                 uses += usize::from(matches!(it, Operand::Symbol(symbol, _) if linked.resolve(id, symbol) == function))
             });
         }
-        uses > linked.calls[id].iter().filter(|call| call.1 == function).count()
+        uses > linked.calls()[id].iter().filter(|call| call.1 == function).count()
     };
     let is_in_data = |id| {
         let addresses = initializer(linked, id).map_or(&[][..], |first| &first.addresses);

@@ -82,7 +82,7 @@ impl<'c, 'l, 'a> Origins<'c, 'l, 'a> {
         let mut done = 0;
         while let Some(&id) = found.get(done) {
             done += 1;
-            let direct = linked.calls[id].iter().map(|call| (call.1, true));
+            let direct = linked.calls()[id].iter().map(|call| (call.1, true));
             let sites = pointers.calls.get(&id).into_iter().flatten();
             let indirect = sites.flat_map(|(_, site)| site.targets.iter()).map(|&target| (target, false));
             for (callee, is_direct) in direct.chain(indirect).filter(|call| is_here(call.0) && seen.insert(*call)) {

@@ -14,7 +14,7 @@ pub struct Recursion {
 }
 
 pub fn find(linked: &Linked) -> Recursion {
-    let groups = components(linked.entities.len(), |id| linked.calls[id].iter().map(|call| call.1));
+    let groups = components(linked.entities.len(), |id| linked.calls()[id].iter().map(|call| call.1));
     let mut recursion = Recursion { direct: FxHashMap::default(), unconditional: FxHashMap::default() };
     // Whether a call may end the program, jump away or throw. The library's own failures are not meant as a way out.
     let mut may_leave = vec![false; linked.entities.len()];
@@ -27,7 +27,7 @@ pub fn find(linked: &Linked) -> Recursion {
         let is_leaving = members.iter().any(|&id| leaves(id));
         let mut held = FxHashSet::default();
         for &id in members {
-            if let Some(&call) = linked.calls[id].iter().find(|call| groups.of[call.1] == index) {
+            if let Some(&call) = linked.calls()[id].iter().find(|call| groups.of[call.1] == index) {
                 recursion.direct.insert(id, call);
                 held.extend((linked.entities[id].symbol.linkage != Linkage::Weak).then_some(id));
             }

@@ -2,7 +2,7 @@
 
 mod overlay;
 
-pub use overlay::{Overlay, real_path};
+pub use overlay::{Overlay, RealFolders, real_path};
 
 use std::fs::File;
 use std::io::{self, Read};

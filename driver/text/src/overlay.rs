@@ -74,6 +74,23 @@ impl Overlay {
     }
 }
 
+/// Resolving a path takes a system call for each of its parts, and a project's files lie in few folders.
+#[derive(Default)]
+pub struct RealFolders(HashMap<PathBuf, Option<PathBuf>>);
+
+impl RealFolders {
+    /// As [`Path::canonicalize`], but it asks about each folder once.
+    pub fn canonicalize(&mut self, path: &Path) -> Option<PathBuf> {
+        match path.parent().zip(path.file_name()) {
+            Some((folder, name)) if path.is_absolute() && !path.symlink_metadata().ok()?.is_symlink() => {
+                let real = self.0.entry(folder.to_owned()).or_insert_with(|| folder.canonicalize().ok());
+                Some(real.as_ref()?.join(name))
+            }
+            _ => path.canonicalize().ok(),
+        }
+    }
+}
+
 /// Without links, as far as the path exists.
 pub fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {

@@ -65,7 +65,7 @@ pub struct Extent {
 }
 
 /// What a [`Cache`] holds, without a copy.
-pub type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+pub type Bytes = Arc<[u8]>;
 
 /// Keeps each function's summary and findings between runs. Keys are digests of content.
 pub trait Cache: Sync {

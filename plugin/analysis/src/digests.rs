@@ -3,6 +3,7 @@
 
 use coretrace_ir::{FileId, Location, Module, Renumber, Symbol, SymbolId, SymbolKind, Table, TypeId, TypeKind};
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
 
 pub type Digest = [u8; 16];
 
@@ -10,6 +11,14 @@ pub fn digest(item: &impl Serialize) -> Digest {
     match postcard::to_slice(item, &mut [0; 256]) {
         Ok(bytes) => digest_bytes(bytes),
         Err(_) => digest_bytes(&postcard::to_stdvec(item).expect("plain data always encodes")),
+    }
+}
+
+/// Several times as fast as [`digest`], and not cryptographic. It is for combining digests with a few small values.
+pub fn quick_digest(item: &impl Serialize) -> u128 {
+    match postcard::to_slice(item, &mut [0; 256]) {
+        Ok(bytes) => XxHash3_128::oneshot(bytes),
+        Err(_) => XxHash3_128::oneshot(&postcard::to_stdvec(item).expect("plain data always encodes")),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Keeps each function's analysis in the caller's cache, for as long as nothing that it looked at changes.
 
-use crate::digests::{self, Content, Digest, digest, digest_bytes};
+use crate::digests::{self, Content, Digest, digest, digest_bytes, quick_digest};
 use crate::models::Models;
 use crate::parallel::map;
 use crate::program::{EntityId, Program};
@@ -11,6 +11,7 @@ use coretrace_ir::link::{COMMON, Modules};
 use coretrace_ir::{Module, Operand, SymbolId, Table};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use std::sync::{Arc, OnceLock};
 
 pub struct Reuse<'a> {
@@ -24,7 +25,7 @@ pub struct Reuse<'a> {
     names: Vec<Digest>,
     by_name: FxHashMap<u128, EntityId>,
     summary_digests: Vec<OnceLock<Digest>>,
-    entity_digests: Vec<OnceLock<Digest>>,
+    entity_digests: Vec<u128>,
 }
 
 /// The encoded summary follows it.
@@ -32,6 +33,7 @@ pub struct Reuse<'a> {
 struct Stored<'b, A> {
     /// The names of the entities that were consulted, one after another, and the sum of their states.
     consulted: &'b [u8],
+    #[serde(with = "postcard::fixint::le")]
     states: u128,
     /// Findings have places, so they hold only while the function and those entities start on the same lines.
     lines: Option<Digest>,
@@ -61,7 +63,7 @@ pub type Pass = (EntityId, bool);
 fn contents(cache: &dyn Cache, index: usize, module: &Module) -> Arc<Table<SymbolId, Content>> {
     module.memo.get((), || {
         let key = blake3::derive_key("contents", &cache.digest(index));
-        cache.get(&key).and_then(|bytes| postcard::from_bytes((*bytes).as_ref()).ok()).unwrap_or_else(|| {
+        cache.get(&key).and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_else(|| {
             let contents = digests::contents(module);
             cache.put(key, postcard::to_stdvec(&contents).expect("plain data always encodes"));
             contents
@@ -104,8 +106,10 @@ impl<'a> Reuse<'a> {
             })
             .collect();
         let by_name = names.iter().copied().map(u128::from_le_bytes).zip(program.entities.ids()).collect();
-        let [summary_digests, entity_digests] = [(); 2].map(|()| vec![OnceLock::new(); names.len()]);
-        Self { cache, program, summaries, setting, contents, names, by_name, summary_digests, entity_digests }
+        let (summary_digests, entity_digests) = (vec![OnceLock::new(); names.len()], Vec::new());
+        let reuse =
+            Self { cache, program, summaries, setting, contents, names, by_name, summary_digests, entity_digests };
+        Self { entity_digests: program.entities.ids().map(|id| reuse.entity_digest(id)).collect(), ..reuse }
     }
 
     fn content(&self, id: EntityId) -> &Content {
@@ -117,7 +121,10 @@ impl<'a> Reuse<'a> {
         let destructor = self.program.destructor_for(function).map(|it| self.name(it)).unwrap_or_default();
         let mut name = self.name(function);
         name[0] ^= u8::from(is_second);
-        blake3::hash([self.setting, self.content(function).shape, name, destructor].as_flattened()).into()
+        // These are digests already, each of another kind of thing.
+        let code = [self.setting, self.content(function).shape, destructor].map(u128::from_le_bytes);
+        let code = code.into_iter().fold(0, u128::wrapping_add).to_le_bytes();
+        [name, code].as_flattened().try_into().expect("a digest has 16 bytes")
     }
 
     fn name(&self, entity: EntityId) -> Digest {
@@ -128,36 +135,36 @@ impl<'a> Reuse<'a> {
         entities.iter().map(|&entity| self.name(entity)).collect()
     }
 
-    fn entities(&self, names: &[u8]) -> Option<Vec<EntityId>> {
-        let mut entities = Vec::with_capacity(names.len() / size_of::<Digest>());
+    fn entities(&self, names: &[u8]) -> Option<SmallVec<[EntityId; 16]>> {
+        let mut entities = SmallVec::with_capacity(names.len() / size_of::<Digest>());
         for name in names.as_chunks().0 {
             entities.push(self.entity(name)?);
         }
         Some(entities)
     }
 
+    /// All that can be learnt of an entity, but for its summary and the line that it starts on.
+    fn entity_digest(&self, id: EntityId) -> u128 {
+        let (entity, Content { shape, promises, .. }) = (&self.program.entities[id], self.content(id));
+        let targets: Vec<_> = self.program.targets_in(id).map(|targets| self.names(targets)).collect();
+        quick_digest(&(
+            (self.name(id), self.names(&self.program.globals_in_model(id))),
+            if entity.symbol.is_defined() { shape } else { promises },
+            targets,
+            entity.trusted,
+            entity.belief,
+            Vec::from_iter(self.program.keeping_in(id)),
+            (entity.releases, entity.keeping, entity.acquires, &entity.owning_stores, &entity.disposals),
+            self.program.is_unchanging(id),
+        ))
+    }
+
     /// All that `function` can learn of `other`, but for the line that it starts on.
     fn state(&self, (function, is_second): Pass, other: EntityId) -> u128 {
-        let (entity, at) = (&self.program.entities[other], other.0 as usize);
-        let is_visible = self.summaries.is_visible(self.program, Some(function).filter(|_| !is_second), other);
-        let summary = self.summary_digests[at].get().filter(|_| is_visible).copied().unwrap_or_default();
-        let own = self.entity_digests[at].get_or_init(|| {
-            let Content { shape, promises, .. } = self.content(other);
-            let definition = if entity.symbol.is_defined() { shape } else { promises };
-            let targets: Vec<_> = self.program.targets_in(other).map(|targets| self.names(targets)).collect();
-            digest(&(
-                (self.name(other), self.names(&self.program.globals_in_model(other))),
-                definition,
-                targets,
-                entity.trusted,
-                entity.belief,
-                Vec::from_iter(self.program.keeping_in(other)),
-                (entity.releases, entity.keeping, entity.acquires, &entity.owning_stores, &entity.disposals),
-                self.program.is_unchanging(other),
-            ))
-        });
+        let is_visible = || self.summaries.is_visible(self.program, Some(function).filter(|_| !is_second), other);
+        let summary = self.summary_digests[other.0 as usize].get().filter(|_| is_visible());
         // Both are hashes already, and of different things.
-        u128::from_le_bytes(*own) ^ u128::from_le_bytes(summary)
+        self.entity_digests[other.0 as usize] ^ summary.copied().map_or(0, u128::from_le_bytes)
     }
 
     fn states(&self, pass: Pass, consulted: &[EntityId]) -> u128 {
@@ -176,19 +183,19 @@ impl<'a> Reuse<'a> {
     /// Also leaves the summary of a first pass for the callers.
     pub fn get(&self, pass @ (function, is_second): Pass) -> Option<Analysis> {
         let bytes = self.cache.get(&self.key(pass))?;
-        let (stored, rest) = postcard::take_from_bytes::<Stored<Analysis>>((*bytes).as_ref()).ok()?;
+        let (stored, rest) = postcard::take_from_bytes::<Stored<Analysis>>(&bytes).ok()?;
         let (consulted, entities) = (self.entities(stored.consulted)?, self.entities(stored.named)?);
         let is_same = |&(at, symbol, name): &(u32, _, _)| self.symbol_name(entities[at as usize], symbol) == Some(name);
         let holds = self.states(pass, &consulted) == stored.states
             && stored.lines.is_none_or(|lines| lines == self.lines(pass, &consulted))
             && stored.symbols.iter().all(is_same);
         holds.then_some(())?;
-        let (Stored { summary, analysis, .. }, start) = (stored, (*bytes).as_ref().len() - rest.len());
+        let (Stored { summary, analysis, .. }, start) = (stored, bytes.len() - rest.len());
         if !is_second {
             _ = self.summary_digests[function.0 as usize].set(summary);
             self.summaries.insert_with(function, move || {
-                let summary = postcard::from_bytes(&(*bytes).as_ref()[start..]).expect("this build has encoded it");
-                Box::new(Summary { entities, ..summary })
+                let summary = postcard::from_bytes(&bytes[start..]).expect("this build has encoded it");
+                Box::new(Summary { entities: entities.into_vec(), ..summary })
             });
         }
         Some(analysis)

@@ -9,7 +9,6 @@ use crate::reuse::{Analysis, Pass, Reuse};
 use crate::summary::{Summaries, Summary};
 use crate::{Cache, Dropped, Models, Options, Outcome, Refuter, Unfinished, rules};
 use coretrace_ir::link::Modules;
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 struct Scheduler<'a> {
@@ -61,13 +60,14 @@ impl Scheduler<'_> {
     }
 
     /// A function that calls into its own cycle is analysed again at the end, with the summaries that it lacked.
-    fn run(&self, functions: &[EntityId]) -> BTreeMap<EntityId, (Analysis, bool)> {
-        let (mut done, level) = (BTreeMap::new(), |id: EntityId| self.program.entities[id].level);
+    fn run(&self, functions: &[EntityId]) -> Vec<(EntityId, (Analysis, bool))> {
+        let (mut done, level) = (Vec::with_capacity(functions.len()), |id: EntityId| self.program.entities[id].level);
         for functions in functions.chunk_by(|&a, &b| level(a) == level(b)) {
             done.extend(map(functions, self.options.parallel, |&id| (id, self.guarded((id, false)))));
         }
-        let again: Vec<_> = done.iter().filter(|entry| entry.1.0.needs_second_pass).map(|entry| *entry.0).collect();
+        let again: Vec<_> = done.extract_if(.., |entry| entry.1.0.needs_second_pass).map(|entry| entry.0).collect();
         done.extend(map(&again, self.options.parallel, |&id| (id, self.guarded((id, true)))));
+        done.sort_by_cached_key(|entry| entry.0);
         done
     }
 }
@@ -89,7 +89,7 @@ pub fn analyze(
     let is_wanted =
         |&id: &EntityId| program.entities[id].symbol.body().is_some() && (options.system || !program.is_system(id));
     let mut functions: Vec<_> = program.entities.ids().filter(is_wanted).collect();
-    functions.sort_by_key(|&id| program.entities[id].level);
+    functions.sort_by_cached_key(|&id| program.entities[id].level);
 
     let mut outcome = Outcome { functions: functions.len(), ..Outcome::default() };
     // The concurrency rules need no summaries, so their serial parts run beside the engine.
@@ -98,7 +98,9 @@ pub fn analyze(
     let (mut done, hazards) =
         if options.parallel { rayon::join(run_engine, run_threads) } else { (run_engine(), run_threads()) };
     let mut reports = Vec::new();
-    let calls = done.iter_mut().flat_map(|(&id, done)| done.0.passed.drain(..).map(move |(call, it)| ((id, call), it)));
+    let calls = done
+        .iter_mut()
+        .flat_map(|&mut (id, ref mut done)| done.0.passed.drain(..).map(move |(call, it)| ((id, call), it)));
     let passed = calls.collect();
     for (id, (analysis, is_reused)) in done {
         let place = || program.place(id, program.entities[id].symbol.body().expect("it was analysed").location);

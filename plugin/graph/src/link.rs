@@ -3,7 +3,8 @@
 use coretrace_finding::Place;
 use coretrace_ir::link::{Bindings, Bound, Modules};
 use coretrace_ir::memo::{Derived, Homes};
-use coretrace_ir::{Call, Function, InstId, Location, Module, Op, Operand, Symbol, SymbolId, SymbolKind};
+use coretrace_ir::{Call, Function, InstId, Lists, Location, Module, Op, Operand, Symbol, SymbolId, SymbolKind};
+use std::sync::OnceLock;
 
 /// A place in [`Linked::entities`].
 pub type Id = usize;
@@ -58,8 +59,7 @@ impl Outline {
 pub struct Linked<'a> {
     pub modules: &'a [&'a Module],
     pub entities: Vec<Entity<'a>>,
-    /// The direct calls in each entity, with their callees.
-    pub calls: Vec<Vec<(InstId, Id)>>,
+    calls: OnceLock<Lists<Id, (InstId, Id)>>,
     pub bindings: Bindings<'a>,
     pub homes: Homes<'a>,
     pub outlines: Derived<Outline>,
@@ -80,15 +80,19 @@ impl<'a> Linked<'a> {
         let homes = Homes::new(modules.all, &bindings);
         let outlines =
             homes.derive(|_| (), |id| Some(Outline::new(modules.all[entities[id].module], entities[id].body?)));
-        let mut linked = Self { modules: modules.all, entities, calls: Vec::new(), bindings, homes, outlines };
-        let calls = |id: Id| {
-            let all = linked.outlines.get(id).map_or(&[][..], |outline| &outline.calls);
-            let mut direct = Vec::with_capacity(all.len());
-            direct.extend(all.iter().filter_map(|&(inst, callee)| Some((inst, linked.function_at(id, callee)?))));
-            direct
-        };
-        linked.calls = linked.ids().map(calls).collect();
-        linked
+        Self { modules: modules.all, entities, calls: OnceLock::new(), bindings, homes, outlines }
+    }
+
+    /// The direct calls in each entity, with their callees.
+    pub fn calls(&self) -> &Lists<Id, (InstId, Id)> {
+        self.calls.get_or_init(|| {
+            let mut calls = Lists::default();
+            for id in self.ids() {
+                let all = self.outlines.get(id).map_or(&[][..], |outline| &outline.calls);
+                calls.push(all.iter().filter_map(|&(inst, callee)| Some((inst, self.function_at(id, callee)?))));
+            }
+            calls
+        })
     }
 
     pub fn ids(&self) -> std::ops::Range<Id> {

@@ -42,7 +42,7 @@ pub fn of_zephyr(linked: &Linked) -> Vec<Id> {
         initializer(linked, id).is_some_and(|first| !first.addresses.is_empty())
             && (["_sw_isr_table", "_irq_vector_table"].contains(&name) || is_record())
     };
-    let mut tables: Vec<_> = linked.ids().filter(is_table).collect();
+    let mut tables: Vec<_> = linked.ids().filter(|&id| !linked.is_function(id)).filter(is_table).collect();
     if tables.is_empty() {
         return tables;
     }

@@ -10,6 +10,16 @@ pub trait Id: Copy {
     fn index(self) -> usize;
 }
 
+impl Id for usize {
+    fn new(index: usize) -> Self {
+        index
+    }
+
+    fn index(self) -> usize {
+        self
+    }
+}
+
 /// Declares id types. The calling crate needs `serde`.
 #[macro_export]
 macro_rules! ids {

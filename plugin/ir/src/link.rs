@@ -1,7 +1,7 @@
 //! Binds each symbol of some modules to the definition that a linker would choose.
 
 use crate::{Linkage, Module, Symbol, SymbolId, SymbolKind, Table};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::sync::Arc;
 
 /// The owner of a module that every program may use.
@@ -42,7 +42,9 @@ pub struct Bindings<'a> {
     pub ambiguous: Vec<&'a str>,
     /// For each of `bound`, whether some module takes its address.
     pub address_taken: Vec<bool>,
-    names: FxHashMap<(u32, Name), Winner>,
+    /// The place in `winners` of each name of each owner.
+    names: FxHashMap<(u32, Name), u32>,
+    winners: Vec<Winner>,
 }
 
 /// A digest of a linker's name.
@@ -120,8 +122,13 @@ impl<'a> Modules<'a> {
 
     pub fn bind(self) -> Bindings<'a> {
         let stubs: Vec<_> = self.all.iter().map(|module| stubs(module)).collect();
-        let (mut names, mut copies, mut ambiguous) =
-            (FxHashMap::<_, Winner>::default(), FxHashMap::default(), Vec::new());
+        // A name is in several modules, as a rule.
+        let expected = stubs.iter().map(|stubs| stubs.len()).sum::<usize>() / 4;
+        let mut names = FxHashMap::with_capacity_and_hasher(expected, FxBuildHasher);
+        let mut winners = Vec::<Winner>::with_capacity(expected);
+        let (mut copies, mut ambiguous) = (FxHashMap::default(), Vec::new());
+        // For each symbol that has a name, that name's place in `winners`.
+        let mut named: Vec<Table<SymbolId, _>> = stubs.iter().map(|stubs| vec![None; stubs.len()].into()).collect();
         for (index, stubs) in stubs.iter().enumerate() {
             for (id, stub) in stubs.iter() {
                 if let Some(digest) = stub.copy {
@@ -129,15 +136,17 @@ impl<'a> Modules<'a> {
                 }
                 let Some(name) = stub.name else { continue };
                 let new = Winner { home: (index, id), strength: stub.strength };
-                let challenge = |held: &mut Winner| match (held.strength, new.strength) {
-                    (Strength::Strong, Strength::Strong) => {
+                let place = *names.entry((self.owner(index), name)).or_insert(winners.len() as u32);
+                named[index][id] = Some(place);
+                match winners.get_mut(place as usize) {
+                    None => winners.push(new),
+                    Some(held) if held.strength == Strength::Strong && new.strength == Strength::Strong => {
                         held.strength = Strength::Ambiguous;
                         ambiguous.push(self.all[index].symbols[id].name.as_str());
                     }
-                    (old, stronger) if stronger > old => *held = new,
-                    _ => {}
-                };
-                names.entry((self.owner(index), name)).and_modify(challenge).or_insert(new);
+                    Some(held) if new.strength > held.strength => *held = new,
+                    Some(_) => {}
+                }
             }
         }
         // A symbol's definition, and whether that is local.
@@ -146,9 +155,10 @@ impl<'a> Modules<'a> {
             if let Some(digest) = stub.copy {
                 return (*copies.get(&(COMMON, digest)).unwrap_or_else(|| &copies[&(owner, digest)]), true);
             }
-            let own = stub.name.map(|name| names[&(owner, name)]);
+            let own = named[module][id].map(|place| winners[place as usize]);
             let common = own.filter(|own| owner != COMMON && own.strength < Strength::Strong).and_then(|own| {
-                names.get(&(COMMON, stub.name?)).copied().filter(|common| common.strength >= own.strength)
+                Some(winners[*names.get(&(COMMON, stub.name?))? as usize])
+                    .filter(|common| common.strength >= own.strength)
             });
             let winner = common.or(own).filter(|winner| winner.strength != Strength::Ambiguous);
             winner.map_or(((module, id), true), |winner| (winner.home, false))
@@ -184,14 +194,14 @@ impl<'a> Modules<'a> {
         let modules = self.all.iter().enumerate();
         let resolved =
             modules.map(|(index, module)| module.symbols.ids().map(|id| place(index, id)).collect()).collect();
-        Bindings { bound, resolved, ambiguous, address_taken, names }
+        Bindings { bound, resolved, ambiguous, address_taken, names, winners }
     }
 }
 
 impl Bindings<'_> {
     /// The place in `bound` of a name that every module sees.
     pub fn find(&self, name: &str) -> Option<usize> {
-        let (module, id) = self.names.get(&(COMMON, name_of(name)))?.home;
+        let (module, id) = self.winners[*self.names.get(&(COMMON, name_of(name)))? as usize].home;
         Some(self.resolved[module][id.0 as usize] as usize)
     }
 }

@@ -1,13 +1,13 @@
 //! What analyses derive from a module, kept beside it. After an edit, they read the code of the changed modules alone.
 
 use crate::link::Bindings;
-use crate::{Module, SymbolId, Table};
-use std::any::Any;
+use crate::{Module, SymbolId};
+use std::any::{Any, TypeId};
 use std::sync::{Arc, Mutex};
 
 /// One value of each type. It is no part of the module's content, and a module must not change once it holds any.
 #[derive(Default)]
-pub struct Memo(Mutex<Vec<Box<dyn Any + Send + Sync>>>);
+pub struct Memo(Mutex<Vec<(TypeId, Box<dyn Any + Send + Sync>)>>);
 
 pub trait Kept: Any + Send + Sync {}
 
@@ -16,16 +16,16 @@ impl<T: Any + Send + Sync> Kept for T {}
 impl Memo {
     /// Calls `derive` unless the last call for this type had the same `inputs`, which are all that it reads besides the module.
     pub fn get<I: Kept + PartialEq, T: Kept>(&self, inputs: I, derive: impl FnOnce() -> T) -> Arc<T> {
-        let entries = self.0.lock().unwrap();
-        let kept = entries.iter().find_map(|entry| entry.downcast_ref::<(I, Arc<T>)>());
+        let (entries, ty) = (self.0.lock().unwrap(), TypeId::of::<(I, Arc<T>)>());
+        let kept = entries.iter().find(|entry| entry.0 == ty).and_then(|entry| entry.1.downcast_ref::<(I, Arc<T>)>());
         if let Some((_, value)) = kept.filter(|(earlier, _)| *earlier == inputs) {
             return value.clone();
         }
         drop(entries);
         let value = Arc::new(derive());
         let mut entries = self.0.lock().unwrap();
-        entries.retain(|entry| !entry.is::<(I, Arc<T>)>());
-        entries.push(Box::new((inputs, value.clone())));
+        entries.retain(|entry| entry.0 != ty);
+        entries.push((ty, Box::new((inputs, value.clone()))));
         value
     }
 
@@ -66,28 +66,41 @@ impl std::fmt::Debug for Memo {
 /// The module that each function or global of a program is taken from. Entities go by their places in [`Bindings::bound`].
 pub struct Homes<'a> {
     modules: &'a [&'a Module],
-    homes: Arc<[(u32, SymbolId)]>,
+    homes: Arc<[Home]>,
     /// For each module, the symbols that are taken from it, and their entities.
     symbols: Vec<Arc<[SymbolId]>>,
     entities: Vec<Vec<usize>>,
 }
 
+/// An entity's module, and its place among those that are taken from there.
+type Home = (u32, u32);
+
 /// A value for some of a program's entities.
 pub struct Derived<T> {
-    homes: Arc<[(u32, SymbolId)]>,
-    modules: Vec<Arc<Table<SymbolId, Option<Box<T>>>>>,
+    homes: Arc<[Home]>,
+    modules: Vec<Arc<Values<T>>>,
+}
+
+/// Those of one module lie together, since each pass reads them all.
+struct Values<T> {
+    /// Where the value of each of the module's entities is, if it has one.
+    places: Vec<Option<u32>>,
+    values: Vec<T>,
 }
 
 impl<'a> Homes<'a> {
     pub fn new(modules: &'a [&'a Module], bindings: &Bindings) -> Self {
-        let homes: Arc<[_]> = bindings.bound.iter().map(|bound| (bound.module as u32, bound.id)).collect();
-        let own = |(module, resolved): (u32, &Vec<u32>)| {
+        let mut homes = vec![(0, 0); bindings.bound.len()];
+        let own = |(module, resolved): (usize, &Vec<u32>)| {
             let all = (0..).map(SymbolId).zip(resolved.iter().map(|&entity| entity as usize));
-            let (symbols, entities): (Vec<_>, _) = all.filter(|&(id, entity)| homes[entity] == (module, id)).unzip();
+            let is_own =
+                |&(id, entity): &(_, usize)| (bindings.bound[entity].module, bindings.bound[entity].id) == (module, id);
+            let (symbols, entities): (Vec<_>, Vec<_>) = all.filter(is_own).unzip();
+            (0..).zip(&entities).for_each(|(place, &entity)| homes[entity] = (module as u32, place));
             (Arc::from(symbols), entities)
         };
-        let (symbols, entities) = (0..).zip(&bindings.resolved).map(own).unzip();
-        Self { modules, homes, symbols, entities }
+        let (symbols, entities) = bindings.resolved.iter().enumerate().map(own).unzip();
+        Self { modules, homes: homes.into(), symbols, entities }
     }
 
     pub fn entities_in(&self, module: usize) -> &[usize] {
@@ -106,11 +119,13 @@ impl<'a> Homes<'a> {
         derive: impl Fn(usize) -> Option<T>,
     ) -> Derived<T> {
         let table = |module: usize| {
-            let mut table: Table<SymbolId, _> = self.modules[module].symbols.ids().map(|_| None).collect();
-            for (&symbol, &entity) in self.symbols[module].iter().zip(&self.entities[module]) {
-                table[symbol] = derive(entity).map(Box::new);
+            let (mut places, mut values) = (Vec::with_capacity(self.entities[module].len()), Vec::new());
+            for value in self.entities[module].iter().map(|&entity| derive(entity)) {
+                places.push(value.is_some().then_some(values.len() as u32));
+                values.extend(value);
             }
-            table
+            values.shrink_to_fit();
+            Values { places, values }
         };
         let modules = (0..self.modules.len()).map(|module| self.memo(module, inputs(module), || table(module)));
         Derived { homes: self.homes.clone(), modules: modules.collect() }
@@ -119,8 +134,9 @@ impl<'a> Homes<'a> {
 
 impl<T> Derived<T> {
     pub fn get(&self, entity: usize) -> Option<&T> {
-        let (module, symbol) = self.homes[entity];
-        self.modules[module as usize][symbol].as_deref()
+        let (module, place) = self.homes[entity];
+        let Values { places, values } = &*self.modules[module as usize];
+        Some(&values[places[place as usize]? as usize])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, &T)> {

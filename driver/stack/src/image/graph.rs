@@ -132,7 +132,7 @@ impl Builder<'_, '_, '_> {
                 .flatten()
                 .filter(|(inst, _)| !pointers.unset.contains(&(id, *inst)));
             let callees =
-                linked.calls[id].iter().map(|call| call.1).chain(sites.flat_map(|it| it.1.targets.iter().copied()));
+                linked.calls()[id].iter().map(|call| call.1).chain(sites.flat_map(|it| it.1.targets.iter().copied()));
             found.extend(callees.filter(|&callee| seen.insert(callee) && may_be_inlined(callee)));
         }
         found
@@ -188,7 +188,7 @@ impl Builder<'_, '_, '_> {
         let direct: FxHashSet<_> = self
             .inlined(index, |_| true)
             .iter()
-            .flat_map(|&id| &context.linked.calls[id])
+            .flat_map(|&id| &context.linked.calls()[id])
             .flat_map(|call| &self.names.code[call.1])
             .collect();
         for &(function, _) in loaded.filter(|taken| direct.contains(&taken.0)) {

@@ -90,7 +90,7 @@ impl Kernel {
             Self::ThreadX => context
                 .linked
                 .find("_tx_thread_stack_error_handler")
-                .is_some_and(|handler| context.linked.calls.iter().flatten().any(|call| call.1 == handler)),
+                .is_some_and(|handler| context.linked.calls().items().iter().any(|call| call.1 == handler)),
             Self::Hosted | Self::Zephyr => false,
         };
         if is_checked { CHECKED_BYTES } else { 0 }

@@ -118,9 +118,9 @@ pub fn starts(linked: &Linked, pointers: &Pointers, creators: &[Option<Creator>]
     let sets_sizes = POSIX_SETTERS.iter().any(|name| linked.find(name).is_some());
     // Zephyr starts the threads of `K_THREAD_DEFINE` there, and those are found by their variables.
     let is_kernels = |id: Id| is_creator(id) || linked.name(id) == "z_init_static_threads";
-    let calls_one = |id: Id| linked.calls[id].iter().any(|call| is_creator(call.1));
+    let calls_one = |id: Id| linked.calls()[id].iter().any(|call| is_creator(call.1));
     for caller in linked.ids().filter(|&caller| calls_one(caller) && !is_kernels(caller)) {
-        for (inst, creator) in linked.calls[caller].iter().filter_map(|&(inst, to)| Some((inst, creators[to]?))) {
+        for (inst, creator) in linked.calls()[caller].iter().filter_map(|&(inst, to)| Some((inst, creators[to]?))) {
             let site = Site::new(linked, (caller, inst), &is_creator);
             let kernel = creator.kernel.unwrap_or(underlying);
             let (sizes, unit, is_sized) = match creator.size {
@@ -162,7 +162,7 @@ fn is_used(linked: &Linked, function: Id) -> bool {
     linked.entities[function].address_taken
         || linked.body(function).is_some_and(|body| body.parameters.is_empty())
         || linked.name(function) == "main"
-        || linked.calls.iter().flatten().any(|call| call.1 == function)
+        || linked.calls().items().iter().any(|call| call.1 == function)
 }
 
 /// Whether the program is built on ESP-IDF, which has no Arm processor.
@@ -191,7 +191,7 @@ fn posix_size(linked: &Linked, site: &Site, attributes: Operand, creation: InstI
         (inst < creation && POSIX_SETTERS.contains(&linked.name(callee)) && arguments.len() > 1 && is_same())
             .then(|| reader.values(arguments[arguments.len() - 1].0))
     };
-    linked.calls[reader.id].iter().rev().find_map(setter).unwrap_or(vec![Known::Unknown])
+    linked.calls()[reader.id].iter().rev().find_map(setter).unwrap_or(vec![Known::Unknown])
 }
 
 /// The rows of the columns. Where a wrapper passes its own parameters on, those of each call of the wrapper.
@@ -205,7 +205,7 @@ fn lift(
     let passes_on = [0, 1, 3].into_iter().any(|column| matches!(columns[column][..], [only] if only.is_passed_in()));
     let mut rows = Vec::new();
     for (caller, _) in linked.functions().filter(|_| passes_on && depth > 0) {
-        for &(inst, _) in linked.calls[caller].iter().filter(|call| call.1 == at.0) {
+        for &(inst, _) in linked.calls()[caller].iter().filter(|call| call.1 == at.0) {
             let site = Site::new(linked, (caller, inst), is_creator);
             let read = |index: u32, column: usize| site.read(Source::Argument(index as usize), WANTED[column]);
             let passed = |column: usize| match columns[column][..] {

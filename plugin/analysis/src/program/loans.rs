@@ -4,7 +4,7 @@
 use super::flows::{Flows, Given, Sources, bit};
 use super::{EntityId, Program};
 use crate::models::{Effect, Expression, Model};
-use coretrace_ir::Operand;
+use coretrace_ir::{Lists, Operand};
 use fixedbitset::FixedBitSet;
 
 /// A bit for each argument. The last stands for all the later ones too.
@@ -70,8 +70,8 @@ impl Program<'_> {
     }
 
     /// The least fixed point, from "borrows everything".
-    pub(super) fn infer_keeping(&mut self, callees: &[Vec<EntityId>]) {
-        let mut callers = vec![Vec::new(); callees.len()];
+    pub(super) fn infer_keeping(&mut self, callees: &Lists<EntityId, EntityId>) {
+        let callers = callees.reversed();
         let (mut pending, flows) = (Vec::new(), self.read_bodies(|_, function| Flows::new(function)));
         for id in self.entities.ids() {
             let entity = &self.entities[id];
@@ -79,7 +79,6 @@ impl Program<'_> {
                 (Some(model), _) if model.is_contract => Keeping::ALL,
                 (Some(model), _) => Keeping::of_model(model),
                 (_, Some(function)) if entity.trusted => {
-                    callees[id.0 as usize].iter().for_each(|callee| callers[callee.0 as usize].push(id));
                     pending.extend((!function.parameters.is_empty()).then_some(id));
                     let prints = || self.promised(id).is_some_and(|it| it.prints_rest);
                     let rest = (function.variadic && !prints()).then(|| !(bit(function.parameters.len()) - 1));
@@ -95,7 +94,7 @@ impl Program<'_> {
         let mut is_first = true;
         while is_first || !pending.is_empty() {
             let mut again = Vec::new();
-            pending.sort_unstable_by_key(|&id| (self.entities[id].level, id));
+            pending.sort_by_cached_key(|&id| (self.entities[id].level, id));
             pending.dedup();
             for id in pending {
                 let old = self.entities[id].keeping;
@@ -104,7 +103,7 @@ impl Program<'_> {
                 // In the first round, the callers of higher levels are still to come.
                 let is_done =
                     |caller: &&EntityId| !is_first || self.entities[**caller].level <= self.entities[id].level;
-                again.extend(callers[id.0 as usize].iter().filter(|_| new != old).filter(is_done));
+                again.extend(callers[id].iter().filter(|_| new != old).filter(is_done));
             }
             for set in self.indirect.sets.ids() {
                 let new = self.indirect.sets[set]

@@ -226,9 +226,10 @@ impl<'a> Program<'a> {
             entity.level = levels[index];
             entity.acquires = acquires[index];
             entity.mutable = references.written[index];
-            entity.belief = program.beliefs.of_result(&entity.symbol.name).map_or(Belief::Open, Votes::belief);
+            let votes = entity.symbol.global().is_none().then(|| program.beliefs.of_result(&entity.symbol.name));
+            entity.belief = votes.flatten().map_or(Belief::Open, Votes::belief);
         }
-        references.edges.iter().flatten().for_each(|&callee| program.entities[callee].is_called = true);
+        references.edges.items().iter().for_each(|&callee| program.entities[callee].is_called = true);
         program.infer_keeping(&references.edges);
         program.owners = Owners::infer(&program);
         for (id, stores) in program.owners.owning_stores(&program) {

@@ -1,11 +1,11 @@
 //! Who calls whom, and which globals may be written.
 
 use super::{EntityId, Program};
-use coretrace_ir::{Function, Op, Operand, Order, SymbolId};
+use coretrace_ir::{Function, Lists, Op, Operand, Order, SymbolId};
 
 pub struct References {
     /// For each entity, the functions that it calls.
-    pub edges: Vec<Vec<EntityId>>,
+    pub edges: Lists<EntityId, EntityId>,
     pub written: Vec<bool>,
 }
 
@@ -51,8 +51,8 @@ pub fn collect(program: &Program) -> References {
         resolved.iter().filter(|_| !module.skipped.is_empty()).for_each(|entity| written[entity.0 as usize] = true);
     }
     let named = program.read_bodies(|_, function| Named::new(function));
-    let edges = program.entities.iter().map(|(id, entity)| {
-        let mut edges = Vec::new();
+    let (mut all, mut edges) = (Lists::default(), Vec::new());
+    for (id, entity) in program.entities.iter() {
         let mut write = |symbol| written[program.resolve(id, symbol).0 as usize] = true;
         if let Some(named) = named.get(id.0 as usize) {
             edges.extend(named.called.iter().map(|&callee| program.resolve(id, callee)));
@@ -63,7 +63,7 @@ pub fn collect(program: &Program) -> References {
         edges.extend(program.targets_in(id).flatten());
         edges.sort_unstable();
         edges.dedup();
-        edges
-    });
-    References { edges: edges.collect(), written }
+        all.push(edges.drain(..));
+    }
+    References { edges: all, written }
 }

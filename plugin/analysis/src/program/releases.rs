@@ -5,7 +5,7 @@ use super::handovers::Handovers;
 use super::{Body, Entity, EntityId, LoopId, Program};
 use crate::models::{Effect, Expression};
 use coretrace_ir::memo::Derived;
-use coretrace_ir::{Call, Function, Op, Operand, VariableId};
+use coretrace_ir::{Call, Function, Lists, Op, Operand, VariableId};
 use rustc_hash::FxHashSet;
 
 /// What a function may give its caller to release.
@@ -84,7 +84,7 @@ impl Program<'_> {
     /// A function acquires if it returns what an acquirer gave it, or if most of its callers release its result, as they
     /// do a counted reference.
     pub(super) fn infer_acquirers(&self, releases: &[u32]) -> Vec<Acquires> {
-        let mut returners = vec![Vec::new(); releases.len()];
+        let mut returners = Vec::new();
         let (mut calls, mut released) = (vec![0; releases.len()], vec![0; releases.len()]);
         let mut dropped = FxHashSet::default();
         for (id, handovers) in self.handovers().iter() {
@@ -97,8 +97,9 @@ impl Program<'_> {
                     released[callee] += u32::from(dropped.contains(&(id, variable)));
                 }
             }
-            handovers.returned.iter().flat_map(|&it| callees(it)).for_each(|callee| returners[callee].push(id));
+            returners.extend(handovers.returned.iter().flat_map(|&it| callees(it)).map(|callee| (callee, id)));
         }
+        let returners = Lists::group(releases.len(), &returners);
         let is_source = |(id, entity): (EntityId, &super::Entity)| match self.model(id) {
             Some(model) => {
                 model.applies(|effect, _| matches!(effect, Effect::Allocate | Effect::Reallocate | Effect::Acquire))
@@ -132,7 +133,7 @@ impl Program<'_> {
     pub(super) fn infer_releases(&self) -> Vec<u32> {
         let mut masks = vec![0; self.entities.len()];
         // For each callee: the callers that pass their own parameters on, and which as which.
-        let mut passers = vec![Vec::new(); masks.len()];
+        let mut passers = Vec::new();
         let handovers = self.handovers();
         for id in self.entities.ids() {
             if let Some(model) = self.model(id) {
@@ -146,10 +147,11 @@ impl Program<'_> {
             } else if let Some(handovers) = handovers.get(id.0 as usize) {
                 masks[id.0 as usize] = handovers.dropped;
                 for &(own, callee, given) in &handovers.passed {
-                    self.callees_at(id, callee).for_each(|it| passers[it.0 as usize].push((id.0 as usize, own, given)));
+                    passers.extend(self.callees_at(id, callee).map(|it| (it.0 as usize, (id.0 as usize, own, given))));
                 }
             }
         }
+        let passers = Lists::group(masks.len(), &passers);
         let mut pending: Vec<_> = (0..masks.len()).filter(|&id| masks[id] != 0).collect();
         while let Some(callee) = pending.pop() {
             for &(caller, own, given) in &passers[callee] {

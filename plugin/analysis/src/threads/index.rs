@@ -5,7 +5,7 @@ use super::slice::Slice;
 use super::tables::Tables;
 use crate::models::{Effect, Model, Models};
 use crate::program::{Body, EntityId, Program, order};
-use coretrace_ir::{InstId, Linkage, Op, Operand, Table};
+use coretrace_ir::{InstId, Linkage, Lists, Op, Operand, Table};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
@@ -31,8 +31,8 @@ pub struct Index<'a> {
     pub program: &'a Program<'a>,
     pub models: Table<EntityId, Option<Arc<Model>>>,
     pub reach: Table<EntityId, Reach>,
-    pub callers: Table<EntityId, Vec<EntityId>>,
-    pub callees: Table<EntityId, Vec<EntityId>>,
+    pub callers: Lists<EntityId, EntityId>,
+    pub callees: Lists<EntityId, EntityId>,
     pub tables: Tables<'a>,
     /// Each function's calls through pointers that have one callee.
     pub indirect: FxHashMap<EntityId, Vec<(InstId, EntityId)>>,
@@ -125,8 +125,7 @@ impl<'a> Index<'a> {
         effects.sort_by_key(|&effect| effect as u8);
         effects.dedup();
         let tables = Tables::new(program, |targets| wrapper_among(program, &reach, targets));
-        let none = || vec![Vec::new(); models.len()].into();
-        let (callers, callees, (order, level, distances, names)) = (none(), none(), Default::default());
+        let (callers, callees, order, level, distances, names) = Default::default();
         let slices = program.entities.ids().map(|_| OnceLock::new()).collect();
         let mut index = Self {
             program,
@@ -146,9 +145,9 @@ impl<'a> Index<'a> {
         };
         let users = index.link();
         index.spread(&users);
-        index.level = order::levels(index.callees.values());
+        index.level = order::levels(&index.callees);
         index.order = program.entities.ids().filter(|&id| program.entities[id].symbol.body().is_some()).collect();
-        index.order.sort_by_key(|id| index.level[id.0 as usize]);
+        index.order.sort_by_cached_key(|id| index.level[id.0 as usize]);
         index.distances = [STARTS, JOINS].map(|reach| index.distances_to(reach));
         index.firmware = is_firmware.then(|| Firmware::new(&index));
         Some(index)
@@ -191,40 +190,40 @@ impl<'a> Index<'a> {
     }
 
     /// Notes the direct calls, and returns who names each entity in any way.
-    fn link(&mut self) -> Table<EntityId, Vec<EntityId>> {
-        let program = self.program;
-        let mut users: Table<EntityId, Vec<EntityId>> = vec![Vec::new(); self.models.len()].into();
-        let add = |list: &mut Vec<EntityId>, id| list.extend((list.last() != Some(&id)).then_some(id));
-        for (id, entity) in program.entities.iter().filter(|entry| self.models[entry.0].as_deref().is_none_or(is_label))
-        {
-            let outline = program.outline(id);
-            for &symbol in outline.iter().flat_map(|it| &it.named) {
-                add(&mut users[program.resolve(id, symbol)], id);
-            }
-            for &(at, callee) in outline.iter().flat_map(|it| &it.calls) {
-                if let Some(callee) = match callee {
-                    Operand::Symbol(symbol, _) => Some(program.resolve(id, symbol)),
-                    pointer => {
-                        let callee = self.tables.callee(id, pointer);
-                        callee.inspect(|&callee| self.indirect.entry(id).or_default().push((at, callee)))
+    fn link(&mut self) -> Lists<EntityId, EntityId> {
+        let (program, mut named) = (self.program, Lists::default());
+        let (mut callees, mut others) = (Vec::new(), Vec::new());
+        let mut last_callers: Table<EntityId, _> = vec![None; self.models.len()].into();
+        for (id, entity) in program.entities.iter() {
+            let is_replaced = !self.models[id].as_deref().is_none_or(is_label);
+            if let Some(outline) = program.outline(id).filter(|_| !is_replaced) {
+                others.extend(outline.named.iter().map(|&symbol| program.resolve(id, symbol)));
+                for &(at, callee) in &outline.calls {
+                    if let Some(callee) = match callee {
+                        Operand::Symbol(symbol, _) => Some(program.resolve(id, symbol)),
+                        pointer => {
+                            let callee = self.tables.callee(id, pointer);
+                            others.extend(callee);
+                            callee.inspect(|&callee| self.indirect.entry(id).or_default().push((at, callee)))
+                        }
+                    } && callee != id
+                        && last_callers[callee].replace(id) != Some(id)
+                    {
+                        callees.push(callee);
                     }
-                } && callee != id
-                    && self.callers[callee].last() != Some(&id)
-                {
-                    add(&mut users[callee], id);
-                    self.callers[callee].push(id);
-                    self.callees[id].push(callee);
                 }
+            } else if let Some(table) = entity.symbol.global().filter(|global| global.constant && !is_replaced) {
+                let addresses = table.initializer.iter().flat_map(|table| &table.addresses);
+                others.extend(addresses.map(|address| program.resolve(id, address.symbol)));
             }
-            let table = entity.symbol.global().filter(|global| global.constant).and_then(|it| it.initializer.as_ref());
-            for address in table.iter().flat_map(|table| &table.addresses) {
-                add(&mut users[program.resolve(id, address.symbol)], id);
-            }
+            self.callees.push(callees.drain(..));
+            named.push(others.drain(..));
         }
-        users
+        self.callers = self.callees.reversed();
+        named.reversed()
     }
 
-    fn spread(&mut self, users: &Table<EntityId, Vec<EntityId>>) {
+    fn spread(&mut self, users: &Lists<EntityId, EntityId>) {
         let mut pending: Vec<_> = self.reach.ids().filter(|&id| self.reach[id] != 0).collect();
         while let Some(id) = pending.pop() {
             for &user in &users[id] {

@@ -81,7 +81,7 @@ impl<'a> Search<'_, 'a> {
         let (cache, key) =
             reuse.slot(&("walk", reuse.identity(root), scope == Scope::Program, &index.effects, is_part, counted));
         let earlier = cache.get(&key).and_then(|bytes| {
-            let (met, result) = postcard::take_from_bytes((*bytes).as_ref()).ok()?;
+            let (met, result) = postcard::take_from_bytes(&bytes).ok()?;
             restore(result, &self.renaming(reuse, met)?)
         });
         earlier.or_else(|| {

@@ -40,6 +40,7 @@ fn neighbours(linked: &Linked, module: usize) -> Vec<Id> {
     for index in 0..all.len() {
         let (id, entity) = (all[index], &linked.entities[all[index]]);
         if entity.module != module
+            && !linked.is_function(id)
             && let Some(table) = entity.symbol.global().filter(|it| it.constant).and_then(|it| it.initializer.as_ref())
         {
             all.extend(table.addresses.iter().map(|address| linked.resolve(id, address.symbol)));
@@ -51,18 +52,20 @@ fn neighbours(linked: &Linked, module: usize) -> Vec<Id> {
 /// Each module's fragment, with its neighbours. Only a module that has not been scanned with such neighbours is read.
 pub fn all(linked: &Linked, setting: &Setting) -> Vec<(Arc<Fragment>, Vec<Id>)> {
     let mut places = vec![0; linked.entities.len()];
+    let parameters = Vec::from_iter(linked.ids().map(|id| linked.body(id).map(|body| body.parameters.len())));
     let fragment = |module: usize| {
         let (neighbours, symbols) = (neighbours(linked, module), linked.modules[module].symbols.values());
         neighbours.iter().enumerate().rev().for_each(|(place, &id)| places[id] = place);
         let binding = |(place, &id): (usize, &Id)| {
             let (entity, name) = (&linked.entities[id], linked.name(id));
             let is_named_so = |own: &Symbol| entity.module == module || own.name == name;
-            let is_foreign_data = entity.module != module && entity.symbol.global().is_some();
+            let is_foreign_data =
+                entity.module != module && !linked.is_function(id) && entity.symbol.global().is_some();
             Binding {
                 first: places[id],
                 name: (!symbols.get(place).is_some_and(is_named_so)).then(|| name.into()),
                 is_function: linked.is_function(id),
-                parameters: linked.body(id).map(|body| body.parameters.len()),
+                parameters: parameters[id],
                 home: is_foreign_data.then(|| linked.module(id).memo.identity()),
                 creator: setting.creators[id],
                 address_taken: entity.address_taken,

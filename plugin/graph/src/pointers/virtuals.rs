@@ -65,7 +65,7 @@ impl<'l, 'a> Tables<'l, 'a> {
         marks.installers.iter().for_each(|&(function, table)| installed.entry(function).or_default().push(table));
         // A constructor of a complete object may leave all to the one of its base part.
         for &(constructor, object) in &marks.constructions {
-            let helpers = linked.calls[constructor]
+            let helpers = linked.calls()[constructor]
                 .iter()
                 .map(|call| call.1)
                 .filter(|_| linked.name(constructor).contains("C1E"));

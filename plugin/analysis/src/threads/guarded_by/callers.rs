@@ -6,7 +6,7 @@ use crate::program::EntityId;
 use crate::threads::class::Class;
 use crate::threads::index::Index;
 use crate::threads::tables::Slot;
-use coretrace_ir::{Linkage, Table};
+use coretrace_ir::{Linkage, Lists, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A table of so many exported functions is the library's interface, for its plug-ins.
@@ -16,9 +16,9 @@ const INTERFACE: usize = 32;
 pub type Caller<'r> = (EntityId, &'r CallSite);
 
 pub struct Callers<'r, 'a> {
-    direct: Table<EntityId, Vec<Caller<'r>>>,
-    through: Table<Slot, Vec<Caller<'r>>>,
-    slots: FxHashMap<EntityId, Vec<Slot>>,
+    direct: Lists<EntityId, Caller<'r>>,
+    through: Lists<Slot, Caller<'r>>,
+    slots: Lists<EntityId, Slot>,
     /// Code outside the program can run these, or a thread starts in them.
     entries: FxHashSet<EntityId>,
     pub started: FxHashSet<EntityId>,
@@ -34,24 +34,25 @@ impl<'r, 'a> Callers<'r, 'a> {
     pub fn new(index: &Index<'a>, readings: &'r Table<EntityId, Reading<'a>>, holders: &Holders<'a>) -> Self {
         let (program, targets) = (index.program, &index.program.indirect.sets);
         let is_exported = |id: EntityId| program.entities[id].symbol.linkage == Linkage::External;
-        let (direct, through) = (vec![Vec::new(); readings.len()].into(), vec![Vec::new(); targets.len()].into());
-        let (slots, entries, started, positions, self_calls) = Default::default();
+        let (direct, through, slots, entries, started, positions, self_calls) = Default::default();
         let mut callers = Self { direct, through, slots, entries, started, positions, self_calls };
+        let (mut direct, mut through) = (Vec::new(), Vec::new());
         for (id, reading) in readings.iter() {
             callers.started.extend(&reading.started);
             for site in &reading.calls {
                 match site.target {
-                    Target::Function(callee) => callers.direct[callee].push((id, site)),
-                    Target::Slot(slot) => callers.through[slot].push((id, site)),
+                    Target::Function(callee) => direct.push((callee, (id, site))),
+                    Target::Slot(slot) => through.push((slot, (id, site))),
                     Target::Virtual(at) => {
                         callers.self_calls.extend(holders.classes_at(id, site.inst).map(|it| (at, it)))
                     }
                 }
             }
         }
-        for (slot, targets) in targets.iter() {
-            targets.iter().for_each(|&target| callers.slots.entry(target).or_default().push(slot));
-        }
+        let slots = targets.iter().flat_map(|(slot, targets)| targets.iter().map(move |&target| (target, slot)));
+        callers.slots = Lists::group(readings.len(), &Vec::from_iter(slots));
+        callers.direct = Lists::group(readings.len(), &direct);
+        callers.through = Lists::group(targets.len(), &through);
         let mut listed = FxHashSet::default();
         for (id, entity) in program.entities.iter() {
             let Some(table) = entity.symbol.global().and_then(|global| global.initializer.as_ref()) else { continue };
@@ -87,7 +88,7 @@ impl<'r, 'a> Callers<'r, 'a> {
 
     /// What a call may name to reach the function.
     pub fn targets_of(&self, function: EntityId) -> impl Iterator<Item = Target> {
-        let slots = self.slots.get(&function).into_iter().flatten().map(|&slot| Target::Slot(slot));
+        let slots = self.slots[function].iter().map(|&slot| Target::Slot(slot));
         std::iter::once(Target::Function(function)).chain(slots).filter(|&target| !self.of_target(target).is_empty())
     }
 
@@ -101,8 +102,8 @@ impl<'r, 'a> Callers<'r, 'a> {
 
     /// The edges of the call graph: from each call to its target, and from each target to its functions.
     pub fn edges(&self) -> usize {
-        let calls: usize = self.direct.values().iter().chain(self.through.values()).map(Vec::len).sum();
-        calls + self.direct.ids().map(|function| self.targets_of(function).count()).sum::<usize>()
+        let calls = self.direct.items().len() + self.through.items().len();
+        calls + self.direct.iter().map(|(function, _)| self.targets_of(function).count()).sum::<usize>()
     }
 
     pub fn is_entry(&self, function: EntityId) -> bool {
@@ -134,10 +135,16 @@ impl<'r, 'a> Callers<'r, 'a> {
         let is_start = |id: &EntityId| self.is_entry(*id) && !index.is_main(*id) && !known.contains(id);
         let mut pending: std::collections::VecDeque<_> = readings.ids().filter(is_start).collect();
         pending.iter().for_each(|&id| inherited[id] = Some(Vec::new()));
+        let mut held = Vec::new();
         while let Some(id) = pending.pop_front() {
+            let takes_locks = !holders.of(id).is_empty();
             for site in &readings[id].calls {
-                let outer = inherited[id].iter().flatten().copied();
-                let held: Vec<_> = outer.chain(holders.classes_at(id, site.inst)).take(MOST).collect();
+                held.clear();
+                held.extend(inherited[id].iter().flatten());
+                if takes_locks {
+                    held.extend(holders.classes_at(id, site.inst));
+                    held.truncate(MOST);
+                }
                 let callees = match &site.target {
                     Target::Function(callee) => std::slice::from_ref(callee),
                     &Target::Slot(slot) if narrow(&mut slots[slot], &held) => &index.program.indirect.sets[slot],

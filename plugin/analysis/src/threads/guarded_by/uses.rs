@@ -12,8 +12,9 @@ use coretrace_ir::{InstId, Op, Operand, Table, TypeId};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
+use twox_hash::XxHash64;
 
 /// How many functions one task reads.
 const BATCH: usize = 256;
@@ -90,12 +91,13 @@ pub struct Reader<'r, 'a> {
     pub holders: &'r Holders<'a>,
     pub owners: &'r Owners<'a>,
     owners_hash: u64,
+    are_unchanging: Table<EntityId, bool>,
     /// Of the functions that have models, and of those on lower levels.
     callees: Table<EntityId, Option<Hashed>>,
 }
 
 fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = XxHash64::default();
     value.hash(&mut hasher);
     hasher.finish()
 }
@@ -115,7 +117,8 @@ pub fn read<'a>(
     let model = |id| index.models[id].as_deref().filter(|model| !is_label(model)).or(index.program.model(id));
     let modelled = |id| Some(hashed(Notes { behaviour: Behaviour::of(model(id)?), ..Notes::default() }));
     let (owners_hash, callees) = (hash((&owners.types, owners.globals)), index.reach.ids().map(modelled).collect());
-    let mut reader = Reader { index, holders, owners, owners_hash, callees };
+    let are_unchanging = index.reach.ids().map(|id| index.program.is_unchanging(id)).collect();
+    let mut reader = Reader { index, holders, owners, owners_hash, are_unchanging, callees };
     let lasts = index.program.read_bodies(|_, _| Last::default());
     let mut readings: Table<EntityId, _> = index.reach.ids().map(|_| Reading::default()).collect();
     for level in index.levels() {
@@ -143,7 +146,7 @@ impl<'a> Reader<'_, 'a> {
 
     /// A hash of all that a function's notes depend on, but for its module.
     fn inputs(&self, id: EntityId) -> u64 {
-        let (program, mut hasher) = (self.index.program, DefaultHasher::new());
+        let (program, mut hasher) = (self.index.program, XxHash64::default());
         let outline = program.outline(id).expect("a level has functions with bodies");
         let locked = self.holders.0.get(&id).map(|holder| holder.locked());
         (self.owners_hash, self.index.reach[id] == 0, locked).hash(&mut hasher);
@@ -151,7 +154,7 @@ impl<'a> Reader<'_, 'a> {
             hasher.write_u64(self.callee(id, callee).map_or(0, |callee| callee.1));
         }
         for &symbol in outline.named.iter().filter(|_| self.owners.globals) {
-            program.is_unchanging(program.resolve(id, symbol)).hash(&mut hasher);
+            self.are_unchanging[program.resolve(id, symbol)].hash(&mut hasher);
         }
         hasher.finish()
     }
