@@ -63,12 +63,21 @@ impl<'a> Heap<'a> {
         let (last, entry) = self.havocs.last(self.epoch_of(state, base), field);
         let ambient =
             Unknown { origin: base, shift: 0, version: last.version, taint: traits.taint, imprecise: false, entry };
+        // Code that is taken to leave a released member alone leaves the flags beside it alone too.
+        let is_left_alone = |cell: &Cell| {
+            let is_dangling = |it: &Cell| {
+                it.content.value().is_some_and(|it| state.is_released(it.term)) && self.is_pinned(state, it)
+            };
+            self.is_pinned(state, cell)
+                || cell.content.value().is_some_and(|it| it.constant().is_some())
+                    && object.cells.iter().any(is_dangling)
+        };
         for cell in &mut cells {
             let since = cell.written.max(object.escaped);
             let is_rewritten = || self.havocs.last_known(state.epoch, field).is_some_and(|known| known.time > since);
             if cell.content == Content::Ambient {
                 cell.content = Content::Unknown(Unknown { entry: entry.max(traits.entry), ..ambient });
-            } else if last.time > since && (!self.is_pinned(state, cell) || is_rewritten()) {
+            } else if last.time > since && (!is_left_alone(cell) || is_rewritten()) {
                 cell.content = Content::Unknown(Unknown { version: last.version + 1, entry: Entry::No, ..ambient });
             }
         }
