@@ -32,7 +32,7 @@ fn the_headers_stand_in_for_clangs() {
 
 #[test]
 fn gccs_libraries_are_left_out_of_a_link() {
-    let bench = habits("-lasan -lubsan");
+    let bench = habits("-lasan -Xlinker -lubsan");
     assert_finds(&bench, bench.exec("./a.out listed"), "heap-buffer-overflow", "habits.c", "// listed");
 }
 

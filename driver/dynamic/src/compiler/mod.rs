@@ -89,10 +89,14 @@ impl Request {
     fn new(args: &[OsString], directory: &Path) -> Result<Self> {
         let (mut passed, mut expanded) = (Vec::new(), Vec::new());
         let is_withheld = |word: &OsString| options::is_ours(word) || sanitizers::is_gccs_library(word);
+        let push = |passed: &mut Vec<OsString>, word: &OsString| match is_withheld(word) {
+            true => _ = passed.pop_if(|last| last == "-Xlinker"),
+            false => passed.push(word.clone()),
+        };
         for arg in args {
             let words = line::expand(std::slice::from_ref(arg), directory);
             match words.iter().any(is_withheld) {
-                true => passed.extend(words.iter().filter(|word| !is_withheld(word)).cloned()),
+                true => words.iter().for_each(|word| push(&mut passed, word)),
                 false => passed.push(arg.clone()),
             }
             expanded.extend(words);
