@@ -207,7 +207,12 @@ impl<'a> Analyser<'a> {
     }
 
     fn one(&self, program: &Program, parallel: bool) -> Outcome {
-        let options = Options { whole_program: program.whole, parallel, ..self.options };
+        let options = Options {
+            whole_program: program.whole,
+            whole_project: program.is_of_whole_project,
+            parallel,
+            ..self.options
+        };
         let shared = self.store.is_enabled() || self.project.joined.len() > 1;
         let modules = program.members.iter().map(|&member| self.project.facts[member].digest).collect();
         let summaries = Summaries { pack: &self.summaries, modules };

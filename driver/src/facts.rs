@@ -177,7 +177,7 @@ mod tests {
     #[test]
     fn only_the_first_unit_of_a_program_to_have_a_copy_keeps_it() {
         let mut units = [&[1][..], &[1], &[1, 2], &[2], &[2]].map(scanned);
-        let program = |members| Program { name: PathBuf::new(), members, owners: Vec::new(), whole: true };
+        let program = |members| Program::new("".as_ref(), members, true);
         drop_spare_copies(&mut units, &[program(vec![0, 1, 2, 3]), program(vec![4])]);
         assert_eq!(units.each_ref().map(|it| it.module().symbols.len()), [2, 1, 3, 1, 2]);
         assert_ne!(units[0].digest, units[1].digest, "the cache would take one form for the other");

@@ -21,11 +21,19 @@ pub struct Program {
     pub owners: Vec<u32>,
     /// No other code of the user's can write its variables.
     pub whole: bool,
+    /// It is several files of a project that has more programs, and all of which is scanned.
+    pub is_of_whole_project: bool,
 }
 
 impl Program {
     pub(crate) fn new(name: &Path, members: impl IntoIterator<Item = usize>, whole: bool) -> Self {
-        Self { name: name.to_owned(), members: members.into_iter().collect(), owners: Vec::new(), whole }
+        Self {
+            name: name.to_owned(),
+            members: members.into_iter().collect(),
+            owners: Vec::new(),
+            whole,
+            is_of_whole_project: false,
+        }
     }
 }
 
@@ -90,7 +98,8 @@ pub(crate) fn resolve(
         let alone = program_count == 0 && group.members.len() > 1;
         let whole =
             complete && (alone || index < program_count && !written.iter().any(|name| group.strong.contains(name)));
-        Program::new(members[group.root].source, group.members, whole)
+        let is_of_whole_project = complete && group.members.len() > 1;
+        Program { is_of_whole_project, ..Program::new(members[group.root].source, group.members, whole) }
     };
     let mut programs: Vec<_> = groups.into_iter().enumerate().map(program).collect();
     programs.sort_by(|left, right| left.members.cmp(&right.members));

@@ -133,7 +133,7 @@ impl Project {
     /// Of all in a program that its results depend on.
     pub(crate) fn digest(&self, program: &Program) -> Digest {
         let units: Vec<_> = program.members.iter().map(|&member| self.facts[member].digest).collect();
-        coretrace_cache::digest(&(program.whole, units, &program.owners))
+        coretrace_cache::digest(&(program.whole, program.is_of_whole_project, units, &program.owners))
     }
 
     /// Returns the place in `facts` of each of `builds`.

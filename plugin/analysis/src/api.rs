@@ -40,6 +40,8 @@ pub struct Options {
     pub system: bool,
     /// The modules are all of the user's code, so a global that none of them writes keeps its first value.
     pub whole_program: bool,
+    /// The modules are one of the programs or libraries of a project, all of whose code is scanned.
+    pub whole_project: bool,
     /// Use rayon's current pool. Otherwise no thread is started.
     pub parallel: bool,
     /// The size of the stack, if it is not [`USUAL_STACK`].

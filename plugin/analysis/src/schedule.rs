@@ -127,7 +127,7 @@ pub fn analyze(
         outcome.refuted = before - reports.len();
     }
     reports.extend(hazards.iter().filter_map(rules::judge_hazard).map(Report::of));
-    reports.extend(rules::survey_members(program));
+    reports.extend(rules::survey_members(program, options));
     outcome.findings = select(program, reports, &mut outcome.dropped);
     let is_reported = |dropped: &Dropped| {
         let from = outcome.findings.partition_point(|finding| finding.place < dropped.finding.place);

@@ -2,8 +2,10 @@
 
 use super::fields::{field_at, field_of};
 use super::owners::{Key, Owners, member_name, reached_from};
+use super::parameters::bit;
 use super::sources::Sources;
 use super::{EntityId, Program};
+use crate::budget::DESTRUCTOR_DEPTH;
 use coretrace_ir::{InstId, Op, Operand};
 use rustc_hash::FxHashSet;
 use std::cell::OnceCell;
@@ -100,6 +102,7 @@ impl<'a> Owners<'a> {
                 && !member.is_passed
                 && !member.is_taken
                 && destructors.iter().all(|it| !handles(it, offset))
+                && !member.acquired.iter().any(|&store| stores_shared(program, store))
             {
                 let fullest = destructors
                     .iter()
@@ -168,4 +171,39 @@ fn only_empties(program: &Program, (id, release): Site, name: &str) -> bool {
     };
     call.arguments.iter().any(|it| sources.of(it.0).any(is_parameters))
         && !function.insts.values().iter().any(|inst| is_refill(&inst.op))
+}
+
+/// Whether a store is of a call's result that the callee has also put somewhere else, as in a pool that owns it.
+fn stores_shared(program: &Program, (id, store): Site) -> bool {
+    let Some(function) = program.entities[id].symbol.body() else { return false };
+    let (Op::Store { value, .. }, sources) = (&function.insts[store].op, Sources::new(function)) else { return false };
+    let mut callees = sources.of(*value).filter_map(|it| sources.call(it)).flat_map(|call| program.callees(id, call));
+    callees.any(|callee| shares_result(program, callee, DESTRUCTOR_DEPTH))
+}
+
+/// A call's first argument is the object that it sets up, and the later ones are what it may put in a container.
+fn shares_result(program: &Program, id: EntityId, depth: usize) -> bool {
+    let body = program.entities[id].symbol.body().filter(|_| depth > 0 && program.model(id).is_none());
+    let Some((function, sources)) = body.map(|function| (function, Sources::new(function))) else { return false };
+    let results: Vec<_> = sources.returned().filter(|&it| it != Operand::Int(0)).collect();
+    let is_result = |value| sources.of(value).any(|it| results.contains(&it));
+    let shares = |op: &Op| match op {
+        &Op::Store { address, value, .. } => {
+            is_result(value)
+                && !is_result(function.root(address))
+                && !matches!(function.root(address), Operand::Slot(_))
+        }
+        Op::Call(call) => {
+            let releases = program.callees(id, call).fold(0, |mask, it| mask | program.entities[it].releases);
+            let keeps = |index| program.keeping_at(id, call.callee).keeps(index) && releases & bit(index) == 0;
+            call.arguments.iter().enumerate().skip(1).any(|(index, it)| is_result(it.0) && keeps(index))
+        }
+        _ => false,
+    };
+    let gives_shared = |&result| {
+        sources
+            .call(result)
+            .is_some_and(|call| program.callees(id, call).any(|it| shares_result(program, it, depth - 1)))
+    };
+    function.insts.values().iter().any(|inst| shares(&inst.op)) || results.iter().any(gives_shared)
 }

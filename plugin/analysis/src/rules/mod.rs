@@ -21,9 +21,9 @@ use crate::report::Report;
 use crate::report::{Draft, Query};
 use coretrace_finding::{Rule, Severity};
 
-/// What the rules have to say of the members of structs. Only the whole program shows all that is done with those.
-pub(crate) fn survey_members(program: &Program) -> Vec<Report> {
-    if !program.whole {
+/// What the rules have to say of the members of structs. Only a scan of everything shows all that is done with those.
+pub(crate) fn survey_members(program: &Program, options: Options) -> Vec<Report> {
+    if !program.whole && !options.whole_project {
         return Vec::new();
     }
     let forgotten =

@@ -104,3 +104,25 @@ fn a_null_that_takes_two_guesses_at_the_data_is_no_error() {
     let found = scan(&bench, "ends.c --fail-on=error").expect(0).findings();
     assert_eq!(found, [("NullPointerDereference".to_owned(), "ends.c".to_owned(), 7)]);
 }
+
+#[test]
+fn a_destructor_that_no_program_uses_is_still_checked() {
+    let bench = Workbench::default();
+    for main in ["first.c", "second.c"] {
+        bench.write(main, "int main(void) { return 0; }\n");
+    }
+    let start = "#include <stdlib.h>\n#include <string.h>\nstruct song { char *title, *words; };\n";
+    bench.write(
+        "set.c",
+        &format!("{start}void set(struct song *s) {{ s->title = strdup(\"a\"); s->words = strdup(\"b\"); }}\n"),
+    );
+    let with = |rest: &str| {
+        bench.write(
+            "discard.c",
+            &format!("{start}void discard(struct song *s) {{ free(s->title); {rest} free(s); }}\n"),
+        );
+        scan(&bench, "first.c second.c set.c discard.c").findings()
+    };
+    assert_eq!(with(""), [("ResourceLifetime.MissingDestructorRelease".to_owned(), "discard.c".to_owned(), 4)]);
+    assert_eq!(with("free(s->words);"), []);
+}
