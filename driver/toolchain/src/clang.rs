@@ -29,7 +29,8 @@ impl Toolchain {
         let install = Install::current()?;
         let majors = install.plugin_majors();
         if majors.is_empty() {
-            bail!("no plugin is installed under {}; run `make install` again", install.lib_dir().display());
+            let folder = install.lib_dir().display().to_string();
+            bail!("no plugin is installed under {folder}; run `make install` again, or name its tree in CT_HOME");
         }
         let from_environment = std::env::var_os("CT_CLANG").filter(|name| !name.is_empty()).map(PathBuf::from);
         let (clang, major) = match choice.or(from_environment.as_deref()) {

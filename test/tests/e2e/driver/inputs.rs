@@ -142,6 +142,7 @@ fn a_first_slip_is_answered_with_its_cure() {
     ] {
         bench.sh(&format!("coretrace-driver {words}")).expect(code).says(cure);
     }
+    bench.sh("CT_HOME=elsewhere coretrace-driver x.c").expect(1).says("name its tree in CT_HOME");
 }
 
 #[test]
