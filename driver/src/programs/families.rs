@@ -8,6 +8,8 @@ use std::cmp::Reverse;
 
 /// Fewer programs are analysed one by one, which tells their writes to shared variables apart.
 const FEWEST: usize = 8;
+/// That is not worth analysing this many functions again.
+const COSTLY: usize = 1000;
 
 /// Programs in whose shared members no name is defined twice.
 #[derive(Default)]
@@ -44,8 +46,8 @@ pub(crate) fn joined(programs: &[Program], interfaces: &[&Interface]) -> Vec<Pro
     }
     let each = families.into_iter().flat_map(|Family { programs, .. }| {
         let apart: usize = programs.iter().map(|program| size(program)).sum();
-        let one =
-            (programs.len() >= FEWEST).then(|| as_one(&programs, interfaces)).filter(|one| 2 * size(one) <= apart);
+        let pays = |one: &Program| programs.len() >= FEWEST && 2 * size(one) <= apart || size(one) + COSTLY <= apart;
+        let one = (programs.len() > 1).then(|| as_one(&programs, interfaces)).filter(pays);
         one.map_or_else(|| programs.into_iter().cloned().collect(), |one| vec![one])
     });
     each.collect()

@@ -81,3 +81,17 @@ fn each_of_many_programs_over_one_library_sees_its_own_definitions() {
     let expected = [("DivisionByZero", "runner.cpp", 4), ("ResourceLifetime.DoubleRelease", "test7.cpp", 5)];
     assert_eq!(run.findings(), expected.map(|(rule, file, line)| (rule.to_owned(), file.to_owned(), line)), "{run}");
 }
+
+#[test]
+fn two_programs_are_analysed_in_one_pass_only_if_they_share_much() {
+    for (functions, groups) in [(200, "analysed 2 of 2 groups"), (1200, "analysed 1 of 1 groups")] {
+        let bench = Workbench::default();
+        let library = repeated(functions, |i| format!("int spare{i}(int n) {{ return n; }}"));
+        bench.write("library.c", &(library + "int share(int parts) { return 60 / parts; }\n"));
+        for parts in 0..2 {
+            bench.write(&format!("{parts}.c"), &format!("int share(int);\nint main() {{ return share({parts}); }}\n"));
+        }
+        let run = bench.sh("coretrace-driver --format=json --no-cache --verbose *.c").says(groups);
+        assert_eq!(run.findings(), [("DivisionByZero".to_owned(), "0.c".to_owned(), 2)], "{run}");
+    }
+}

@@ -10,7 +10,8 @@ use crate::models::Effect;
 use crate::program::{BARE, Body, Carrier, Change, Field, Footprint, LoopId, block_of};
 use crate::trace::What;
 use coretrace_ir::{InstId, Op, Operand, Scalar, VariableId};
-use rustc_hash::FxHashMap;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// No loop is assumed to make more iterations, so that an `int` can count them.
 const MOST_ITERATIONS: i64 = 1 << 30;
@@ -28,11 +29,35 @@ pub struct Counter {
 }
 
 /// Which bytes from some address on a store of a loop can change.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Extent {
     Exact,
     Array(i64),
     Open,
+}
+
+/// A pointer, and the extent, class and size of a store through it.
+type Place = (Value, Extent, Field, i64);
+
+/// What the stores and calls of a loop may have done on iterations that were not run. Each is forgotten once.
+#[derive(Default)]
+struct Writes {
+    places: IndexSet<Place, FxBuildHasher>,
+    /// The fields of whatever a pointer leads to.
+    below: IndexMap<Value, Footprint, FxBuildHasher>,
+    /// Those of objects that cannot be told from here.
+    elsewhere: Footprint,
+    is_unknown: bool,
+}
+
+impl Writes {
+    fn at(&mut self, place: Place) {
+        self.places.insert(place);
+    }
+
+    fn below(&mut self, pointer: Value, fields: &Footprint) {
+        self.below.entry(pointer).or_default().add(fields);
+    }
 }
 
 pub type Counters = FxHashMap<Term, Counter>;
@@ -98,15 +123,17 @@ impl Executor<'_> {
         let (counter, within) = (self.counter(made, false), Some((self.trace.here.frame, id)));
         self.loops.entry(counter.term).and_modify(|it| *it = Counter { version: it.version.min(since), within, ..*it });
         self.havoc_written(&mut path.state, since);
-        let (mut fields, mut is_unknown) = (Footprint::default(), false);
+        let mut writes = Writes::default();
         // What every iteration does, the widened one does too.
         for &(inst, every_iteration) in &this.effects {
             self.spent.steps += 1;
             if !every_iteration {
-                self.havoc_effect(path, inst, &mut fields, &mut is_unknown);
+                self.note_effect(path, inst, &mut writes);
             }
         }
-        self.heap.havoc(&mut path.state, &fields, is_unknown);
+        writes.places.into_iter().for_each(|place| self.havoc_place(path, place));
+        writes.below.iter().for_each(|(pointer, fields)| self.heap.write_weakly(&mut path.state, *pointer, fields));
+        self.heap.havoc(&mut path.state, &writes.elsewhere, writes.is_unknown);
         for &(carrier, change) in &this.changes {
             let (register, scalar, signed) = match carrier {
                 Carrier::Variable(variable) => (
@@ -217,9 +244,7 @@ impl Executor<'_> {
         self.heap.put(state, target, start, end, content);
     }
 
-    /// Forgets what a store or a call of the loop may have done on iterations that were not run. What it may have done
-    /// to objects that cannot be told from here goes into `fields` and `is_unknown`.
-    fn havoc_effect(&mut self, path: &mut Path, inst: InstId, fields: &mut Footprint, is_unknown: &mut bool) {
+    fn note_effect(&mut self, path: &Path, inst: InstId, writes: &mut Writes) {
         let body = self.trace.body();
         match &body.function.insts[inst].op {
             Op::Call(call) => {
@@ -231,13 +256,13 @@ impl Executor<'_> {
                 let written = summary.filter(|_| cases.is_some()).map_or(&Footprint::ALL, |summary| &summary.written);
                 match (model, cases) {
                     (Some(model), _) => {
-                        *is_unknown |= model.applies(|it, _| matches!(it, Effect::Clobber | Effect::Opaque))
+                        writes.is_unknown |= model.applies(|it, _| matches!(it, Effect::Clobber | Effect::Opaque))
                     }
                     (_, Some(cases)) => {
-                        *is_unknown |= cases.iter().any(|case| case.runs_unknown_code);
-                        fields.add(written);
+                        writes.is_unknown |= cases.iter().any(|case| case.runs_unknown_code);
+                        writes.elsewhere.add(written);
                     }
-                    _ => *is_unknown = true,
+                    _ => writes.is_unknown = true,
                 }
                 for (index, &(argument, _)) in (0..).zip(&call.arguments).filter(|it| it.1.1 == Scalar::Pointer) {
                     let Some((pointer, extent)) = self.root_of(path, argument) else { continue };
@@ -247,14 +272,14 @@ impl Executor<'_> {
                         extent
                     };
                     match model {
-                        Some(model) if model.writes_argument(index) => self.havoc_place(path, pointer, extent, BARE, 0),
+                        Some(model) if model.writes_argument(index) => writes.at((pointer, extent, BARE, 0)),
                         Some(model) if callee.is_some_and(|callee| self.lends_elements(callee, model)) => {
-                            self.heap.write_weakly(&mut path.state, pointer, &Footprint::of(BARE));
+                            writes.below(pointer, &Footprint::of(BARE));
                         }
                         None if cases.is_none_or(|cases| cases.iter().any(|case| case.kept != 0)) => {
-                            self.heap.write_weakly(&mut path.state, pointer, &Footprint::ALL);
+                            writes.below(pointer, &Footprint::ALL);
                         }
-                        None if !written.is_empty() => self.heap.write_weakly(&mut path.state, pointer, written),
+                        None if !written.is_empty() => writes.below(pointer, written),
                         _ => {}
                     }
                 }
@@ -262,17 +287,15 @@ impl Executor<'_> {
             &(Op::Store { address, scalar, .. } | Op::Exchange { address, scalar, .. }) => {
                 let field = if let Operand::Inst(address) = address { body.layout.usage[address].field } else { BARE };
                 match self.root_of(path, address) {
-                    Some((pointer, extent)) => {
-                        self.havoc_place(path, pointer, extent, field, self.heap.bytes_of(scalar))
-                    }
-                    None => fields.insert(field),
+                    Some((pointer, extent)) => writes.at((pointer, extent, field, self.heap.bytes_of(scalar))),
+                    None => writes.elsewhere.insert(field),
                 }
             }
             _ => {}
         }
     }
 
-    fn havoc_place(&mut self, path: &mut Path, pointer: Value, extent: Extent, field: Field, bytes: i64) {
+    fn havoc_place(&mut self, path: &mut Path, (pointer, extent, field, bytes): Place) {
         let Some(target) = self.heap.target(&path.state, pointer).filter(|it| !path.state.is_released(it.base)) else {
             return;
         };
