@@ -268,7 +268,7 @@ impl<'a> Executor<'a> {
     }
 
     pub(super) fn announce_late_checks(&mut self) {
-        let function = self.trace.body().function;
+        let Body { function, layout, .. } = self.trace.body();
         for (inst, used) in std::mem::take(&mut self.late_checks) {
             let (Some(used), &Op::Compare { left, .. }) = (used, &function.insts[inst].op) else { continue };
             let location = function.insts[inst].location;
@@ -277,7 +277,8 @@ impl<'a> Executor<'a> {
             let mut is_written =
                 matches!(*end, Terminator::Branch { condition, .. } if condition == Operand::Inst(inst));
             end.for_each_successor(|next| {
-                is_written &= !matches!(function.blocks[next].terminator, Terminator::Unreachable)
+                is_written &= function.blocks[next].terminator != Terminator::Unreachable
+                    && !layout.failed_assertions.contains(&next)
             });
             // A field that is read again may have been set through another pointer.
             let is_variable = matches!(left, Operand::Inst(read) if matches!(function.insts[read].op, Op::Get(_)));
