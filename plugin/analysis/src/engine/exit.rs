@@ -128,8 +128,10 @@ impl Executor<'_> {
             |object| !self.heap.terms.traits(object).pointer && self.heap.range(state, Value::of(object)).high <= 2;
         // A callee looks after what it has put in the caller's memory, for as long as that is there.
         let is_entrusted = |object| self.heap.entrusted.get(&object).is_some_and(|&holder| !state.is_released(holder));
+        // `realloc(p, 0)` is a way to release `p`, and what it gives is mostly null.
+        let is_empty = |object| self.heap.size(object) == Some(Value::ZERO);
         let roots = held.iter().filter(|it| !is_member(it)).map(|it| it.0);
-        roots.filter(|&object| !is_standard(object) && !is_entrusted(object)).collect()
+        roots.filter(|&object| !is_standard(object) && !is_entrusted(object) && !is_empty(object)).collect()
     }
 
     pub(super) fn announce_leak(&mut self, state: &State, object: Term, throws: bool, is_unavoidable: bool) {
