@@ -70,7 +70,11 @@ impl<'a> Pack<'a> {
         if std::mem::take(&mut contents.changed) {
             contents.drop_old_drafts();
             contents.trim();
-            self.store.put_on_disk(&self.key, || postcard::to_stdvec(&contents).ok());
+            // A buffer that grew by doubling would set the peak of a large scan's memory.
+            self.store.put_on_disk(&self.key, || {
+                let room = Vec::with_capacity(postcard::experimental::serialized_size(&contents).ok()?);
+                postcard::to_extend(&contents, room).ok()
+            });
         }
         if let Some(recent) = &self.store.recent {
             *recent.pack.lock().unwrap() = Some((self.key, contents));
