@@ -3,6 +3,7 @@
 use anyhow::Result;
 use coretrace_test::fixture::{self, Fixture};
 use coretrace_test::scan::clangs;
+use coretrace_test::workbench::Workbench;
 use rayon::prelude::*;
 
 #[test]
@@ -21,4 +22,16 @@ fn the_bare_plugin_agrees_on_a_sample_in_each_clang_and_at_each_level() -> Resul
     fixture::all_pass(
         runs.par_iter().map(|(fixture, (major, level))| fixture.check_bare_plugin(*major, level)).collect(),
     )
+}
+
+#[test]
+fn a_leak_names_the_call_that_is_taken_not_to_keep_it_and_the_one_that_spares_it() {
+    let bench = Workbench::default();
+    bench.write("loans.c", include_str!("../../fixtures/static/lifetime/loans.c"));
+    bench
+        .sh("coretrace-driver loans.c")
+        .says("warning: `buffer` from `malloc` is not released")
+        .says("note: this call is taken not to keep it")
+        .says("error: `cell` from `malloc` is not released")
+        .says("note: `forget` does not release it");
 }
