@@ -145,8 +145,13 @@ impl Instance<'_, '_> {
             Form::Resource { ref role, size } => {
                 let least = i64::from(self.is_opaque);
                 let size = size.map(|size| self.value(state, size));
-                let size = size.filter(|&size| self.executor.heap.range(state, size).high >= least);
-                return self.executor.heap.create(state, role.clone(), size, traits, self.stamp);
+                let known = size.filter(|&size| self.executor.heap.range(state, size).high >= least);
+                let block = self.executor.heap.create(state, role.clone(), known, traits, self.stamp);
+                // A block of no bytes is no leak, even where that size is not trusted.
+                if size == Some(Value::ZERO) && known.is_none() {
+                    self.executor.heap.escape(state, block);
+                }
+                return block;
             }
             Form::Counter { sure } => return self.executor.counter(self.stamp, sure),
             Form::Failure if atom.pointer => return self.executor.failure(state),
