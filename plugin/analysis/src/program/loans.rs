@@ -62,12 +62,12 @@ impl Program<'_> {
         }
     }
 
-    /// That of each call through a pointer in a function.
-    pub fn keeping_in(&self, caller: EntityId) -> impl Iterator<Item = Keeping> {
+    /// That of each call through a pointer in a function, and whether the call is open.
+    pub fn keeping_in(&self, caller: EntityId) -> impl Iterator<Item = (Keeping, bool)> {
         self.outline(caller)
             .into_iter()
             .flat_map(|outline| &outline.indirect)
-            .map(move |call| self.keeping_at(caller, call.1))
+            .map(move |call| (self.keeping_at(caller, call.1), self.is_open(caller, call.1)))
     }
 
     /// The least fixed point, from "borrows everything".
